@@ -1,0 +1,1 @@
+"""The numerical engine: numpy only, with no knowledge of terminals."""

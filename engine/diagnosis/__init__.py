@@ -1,0 +1,1 @@
+"""From per-layer figures to findings: what happened, why, and what to change."""

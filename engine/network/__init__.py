@@ -1,0 +1,1 @@
+"""The small operations that networks are made of, and how they are composed."""

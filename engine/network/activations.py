@@ -1,0 +1,148 @@
+"""Activation functions. Each returns its value and its slope at z."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .. import syntax
+from ..arrays import Array
+from ..errors import unknown
+from . import gaussian
+
+ValueAndSlope = tuple[Array, Array]
+
+_SELU_SCALE = 1.0507009873554805
+_SELU_ALPHA = 1.6732632423543772
+
+
+def _linear(z: Array) -> ValueAndSlope:
+    return z, np.ones((), z.dtype)
+
+
+def _relu(z: Array) -> ValueAndSlope:
+    h = np.maximum(z, 0)
+    return h, h != 0
+
+
+def _leaky_relu(z: Array, slope: float) -> ValueAndSlope:
+    slopes = np.where(z > 0, z.dtype.type(1), z.dtype.type(slope))
+    return z * slopes, slopes
+
+
+def _tanh(z: Array) -> ValueAndSlope:
+    h = np.tanh(z)
+    return h, 1 - h * h
+
+
+def _sigmoid(z: Array) -> ValueAndSlope:
+    h = 1 / (1 + np.exp(-z))
+    return h, h * (1 - h)
+
+
+def _elu(z: Array, alpha: float) -> ValueAndSlope:
+    below = np.minimum(z, 0)
+    return np.maximum(z, 0) + alpha * np.expm1(below), np.where(z > 0, 1, alpha * np.exp(below))
+
+
+def _selu(z: Array) -> ValueAndSlope:
+    h, slope = _elu(z, _SELU_ALPHA)
+    return _SELU_SCALE * h, _SELU_SCALE * slope
+
+
+def _gelu(z: Array) -> ValueAndSlope:
+    gate = gaussian.cdf(z)
+    return z * gate, gate + z * gaussian.density(z)
+
+
+def _silu(z: Array) -> ValueAndSlope:
+    gate, gate_slope = _sigmoid(z)
+    return z * gate, gate + z * gate_slope
+
+
+def _softplus(z: Array) -> ValueAndSlope:
+    return np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z))), _sigmoid(z)[0]
+
+
+def _mish(z: Array) -> ValueAndSlope:
+    inner, inner_slope = _softplus(z)
+    gate, gate_slope = _tanh(inner)
+    return z * gate, gate + z * gate_slope * inner_slope
+
+
+@dataclass(frozen=True)
+class Function:
+    formula: str
+    apply: Callable[..., ValueAndSlope]
+    critical: Callable[..., float] | None = None
+    """The fan_in · Var[w] that holds a bias-free stack steady, where there is one."""
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    limits: tuple[float, float] | None = None
+    homogeneous: bool = False
+    """Whether f(c·z) = c·f(z) for every c > 0."""
+
+
+FUNCTIONS = {
+    "linear": Function("z", _linear, lambda: 1, homogeneous=True),
+    "relu": Function("max(z, 0)", _relu, lambda: 2, homogeneous=True),
+    "leaky_relu": Function(
+        "z if z > 0, else slope·z",
+        _leaky_relu,
+        lambda slope: 2 / (1 + slope**2),
+        {"slope": 0.01},
+        homogeneous=True,
+    ),
+    "tanh": Function("tanh(z)", _tanh, lambda: 1, limits=(-1, 1)),
+    "sigmoid": Function("1 / (1 + exp(−z))", _sigmoid, limits=(0, 1)),
+    "elu": Function(
+        "z if z > 0, else alpha·(exp(z) − 1)", _elu, lambda alpha: 2 / (1 + alpha**2), {"alpha": 1}
+    ),
+    "selu": Function("1.0507·elu(z) with alpha 1.6733", _selu, lambda: 1),
+    "gelu": Function("z·Φ(z), with the exact normal Φ", _gelu),
+    "silu": Function("z·sigmoid(z)", _silu),
+    "softplus": Function("log(1 + exp(z))", _softplus),
+    "mish": Function("z·tanh(softplus(z))", _mish),
+}
+
+_read_name = syntax.choice(*FUNCTIONS, swish="silu", identity="linear", none="linear")
+_SYNONYMS = {"negative_slope": "slope", "alpha": "slope"}
+
+
+@dataclass(frozen=True)
+class Activation:
+    name: str
+    arguments: tuple[float, ...] = ()
+
+    @classmethod
+    def parse(cls, text: object, what: str = "activation") -> "Activation":
+        call = syntax.Call.parse(text, what)
+        if not call.name.strip("."):
+            raise unknown(what, call.name, FUNCTIONS)
+        name = _read_name(call.name.rpartition(".")[2], what)
+        parameters = FUNCTIONS[name].parameters
+        given = {**parameters, **call.bind(name, parameters, _SYNONYMS)}
+        read = syntax.number(-1000, 1000)
+        return cls(name, tuple(read(value, f"{name}'s {key}") for key, value in given.items()))
+
+    @property
+    def function(self) -> Function:
+        return FUNCTIONS[self.name]
+
+    @property
+    def critical(self) -> float | None:
+        critical = self.function.critical
+        return critical(*self.arguments) if critical else None
+
+    @property
+    def usual_gain(self) -> float:
+        """The gain, relative to LeCun's, that people start from."""
+        return math.sqrt(self.critical or (1 if self.function.limits else 2))
+
+    def __call__(self, z: Array) -> ValueAndSlope:
+        return self.function.apply(z, *self.arguments)
+
+    def __str__(self) -> str:
+        return syntax.spell(
+            self.name, dict(zip(self.function.parameters, self.arguments, strict=True))
+        )

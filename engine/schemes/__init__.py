@@ -1,0 +1,1 @@
+"""Initializers: their distributions, their names in each framework, and their code."""

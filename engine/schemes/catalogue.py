@@ -1,0 +1,353 @@
+"""Every initializer of Keras, PyTorch and JAX, as a table of names and defaults over `rules`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .. import syntax
+from ..kernel import Kernel
+from . import rules
+from .fans import FANS, Arguments
+from .notes import NOTES
+from .rules import Recipe
+
+REQUIRED: Any = ...
+
+
+@dataclass(frozen=True)
+class Parameter:
+    default: Any
+    read: syntax.Reader
+    example: Any = None
+    """For a parameter without a default: a value to start from."""
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    framework: str
+    name: str
+    topic: str
+    formula: str
+    rule: Callable[[Kernel, Arguments], Recipe]
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    """In the framework's positional order."""
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def full_name(self) -> str:
+        flax = (self.framework, self.name) == ("jax", "default")
+        return f"{'flax' if flax else self.framework}.{self.name}"
+
+    @property
+    def family(self) -> str:
+        return NOTES[self.topic][0]
+
+    @property
+    def note(self) -> str:
+        return NOTES[self.topic][1]
+
+
+def _axes(given: object, what: str) -> tuple[int, ...] | None:
+    if str(given).lower() == "none":
+        return None
+    return tuple(_axis(word, what) for word in str(given).strip("[]()").split(",") if word.strip())
+
+
+def _real(default: float, example: float | None = None) -> Parameter:
+    return Parameter(default, syntax.number(), example)
+
+
+def _spread(default: float) -> Parameter:
+    return Parameter(default, syntax.number(0))
+
+
+def _word(default: str, *others: str) -> Parameter:
+    return Parameter(default, syntax.choice(default, *others))
+
+
+_axis = syntax.whole(-syntax.MAX_RANK, syntax.MAX_RANK)
+_positive = syntax.number(0, strict=True)
+
+# An axis argument that is left out follows the kernel's layout.
+_KERAS_AXES = dict.fromkeys(("input_axes", "output_axes"), Parameter(None, _axes))
+_JAX_AXES = dict.fromkeys(("in_axis", "out_axis", "batch_axis"), Parameter(None, _axes))
+_JAX_ORTHOGONAL = {"scale": _real(1.0), "column_axis": Parameter(None, _axis)}
+_KAIMING = {
+    "a": _real(0.0),
+    "mode": _word("fan_in", "fan_out"),
+    "nonlinearity": _word("leaky_relu", *rules.TORCH_GAINS),
+}
+
+_CLASSICS = {
+    "he": (2.0, "fan_in", "√(2/fan_in)", "√(6/fan_in)"),
+    "glorot": (1.0, "fan_avg", "√(2/(fan_in+fan_out))", "√(6/(fan_in+fan_out))"),
+    "lecun": (1.0, "fan_in", "√(1/fan_in)", "√(3/fan_in)"),
+}
+"""Scale, mode, std and the uniform's limit."""
+
+
+def _classic(
+    framework: str,
+    name: str,
+    topic: str,
+    distribution: str,
+    parameters: Mapping[str, Parameter],
+    *aliases: str,
+) -> Entry:
+    scale, mode, std, limit = _CLASSICS[topic]
+    formula = {
+        "uniform": f"uniform within ±{limit}",
+        "normal": f"normal, std {std}",
+        "truncated_normal": f"normal cut at 2σ, widened to std {std}",
+    }[distribution]
+
+    def rule(kernel: Kernel, given: Arguments) -> Recipe:
+        return rules.variance_scaling(FANS[framework](kernel, given), scale, mode, distribution)
+
+    return Entry(framework, name, topic, formula, rule, parameters, aliases)
+
+
+def _classics(framework: str, axes: Mapping[str, Parameter], **aliases: str) -> list[Entry]:
+    """He, Glorot and LeCun as Keras and JAX have them: their normals are truncated."""
+    return [
+        _classic(
+            framework, f"{name}_{end}", name, distribution, axes, f"{aliases.get(name, name)}_{end}"
+        )
+        for name in _CLASSICS
+        for end, distribution in (("normal", "truncated_normal"), ("uniform", "uniform"))
+    ]
+
+
+def _constants(framework: str, name: str, default: float) -> list[Entry]:
+    return [
+        Entry(framework, "zeros", "zeros", "all 0", lambda k, a: rules.constant(0.0)),
+        Entry(framework, "ones", "constant", "all 1", lambda k, a: rules.constant(1.0)),
+        Entry(
+            framework,
+            "constant",
+            "constant",
+            f"all equal to {name}",
+            lambda k, a: rules.constant(a[name]),
+            {name: _real(default, example=0.01)},
+        ),
+    ]
+
+
+def _kaiming(distribution: str, formula: str) -> Entry:
+    def rule(kernel: Kernel, given: Arguments) -> Recipe:
+        gain = rules.TORCH_GAINS[given["nonlinearity"]](given["a"])
+        fans = FANS["torch"](kernel, given)
+        return rules.variance_scaling(fans, gain**2, given["mode"], distribution)
+
+    formula += ", where g = calculate_gain(nonlinearity, a)"
+    return Entry("torch", f"kaiming_{distribution}", "he", formula, rule, _KAIMING)
+
+
+def _general(framework: str, parameters: Mapping[str, Parameter], **meanings: str) -> Entry:
+    """`meanings` says which of our distributions the framework's word stands for."""
+
+    def rule(kernel: Kernel, given: Arguments) -> Recipe:
+        distribution = meanings.get(given["distribution"], given["distribution"])
+        fans = FANS[framework](kernel, given)
+        return rules.variance_scaling(fans, given["scale"], given["mode"], distribution)
+
+    formula = "std √(scale/fan), with the fan that mode names"
+    return Entry(framework, "variance_scaling", "variance_scaling", formula, rule, parameters)
+
+
+_ORTHOGONAL = "orthonormal rows or columns: std 1/√max(rows, columns)"
+_IDENTITY = "1 on the diagonal, 0 elsewhere"
+
+KERAS = [
+    *_classics("keras", _KERAS_AXES),
+    _general(
+        "keras",
+        {
+            "scale": Parameter(1.0, _positive),
+            "mode": _word("fan_in", "fan_out", "fan_avg"),
+            "distribution": _word("truncated_normal", "untruncated_normal", "uniform", "normal"),
+            **_KERAS_AXES,
+        },
+        normal="truncated_normal",
+        untruncated_normal="normal",
+    ),
+    Entry(
+        "keras",
+        "random_normal",
+        "normal",
+        "normal with this mean and stddev",
+        lambda k, a: rules.normal(a["mean"], a["stddev"]),
+        {"mean": _real(0.0), "stddev": _spread(0.05)},
+        ("normal",),
+    ),
+    Entry(
+        "keras",
+        "random_uniform",
+        "uniform",
+        "uniform from minval to maxval",
+        lambda k, a: rules.uniform(a["minval"], a["maxval"]),
+        {"minval": _real(-0.05), "maxval": _real(0.05)},
+        ("uniform",),
+    ),
+    Entry(
+        "keras",
+        "truncated_normal",
+        "truncated_normal",
+        "normal redrawn beyond 2 stddev: std 0.8796·stddev",
+        lambda k, a: rules.truncated_normal(a["mean"], a["stddev"]),
+        {"mean": _real(0.0), "stddev": _spread(0.05)},
+    ),
+    Entry(
+        "keras",
+        "orthogonal",
+        "orthogonal",
+        _ORTHOGONAL,
+        lambda k, a: rules.orthogonal(k),
+        aliases=("orthogonal_initializer",),
+    ),
+    Entry(
+        "keras",
+        "identity",
+        "identity",
+        _IDENTITY,
+        lambda k, a: rules.identity(k),
+        aliases=("identity_initializer",),
+    ),
+    *_constants("keras", "value", 0.0),
+    replace(_classic("keras", "default", "glorot", "uniform", {}), topic="keras.default"),
+]
+
+TORCH = [
+    _kaiming("normal", "normal, std g/√fan"),
+    _kaiming("uniform", "uniform within ±g·√(3/fan)"),
+    _classic("torch", "xavier_normal", "glorot", "normal", {"gain": _spread(1.0)}),
+    _classic("torch", "xavier_uniform", "glorot", "uniform", {"gain": _spread(1.0)}),
+    Entry(
+        "torch",
+        "normal",
+        "normal",
+        "normal with this mean and std",
+        lambda k, a: rules.normal(a["mean"], a["std"]),
+        {"mean": _real(0.0), "std": _spread(1.0)},
+    ),
+    Entry(
+        "torch",
+        "uniform",
+        "uniform",
+        "uniform from a to b",
+        lambda k, a: rules.uniform(a["a"], a["b"]),
+        {"a": _real(0.0), "b": _real(1.0)},
+    ),
+    Entry(
+        "torch",
+        "trunc_normal",
+        "truncated_normal",
+        "normal redrawn outside a and b, which are values, not multiples of std",
+        lambda k, a: rules.truncated_normal(
+            a["mean"], a["std"], (a["a"] - a["mean"]) / a["std"], (a["b"] - a["mean"]) / a["std"]
+        ),
+        {"mean": _real(0.0), "std": Parameter(1.0, _positive), "a": _real(-2.0), "b": _real(2.0)},
+    ),
+    Entry(
+        "torch",
+        "sparse",
+        "sparse",
+        "normal, with the share sparsity of each input's weights set to 0",
+        lambda k, a: rules.sparse(k, a["sparsity"], a["std"]),
+        {"sparsity": Parameter(REQUIRED, syntax.number(0, 1), 0.1), "std": _spread(0.01)},
+    ),
+    Entry("torch", "orthogonal", "orthogonal", _ORTHOGONAL, lambda k, a: rules.orthogonal(k)),
+    Entry("torch", "eye", "identity", _IDENTITY, lambda k, a: rules.identity(k)),
+    Entry(
+        "torch",
+        "dirac",
+        "identity",
+        "the identity at the window's centre, for each group",
+        lambda k, a: rules.dirac(k, a["groups"]),
+        {"groups": Parameter(1, syntax.whole(1, syntax.MAX_AXIS))},
+    ),
+    *_constants("torch", "val", REQUIRED),
+    Entry(
+        "torch",
+        "default",
+        "torch.default",
+        "weights and biases uniform within ±1/√fan_in",
+        lambda k, a: rules.torch_default(FANS["torch"](k, a)),
+    ),
+]
+
+JAX = [
+    *_classics("jax", _JAX_AXES, he="kaiming", glorot="xavier"),
+    _general(
+        "jax",
+        {
+            "scale": Parameter(REQUIRED, syntax.number(0), 2.0),
+            "mode": Parameter(REQUIRED, syntax.choice(*rules.MODES), "fan_in"),
+            "distribution": Parameter(REQUIRED, syntax.choice(*rules.WITH_STD), "normal"),
+            **_JAX_AXES,
+        },
+    ),
+    Entry(
+        "jax",
+        "normal",
+        "normal",
+        "normal with this stddev",
+        lambda k, a: rules.normal(0.0, a["stddev"]),
+        {"stddev": _spread(0.01)},
+    ),
+    Entry(
+        "jax",
+        "uniform",
+        "uniform",
+        "uniform from 0 to scale",
+        lambda k, a: rules.uniform(*sorted((0.0, a["scale"]))),
+        {"scale": _real(0.01)},
+    ),
+    Entry(
+        "jax",
+        "truncated_normal",
+        "truncated_normal",
+        "normal redrawn outside lower and upper, which are multiples of stddev",
+        lambda k, a: rules.truncated_normal(0.0, a["stddev"], a["lower"], a["upper"]),
+        {"stddev": _spread(0.01), "lower": _real(-2.0), "upper": _real(2.0)},
+    ),
+    Entry(
+        "jax",
+        "orthogonal",
+        "orthogonal",
+        _ORTHOGONAL,
+        lambda k, a: rules.orthogonal(k, a["scale"], a["column_axis"]),
+        _JAX_ORTHOGONAL,
+    ),
+    Entry(
+        "jax",
+        "delta_orthogonal",
+        "delta_orthogonal",
+        "an orthogonal matrix at the window's centre, 0 elsewhere",
+        lambda k, a: rules.delta_orthogonal(k, a["scale"], a["column_axis"]),
+        _JAX_ORTHOGONAL,
+    ),
+    *_constants("jax", "value", REQUIRED),
+    replace(_classic("jax", "default", "lecun", "truncated_normal", {}), topic="flax.default"),
+]
+
+FRAMEWORKS = {"keras": KERAS, "torch": TORCH, "jax": JAX}
+"""In the order in which a bare name is looked up."""
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A short name for a Keras initializer with some arguments filled in."""
+
+    stands_for: str
+    topic: str
+    formula: str
+
+
+PRESETS = {
+    "naive-small": Preset("random_normal:stddev=0.01", "naive-small", "normal, std 0.01"),
+    "naive-large": Preset("random_normal:stddev=1.5", "naive-large", "normal, std 1.5"),
+    "he": Preset(
+        "variance_scaling:scale=2,distribution=untruncated_normal", "he", "normal, std √(2/fan_in)"
+    ),
+}

@@ -1,0 +1,1 @@
+"""Mean-field theory: what an infinitely wide network would do."""
