@@ -1,0 +1,75 @@
+"""The flags that several commands share. Values arrive as text, and the engine reads them."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from ..engine.options import OPTIONS
+
+Command = Callable[..., None]
+
+Format = Annotated[
+    str,
+    typer.Option(
+        "--format",
+        metavar="NAME",
+        help="table, json or csv.",
+        autocompletion=lambda: ["table", "json", "csv"],
+    ),
+]
+Ascii = Annotated[bool, typer.Option("--ascii", help="Draw with ASCII characters only.")]
+AllLayers = Annotated[bool, typer.Option("--all-layers", help="Print every layer's figures.")]
+Plot = Annotated[bool, typer.Option("--plot", help="Print the charts; goes with the table only.")]
+
+
+def scheme_names() -> list[str]:
+    from ..engine.schemes.catalogue import FRAMEWORKS, PRESETS
+
+    entries = [entry for entries in FRAMEWORKS.values() for entry in entries]
+    return [*PRESETS, *dict.fromkeys(n for e in entries for n in (e.name, e.full_name))]
+
+
+def _flag(name: str, kind: Any, metavar: str, help: str, words: Callable[[], list[str]] | None) -> Any:
+    flag = typer.Option(
+        "--" + name.replace("_", "-"),
+        metavar=metavar,
+        help=help,
+        autocompletion=words,
+        rich_help_panel="Experiment",
+    )
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, keyword, default=None, annotation=Annotated[kind, flag])
+
+
+def _constant(words: tuple[str, ...]) -> Callable[[], list[str]] | None:
+    return (lambda: list(words)) if words else None
+
+
+def with_experiment(command: Command) -> Command:
+    """Gives a command the flags of an experiment, which it receives as its first argument."""
+    from ..engine.examples import EXAMPLES, experiment_from
+
+    init_help = "A scheme, such as he_normal or normal:std=0.01. Repeat it to compare."
+    example_help = f"Start from a ready-made experiment: {', '.join(EXAMPLES)}."
+    shared = [
+        _flag("init", list[str] | None, "SCHEME", init_help, scheme_names),
+        *(
+            _flag(option.name, str | None, option.metavar, option.help, _constant(option.choices))
+            for option in OPTIONS.values()
+        ),
+        _flag("example", str | None, "NAME", example_help, _constant(tuple(EXAMPLES))),
+    ]
+
+    @functools.wraps(command)
+    def run(**flags: Any) -> None:
+        given = {parameter.name: flags.pop(parameter.name) for parameter in shared}
+        command(experiment_from(**given), **flags)
+
+    _, *own = inspect.signature(command).parameters.values()
+    parameters = [*shared, *(p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in own)]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

@@ -1,0 +1,103 @@
+"""Results go to stdout in the chosen format, and progress to stderr."""
+
+import shutil
+import sys
+import textwrap
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from ..engine import formats, syntax
+from ..engine.errors import printable
+from ..engine.run import Finding
+from ..tui import plain
+
+_read_format = syntax.choice("table", "json", "csv")
+
+
+@dataclass(frozen=True)
+class Output:
+    """Lays out text for this stdout. Every method makes its text printable."""
+
+    format: str
+    ascii: bool
+
+    @classmethod
+    def of(cls, format: str, ascii: bool) -> "Output":
+        unicode = (sys.stdout.encoding or "").lower().startswith("utf")
+        return cls(_read_format(format, "format"), ascii or not unicode)
+
+    @property
+    def width(self) -> int:
+        return max(40, shutil.get_terminal_size((100, 24)).columns)
+
+    def emit(
+        self,
+        document: Callable[[], Mapping[str, Any]],
+        rows: Callable[[], formats.Rows],
+        lines: Callable[[], Iterable[str]],
+    ) -> None:
+        """Print a result. Only the form that the format needs is built."""
+        if self.format == "json":
+            text = formats.as_json(document())
+        elif self.format == "csv":
+            text = formats.as_csv(rows())
+        else:
+            text = "".join(line + "\n" for line in lines())
+        if self.ascii:
+            text = plain.spelt(text).encode("ascii", "backslashreplace").decode()
+        sys.stdout.write(text)
+        sys.stdout.flush()
+
+    def text(self, value: object) -> str:
+        text = printable(str(value))
+        return plain.spelt(text) if self.ascii else text
+
+    def wrap(self, text: str, first: str = "", rest: str | None = None) -> list[str]:
+        """A paragraph. `first` leads its first line, and `rest`, else as many spaces, the others."""
+        return textwrap.wrap(
+            self.text(text),
+            min(self.width, 110),
+            initial_indent=self.text(first),
+            subsequent_indent=" " * len(self.text(first)) if rest is None else rest,
+            break_on_hyphens=False,
+            break_long_words=False,
+        )
+
+    def table(self, rows: Iterable[Sequence[object]], right: Iterable[int] = ()) -> list[str]:
+        """Aligned columns; those numbered in `right` are aligned to the right."""
+        cells = [[self.text(cell) for cell in row] for row in rows]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        right = set(right)
+        pads = [str.rjust if index in right else str.ljust for index in range(len(widths))]
+        return [
+            "  ".join(pad(c, w) for pad, c, w in zip(pads, row, widths, strict=True)).rstrip()
+            for row in cells
+        ]
+
+    def findings(self, findings: Iterable[Finding]) -> list[str]:
+        return [
+            line
+            for finding in findings
+            for line in self.wrap(f"{finding.code}: {finding.message}", f"  {finding.severity:8}")
+        ]
+
+
+@contextmanager
+def progress(what: str) -> Iterator[Callable[[float], None]]:
+    """Yields a function that takes the share done. On a terminal, slow work shows it."""
+    due, shown = time.monotonic() + 0.5, False
+
+    def show(share: float) -> None:
+        nonlocal due, shown
+        if time.monotonic() > due and sys.stderr.isatty():
+            due, shown = time.monotonic() + 0.1, True
+            print(f"\r{what} {share:4.0%}", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        if shown:
+            print("\r" + " " * (len(what) + 5), end="\r", file=sys.stderr, flush=True)

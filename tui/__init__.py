@@ -1,0 +1,1 @@
+"""The Textual app and its charts. Nothing here does arithmetic on weights."""

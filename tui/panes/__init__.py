@@ -1,0 +1,1 @@
+"""Each pane takes a value to show, and posts a message when the user changes something."""
