@@ -103,7 +103,9 @@ def shape(given: object, what: str = "shape", *, smallest: int = 1) -> Shape:
     if isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", 1):
         given = f"({','.join(_text(size, what) for size in given)})"
     text = _text(given, what)
-    wrapped = re.fullmatch(r"(?:shape ?[=:] ?)?(?:torch\.Size|TensorShape)?[(\[ ]*(.*?)[,)\] ]*", text)
+    wrapped = re.fullmatch(
+        r"(?:shape ?[=:] ?)?(?:torch\.Size|TensorShape)?[(\[ ]*(.*?)[,)\] ]*", text
+    )
     inner = wrapped[1] if wrapped else text
     balanced = text.count("(") == text.count(")") and text.count("[") == text.count("]")
     sizes = re.split(r" ?[xX×*,] ?| ", inner) if inner else []
@@ -144,9 +146,7 @@ class Call:
                 positional.append(key)
         return cls(match[1], tuple(positional), tuple(keywords))
 
-    def bind(
-        self, owner: str, names: Iterable[str], synonyms: Mapping[str, str]
-    ) -> dict[str, str]:
+    def bind(self, owner: str, names: Iterable[str], synonyms: Mapping[str, str]) -> dict[str, str]:
         """The arguments under `names`, which are in positional order."""
         names = list(names)
         takes = f"it takes {listed(names, 'and')}" if names else "it takes no arguments"

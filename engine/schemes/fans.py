@@ -10,6 +10,13 @@ from ..kernel import Kernel
 Arguments = Mapping[str, Any]
 Fans = tuple[float, float]
 
+AXIS_ARGUMENTS = ("input_axes", "output_axes", "in_axis", "out_axis", "batch_axis", "column_axis")
+
+
+def fan_text(fan: float) -> str:
+    """A fan is a count, but an average of fans or over a stride's positions need not be whole."""
+    return f"{fan:.10g}" if fan == round(fan) else f"{fan:.6g}"
+
 
 def axis_of(kernel: Kernel, axis: int) -> int:
     """An axis argument as a position in the shape as it was written."""
@@ -41,6 +48,8 @@ def _jax(kernel: Kernel, arguments: Arguments) -> Fans:
     inputs, outputs = arguments.get("in_axis"), arguments.get("out_axis")
     if inputs is None and len(kernel.shape) < 2:
         raise InputError("JAX computes fans only for 2 or more axes, unless in_axis is given")
+    if outputs is None and not kernel.shape:
+        raise InputError("a scalar has no output axis")
     if kernel.size == 0:
         raise InputError("JAX cannot compute fans with an axis of size 0")
     in_size = kernel.inputs if inputs is None else _size(kernel, inputs)

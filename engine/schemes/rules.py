@@ -6,13 +6,22 @@ kernel raises an InputError with the reason alone; the scheme adds which kernel 
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..errors import InputError
 from ..kernel import Kernel
 from .distributions import CUT_STD, Constant, Distribution, Normal, TruncatedNormal, Uniform
-from .fans import Fans, axis_of
+from .fans import Fans, axis_of, fan_text
 from .structured import DeltaOrthogonal, Identity, Orthogonal, Sparse
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """variance = scale / the fan that `mode` names, before the scheme's gain."""
+
+    scale: float
+    mode: str
+    distribution: str
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,8 @@ class Recipe:
     weights: Distribution
     arithmetic: str = ""
     bias: Distribution | None = None
+    scaling: Scaling | None = None
+    """The rule behind the weights, if they depend on the fans."""
 
 
 MODES: dict[str, Callable[[float, float], float]] = {
@@ -50,14 +61,17 @@ TORCH_GAINS: dict[str, Callable[[float], float]] = {
 
 def variance_scaling(fans: Fans, scale: float, mode: str, distribution: str) -> Recipe:
     """variance = scale / fan. LeCun, Glorot and He differ only in the scale and the fan."""
-    fan = max(1.0, MODES[mode](*fans))
-    return Recipe(WITH_STD[distribution](math.sqrt(scale / fan)), f"√({scale:.4g}/{fan:.10g})")
+    # Keras's max(1, fan) is for empty kernels. JAX has no such floor: its fans can be fractions.
+    fan = MODES[mode](*fans) if min(fans) > 0 else max(1.0, MODES[mode](*fans))
+    weights = WITH_STD[distribution](math.sqrt(scale / fan))
+    arithmetic = f"√({scale:.4g}/{fan_text(fan)})"
+    return Recipe(weights, arithmetic, scaling=Scaling(scale, mode, distribution))
 
 
 def torch_default(fans: Fans) -> Recipe:
     """Weights and biases alike are U(±1/√fan_in): a sixth of He's variance."""
-    weights = variance_scaling(fans, 1 / 3, "fan_in", "uniform").weights
-    return Recipe(weights, f"√(1/(3·{fans[0]:.10g}))", bias=weights)
+    recipe = variance_scaling(fans, 1 / 3, "fan_in", "uniform")
+    return replace(recipe, arithmetic=f"√(1/(3·{fan_text(fans[0])}))", bias=recipe.weights)
 
 
 def constant(value: float) -> Recipe:

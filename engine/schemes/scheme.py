@@ -11,7 +11,7 @@ from ..kernel import Kernel
 from ..syntax import Call, fold
 from .catalogue import FRAMEWORKS, PRESETS, REQUIRED, Entry, Parameter
 from .distributions import Constant, Normal
-from .fans import FANS, Fans
+from .fans import AXIS_ARGUMENTS, FANS, Fans
 from .notes import NOTES
 from .rules import Recipe
 
@@ -133,6 +133,11 @@ class Scheme:
     def __str__(self) -> str:
         return self.typed or syntax.spell(self.name, dict(self.given))
 
+    @property
+    def axes(self) -> dict[str, Any]:
+        """The axis arguments that were given."""
+        return {key: value for key, value in self.given if key in AXIS_ARGUMENTS}
+
     def fans(self, kernel: Kernel) -> Fans:
         """The fans that this scheme's framework computes."""
         return FANS[self.framework](kernel, self.arguments)
@@ -156,9 +161,10 @@ def _recipe(scheme: Scheme, kernel: Kernel) -> Recipe:
     if arithmetic and scheme.gain != 1:
         arithmetic = f"{abs(scheme.gain):.4g}·{arithmetic}"
     return Recipe(
-        weights if weights.std else Constant(weights.mean),
+        weights if weights.std else Constant(weights.mean + 0.0),
         arithmetic,
         Normal(0.0, arguments["bias_std"]) if arguments["bias_std"] else recipe.bias,
+        recipe.scaling,
     )
 
 
@@ -184,10 +190,14 @@ def _look_up(path: str) -> tuple[Entry, str]:
         if entry := _ENTRIES[framework].get(name):
             return entry, entry.full_name if named else entry.name
     if name in ("stft", "stftinitializer"):
-        raise InputError("keras.STFT is a fixed filter bank, not a random initializer; initx omits it")
+        raise InputError(
+            "keras.STFT is a fixed filter bank, not a random initializer; initx omits it"
+        )
     entries = [entry for framework in FRAMEWORKS for entry in FRAMEWORKS[framework]]
     if elsewhere := [found[name].full_name for found in _ENTRIES.values() if name in found]:
-        raise InputError(f"{named[0]} has no {elsewhere[0].partition('.')[2]}; use {listed(elsewhere)}")
+        raise InputError(
+            f"{named[0]} has no {elsewhere[0].partition('.')[2]}; use {listed(elsewhere)}"
+        )
     if named:
         known = [entry.full_name for entry in FRAMEWORKS[named[0]]]
     else:
@@ -219,5 +229,7 @@ def starting_points(framework: str) -> list[Scheme]:
     for entry in FRAMEWORKS[framework]:
         bare = framework == "keras" and entry.name != "default"
         examples = {k: p.example for k, p in entry.parameters.items() if p.default is REQUIRED}
-        schemes.append(Scheme(entry, entry.name if bare else entry.full_name, ()).having(**examples))
+        schemes.append(
+            Scheme(entry, entry.name if bare else entry.full_name, ()).having(**examples)
+        )
     return schemes

@@ -65,6 +65,10 @@ class DeltaOrthogonal(_Structured):
     name = "delta_orthogonal"
 
     @property
+    def centre(self) -> Shape:
+        return tuple((size - 1) // 2 for size in self.shape[:-2])
+
+    @property
     def std(self) -> float:
         return abs(self.gain) * math.sqrt(self._share(min(self.shape[-2:])))
 
@@ -74,8 +78,7 @@ class DeltaOrthogonal(_Structured):
 
     def draw(self, rng: "np.random.Generator", shape: Shape) -> Array:
         weights = np.zeros(shape)
-        centre = tuple((size - 1) // 2 for size in shape[:-2])
-        weights[centre] = Orthogonal(shape[-2:], self.gain).draw(rng, shape[-2:])
+        weights[self.centre] = Orthogonal(shape[-2:], self.gain).draw(rng, shape[-2:])
         return weights
 
 
@@ -86,6 +89,10 @@ class Identity(_Structured):
     groups: int = 1
     name = "identity"
     random = False
+
+    @property
+    def centre(self) -> Shape:
+        return tuple(size // 2 for size in self.shape[:-2])
 
     @property
     def _diagonal(self) -> int:
@@ -111,7 +118,7 @@ class Identity(_Structured):
     def draw(self, rng: "np.random.Generator", shape: Shape) -> Array:
         weights = np.zeros(shape)
         block = self.gain * np.eye(shape[-2], shape[-1] // self.groups)
-        weights[tuple(size // 2 for size in shape[:-2])] = np.tile(block, self.groups)
+        weights[self.centre] = np.tile(block, self.groups)
         return weights
 
 

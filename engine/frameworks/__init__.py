@@ -1,0 +1,1 @@
+"""The way between Keras, PyTorch and JAX: true fans, layer defaults and code to paste."""
