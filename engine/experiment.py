@@ -74,7 +74,13 @@ class Experiment:
         batch = min(settings["batch"], len(data.rows)) if data else settings["batch"]
         plain = ("dtype", "loss", "input_scale", "trials", "seed", "data_seed")
         experiment = cls(
-            (), network, batch, input=data, given=given, notes=notes, **{k: settings[k] for k in plain}
+            (),
+            network,
+            batch,
+            input=data,
+            given=given,
+            notes=notes,
+            **{k: settings[k] for k in plain},
         )
         _check_sense(experiment)
         experiment = experiment.comparing(_schemes(init))
@@ -94,8 +100,20 @@ class Experiment:
         return experiment
 
     def changed(self, **options: Any) -> "Experiment":
-        """With some options set anew, or put back to their default by None."""
-        return Experiment.parse(self.schemes, **overridden(self.given, options))
+        """With some options set anew, or put back to their default by None.
+
+        Options that belonged to the former kind of network are dropped.
+        """
+        given = overridden(self.given, options)
+        kernel = _kernel({k: given[k] for k in ("kernel", "layout") if given.get(k) is not None})
+        if len(kernel.window) != len(self.network.kernel.window):
+            given["spatial"] = options.get("spatial")
+        if "arch" in options:
+            given |= {name: options.get(name) for name in ("heads", "tokens")}
+        return Experiment.parse(self.schemes, **given)
+
+    def noting(self, note: str) -> "Experiment":
+        return replace(self, notes=(*self.notes, note))
 
     @property
     def input_shape(self) -> Shape:
@@ -268,4 +286,8 @@ def _shell_word(word: str) -> str:
         return shlex.quote(word)
     # $'…' is the only quoting that can spell a control character without containing it.
     data = word.encode(errors="surrogateescape")
-    return "$'" + "".join(chr(b) if chr(b).isalnum() and b < 128 else f"\\x{b:02x}" for b in data) + "'"
+    return (
+        "$'"
+        + "".join(chr(b) if chr(b).isalnum() and b < 128 else f"\\x{b:02x}" for b in data)
+        + "'"
+    )

@@ -63,7 +63,8 @@ def _careful_moments(flat: Array) -> Moments:
     shift = sum(float(block.sum()) for block in deviations()) / flat.size
     std = math.sqrt(sum(float(np.square(b - shift).sum()) for b in deviations()) / flat.size)
     mean = origin + shift
-    return Moments(mean * largest, std * largest, min(1.0, math.hypot(mean, std)) * largest)
+    rms = max(min(1.0, math.hypot(mean, std)) * largest, math.ulp(0))  # 0 means all zeros
+    return Moments(mean * largest, std * largest, rms)
 
 
 def units(values: Array, rms: float) -> Units:

@@ -1,0 +1,18 @@
+"""Will a signal and its gradient survive this network? The functions mirror the commands."""
+
+from .api import check, defaults, describe, histogram, inspect, propagate, sample, tune
+from .engine.errors import InputError
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "InputError",
+    "check",
+    "defaults",
+    "describe",
+    "histogram",
+    "inspect",
+    "propagate",
+    "sample",
+    "tune",
+]

@@ -21,6 +21,7 @@ from ..network import operations as ops
 from ..network.operations import Backward
 from ..schemes.scheme import Scheme
 from ..schemes.structured import DeltaOrthogonal
+from ..statistics import moments
 from .quadrature import expectations
 
 SMALLEST_NORMALIZED_BATCH = 64
@@ -87,8 +88,9 @@ def predict(
     for backward in reversed(backwards):
         gradient = backward(gradient)
         gradients.append(_pooled(gradient))
-    if experiment.input:
-        stds[0] = np.full_like(stds[0], math.nan)  # measured, not predicted
+    if experiment.input:  # real data has a mean, which only layer 0's own std shows
+        std = moments(experiment.input.batch(experiment.input_shape)).std
+        stds[0] = std * experiment.input_scale * scale.ravel()
     return Prediction(np.array(stds), np.array(gradients[::-1]))
 
 
@@ -103,7 +105,8 @@ def _check_applies(experiment: Experiment, scheme: Scheme) -> None:
         "real data enters the residual stream, and is not normally distributed": (
             experiment.input and network.residual != "none" and not network.projects
         ),
-        "batch norm pools positions that the padding makes unlike": batch_norm and network.positions,
+        "batch norm pools positions that the padding makes unlike": batch_norm
+        and network.positions,
         f"batch norm's statistics are too noisy below a batch of {SMALLEST_NORMALIZED_BATCH}": (
             batch_norm and experiment.batch < SMALLEST_NORMALIZED_BATCH
         ),
@@ -153,7 +156,9 @@ class _Theory:
                 # The branch ends in fresh weights, so the two terms are uncorrelated.
                 added, back = self.through(branch, x)
                 noise = None if added.variation is None else scale * added.variation
-                total = Signal(x.mean, np.hypot(x.std, scale * added.std), _beside(x.variation, noise))
+                total = Signal(
+                    x.mean, np.hypot(x.std, scale * added.std), _beside(x.variation, noise)
+                )
                 return total, lambda g: np.hypot(g, scale * back(g))
         raise NotImplementedError(operation)
 

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ..engine.options import OPTIONS
+from ..engine.errors import InputError
+from .output import Output
 
 Command = Callable[..., None]
 
@@ -25,6 +26,11 @@ AllLayers = Annotated[bool, typer.Option("--all-layers", help="Print every layer
 Plot = Annotated[bool, typer.Option("--plot", help="Print the charts; goes with the table only.")]
 
 
+def check_plot(plot: bool, output: Output) -> None:
+    if plot and output.format != "table":
+        raise InputError(f"--plot goes with the table only, not with --format {output.format}")
+
+
 def scheme_names() -> list[str]:
     from ..engine.schemes.catalogue import FRAMEWORKS, PRESETS
 
@@ -32,13 +38,14 @@ def scheme_names() -> list[str]:
     return [*PRESETS, *dict.fromkeys(n for e in entries for n in (e.name, e.full_name))]
 
 
-def _flag(name: str, kind: Any, metavar: str, help: str, words: Callable[[], list[str]] | None) -> Any:
+def _flag(
+    name: str, kind: Any, metavar: str, help: str, words: Callable[[], list[str]] | None
+) -> Any:
     flag = typer.Option(
         "--" + name.replace("_", "-"),
         metavar=metavar,
         help=help,
         autocompletion=words,
-        rich_help_panel="Experiment",
     )
     keyword = inspect.Parameter.KEYWORD_ONLY
     return inspect.Parameter(name, keyword, default=None, annotation=Annotated[kind, flag])
@@ -51,6 +58,7 @@ def _constant(words: tuple[str, ...]) -> Callable[[], list[str]] | None:
 def with_experiment(command: Command) -> Command:
     """Gives a command the flags of an experiment, which it receives as its first argument."""
     from ..engine.examples import EXAMPLES, experiment_from
+    from ..engine.options import OPTIONS
 
     init_help = "A scheme, such as he_normal or normal:std=0.01. Repeat it to compare."
     example_help = f"Start from a ready-made experiment: {', '.join(EXAMPLES)}."

@@ -1,5 +1,6 @@
 """Results go to stdout in the chosen format, and progress to stderr."""
 
+import os
 import shutil
 import sys
 import textwrap
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..engine import formats, syntax
-from ..engine.errors import printable
+from ..engine.errors import InputError, printable
 from ..engine.run import Finding
 from ..tui import plain
 
@@ -38,18 +39,29 @@ class Output:
         document: Callable[[], Mapping[str, Any]],
         rows: Callable[[], formats.Rows],
         lines: Callable[[], Iterable[str]],
+        notes: Iterable[str] = (),
     ) -> None:
-        """Print a result. Only the form that the format needs is built."""
+        """Print a result. Only the form that the format needs is built.
+
+        CSV has no place for `notes`, so then they go to stderr.
+        """
         if self.format == "json":
             text = formats.as_json(document())
         elif self.format == "csv":
             text = formats.as_csv(rows())
+            sys.stderr.writelines(f"note: {self.text(note)}\n" for note in notes)
         else:
             text = "".join(line + "\n" for line in lines())
         if self.ascii:
             text = plain.spelt(text).encode("ascii", "backslashreplace").decode()
-        sys.stdout.write(text)
-        sys.stdout.flush()
+        try:
+            sys.stdout.write(text)
+            sys.stdout.flush()
+        except OSError as error:
+            # Python flushes stdout once more as it ends, which must not fail again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if not isinstance(error, BrokenPipeError):  # `| head` has what it wanted
+                raise InputError(f"cannot write the result: {error.strerror}") from None
 
     def text(self, value: object) -> str:
         text = printable(str(value))

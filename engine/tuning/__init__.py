@@ -1,0 +1,1 @@
+"""Finds settings that keep a network stable: theory proposes, and simulation confirms."""

@@ -1,0 +1,173 @@
+"""Simulates proposals on fresh seeds until one holds."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..experiment import Experiment
+from ..frameworks.code import bias_snippets, snippets
+from ..options import MAX_TRIALS, OPTIONS
+from ..propagate import Progress, propagate
+from ..report import Report
+from ..run import Run
+from .proposals import INPUT_SCALES, Proposal, proposals, with_gain, worst_drift
+
+SEEDS = 12
+"""For each input scale."""
+WIDE_SEEDS = 4
+"""From a width of 256, where seeds agree closely and each is slow."""
+FAILING = 0.1
+"""The share of seeds that may fail."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning(Report):
+    """`runs` are the user's schemes as they were, then the recommendation if there is one."""
+
+    reason: str = ""
+    found: Proposal | None = None
+    tuned: Experiment | None = None
+    """The user's experiment with the recommendation as its only scheme."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether something was found and confirmed."""
+        return self.found is not None
+
+    @property
+    def arguments(self) -> list[str]:
+        """To append to the same options of `initx propagate`."""
+        if not self.found:
+            return []
+        changes = [word for k, v in self.found.changes.items() for word in (OPTIONS[k].flag, v)]
+        return ["--init", str(self.found.scheme), *changes]
+
+    def code(self, bias: bool = False) -> dict[str, str | None]:
+        """What draws the recommended weights, or their bias, in each framework."""
+        if not self.tuned:
+            return {}
+        write = bias_snippets if bias else snippets
+        return write(self.tuned.schemes[0], self.tuned.network.inner_kernel)
+
+    def labelled_code(self) -> list[tuple[str, str]]:
+        """The code that exists, by framework."""
+        parts = {"weights": self.code(), "biases": self.code(bias=True)}
+        return [
+            (f"{framework}, {part}" if parts["biases"] else framework, code)
+            for framework in parts["weights"]
+            for part, written in parts.items()
+            if (code := written.get(framework))
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        advice = {"ok": self.ok, "arguments": self.arguments, "reason": self.reason}
+        code = {"code": self.code() or None, "bias_code": self.code(bias=True) or None}
+        return {"schema": None} | advice | code | super().to_dict()
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, (self.reason, " ".join(self.arguments))))
+
+    __repr__ = __str__
+
+
+@dataclass(frozen=True)
+class _Trials:
+    """A proposal's runs at each input scale, as far as the first that failed."""
+
+    runs: dict[float, Run]
+
+    @property
+    def failing(self) -> float:
+        return sum(run.failing_fraction or 0 for run in self.runs.values()) / len(INPUT_SCALES)
+
+    @property
+    def hold(self) -> bool:
+        return self.failing <= FAILING and all(run.ok for run in self.runs.values())
+
+    @property
+    def drift(self) -> float:
+        figures = [run.figures for run in self.runs.values()]
+        return max(float(worst_drift(f["activation_std"], f["gradient_std"])) for f in figures)
+
+
+def tune(experiment: Experiment, progress: Progress = lambda share: None) -> Tuning:
+    """Never recommends what it has not confirmed. `progress` starts anew with each proposal."""
+    before = propagate(experiment, progress=progress)
+    # Each simulation gets seeds that neither the user's run nor an earlier proposal has seen.
+    offset = max(scheme.seed_offset for scheme in experiment.schemes)
+    seeds = itertools.count(experiment.seed + offset + MAX_TRIALS, MAX_TRIALS)
+    result = Tuning(before.summary, before.experiment, before.runs, before.notes)
+
+    def attempts(proposal: Proposal) -> Iterator[tuple[Proposal, _Trials]]:
+        trials = _simulate(proposal.applied_to(experiment), seeds, progress)
+        yield proposal, trials
+        if corrected := _corrected(proposal, trials.runs[1.0], experiment):
+            yield corrected, _simulate(corrected.applied_to(experiment), seeds, progress)
+
+    for proposed in proposals(experiment, lambda: progress(0)):
+        for proposal, trials in attempts(proposed):
+            if trials.hold:
+                return replace(
+                    result,
+                    runs=(*before.runs, trials.runs[1.0]),
+                    reason=_reason(experiment, proposal, trials),
+                    found=proposal,
+                    tuned=proposal.applied_to(experiment),
+                )
+    reason = (
+        f"Nothing holds: no gain, bias, norm or residual scale that this network allows keeps "
+        f"both passes within 2 decades on {1 - FAILING:.0%} of seeds at width "
+        f"{experiment.network.width}. Make it wider or shallower, or change the activation."
+    )
+    return replace(result, reason=reason)
+
+
+def _simulate(experiment: Experiment, seeds: Iterator[int], progress: Progress) -> _Trials:
+    count = max(experiment.trials, SEEDS if experiment.network.width < 256 else WIDE_SEEDS)
+    trials = _Trials({})
+
+    def advance(share: float) -> None:
+        progress((len(trials.runs) + share) / len(INPUT_SCALES))
+
+    for scale in sorted(INPUT_SCALES, key=lambda scale: scale != 1):
+        scaled = replace(
+            experiment, trials=count, seed=next(seeds), input_scale=experiment.input_scale * scale
+        )
+        (trials.runs[scale],) = propagate(scaled, progress=advance).runs
+        if not trials.hold:
+            break
+    return trials
+
+
+def _corrected(proposal: Proposal, run: Run, experiment: Experiment) -> Proposal | None:
+    """In a narrow stack the median seed sinks below the theory, and a little more gain lifts it."""
+    network = experiment.network
+    sunk = (run.activation_decades + run.gradient_decades) / 2
+    plain = network.norm == network.residual == "none" and not proposal.changes
+    if not (plain and math.isfinite(sunk) and sunk < -0.3):
+        return None
+    gain = proposal.scheme.gain * 10 ** (-sunk / network.depth)
+    return replace(proposal, scheme=with_gain(proposal.scheme, gain, network.depth))
+
+
+def _reason(experiment: Experiment, proposal: Proposal, trials: _Trials) -> str:
+    scheme, activation = proposal.scheme, experiment.network.activation.name
+    weights = f"gain {scheme.gain:g} times LeCun's"
+    if scheme.name == "orthogonal":
+        weights = f"orthogonal weights at gain {scheme.gain:g}"
+    extras = [f"{OPTIONS[name].flag} {value}" for name, value in proposal.changes.items()]
+    if bias_std := scheme.arguments["bias_std"]:
+        extras.append(f"a bias std of {bias_std:g}")
+    lead = f"With {weights}, {activation} holds"
+    if extras:
+        lead = (
+            f"No gain alone is robust for {activation} in this network. "
+            f"With {' '.join(extras)} and {weights}, it holds"
+        )
+    seeds = sum(run.trials for run in trials.runs.values())
+    return (
+        f"{lead}: on {seeds} fresh seeds, with the input scaled by 0.5, 1 and 2, the worst median "
+        f"drift is {trials.drift:.2f} decades and {round(trials.failing * seeds)} seeds fail."
+    )

@@ -1,0 +1,103 @@
+"""The commands as functions, with flags as keywords.
+
+Each result's `to_dict()` is the command's JSON, and bad input raises InputError. The engine is
+imported on first use, so that `import initx` costs nothing.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import os
+    from collections.abc import Sequence
+
+    from .engine.arrays import Array
+    from .engine.audit.inspection import Inspection
+    from .engine.frameworks.defaults import Defaults
+    from .engine.frameworks.description import Description
+    from .engine.report import Report
+    from .engine.snapshot import Snapshot
+    from .engine.tuning.tune import Tuning
+
+    Schemes = str | Sequence[str] | None
+    Shape = str | Sequence[int]
+
+
+def propagate(init: Schemes = None, **options: Any) -> Report:
+    """Send a batch through a network and back: `propagate(["he"], depth=50).ok`."""
+    from .engine.examples import experiment_from
+    from .engine.propagate import propagate
+
+    return propagate(experiment_from(init, **options))
+
+
+def histogram(
+    init: Schemes = None,
+    *,
+    layer: int | None = None,
+    of: str = "activation",
+    bins: int = 64,
+    **options: Any,
+) -> Snapshot:
+    """One tensor's values at one layer, by default the last. Takes the options of `propagate`."""
+    from .engine.examples import experiment_from
+    from .engine.snapshot import snapshot
+
+    return snapshot(experiment_from(init, **options), layer, of, bins)
+
+
+def tune(init: Schemes = None, **options: Any) -> Tuning:
+    """Settings that are confirmed to keep the network stable. Takes the options of `propagate`."""
+    from .engine.examples import experiment_from
+    from .engine.tuning.tune import tune
+
+    return tune(experiment_from(init, **options))
+
+
+def describe(
+    scheme: str,
+    shape: Shape,
+    *,
+    layout: str | None = None,
+    kind: str | None = None,
+    groups: int | None = None,
+    stride: int | Shape | None = None,
+) -> Description:
+    """A scheme's fans, std and bounds on a kernel, and the code that draws it."""
+    from .engine.frameworks.description import describe
+
+    return describe(scheme, shape, layout=layout, kind=kind, groups=groups, stride=stride)
+
+
+def sample(scheme: str, shape: Shape, seed: int = 1, *, layout: str | None = None) -> Array:
+    """A float64 array of this shape, drawn by the scheme."""
+    from .engine.frameworks.description import sample
+
+    return sample(scheme, shape, seed=seed, layout=layout)
+
+
+def defaults(kind: str, inputs: int, outputs: int, **options: Any) -> Defaults:
+    """What each framework gives a fresh layer. `inputs` and `outputs` are `--in` and `--out`."""
+    from .engine.frameworks.defaults import defaults
+
+    return defaults(kind, inputs, outputs, **options)
+
+
+def check(model: Any, inputs: Any = None, **options: Any) -> Report:
+    """Diagnose a PyTorch model, and leave it as it was: `assert report.ok, report`."""
+    from .engine.probe import require_torch
+
+    require_torch()
+    from .engine.probe.check import check
+
+    return check(model, inputs, **options)
+
+
+def inspect(
+    path: str | os.PathLike[str], *, expect: Sequence[str] = (), layout: str = "torch"
+) -> Inspection:
+    """Audit the tensors of a checkpoint."""
+    from .engine.audit.inspection import inspect
+
+    return inspect(path, expect=expect, layout=layout)

@@ -1,0 +1,104 @@
+"""The `initx` program: its commands, and how it ends."""
+
+import io
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from ..engine.errors import InputError, printable, unknown
+
+COMMANDS = {
+    "explore": "explorer.explore",
+    "propagate": "simulation.propagate",
+    "histogram": "simulation.histogram",
+    "tune": "simulation.tune",
+    "describe": "catalogue.describe",
+    "list": "catalogue.list_catalogue",
+    "defaults": "catalogue.defaults",
+    "check": "models.check",
+    "inspect": "models.inspect",
+}
+_OWN_FLAGS = ("-h", "--help", "--version", "--install-completion", "--show-completion")
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"initx {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Will the signal and its gradient survive this network? If not: where, why, and the fix.
+
+    Without a command, initx opens the explorer. Stability at initialization does not guarantee
+    that a network trains well.
+
+    \b
+    Examples:
+      initx
+      initx propagate --init glorot_uniform --depth 30
+      initx tune --activation tanh --depth 100
+      initx describe he_normal 5x5x3x6
+      initx check model.py:build
+
+    Exit status: 0 done, 1 a check found an error, 2 bad input.
+    """
+
+
+def build(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:
+    app = typer.Typer(
+        callback=_root,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    for name in names:
+        module, function = COMMANDS[name].split(".")
+        app.command(name)(getattr(import_module(f".{module}", __package__), function))
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Runs one command line, and returns its exit status."""
+    first = arguments[0] if arguments else "-"
+    if first.startswith("-") and first not in _OWN_FLAGS and "_INITX_COMPLETE" not in os.environ:
+        first, arguments = "explore", ["explore", *arguments]
+    try:
+        if not (first in COMMANDS or first.startswith("-")):
+            raise unknown("command", first, COMMANDS)
+        # Building only the command that runs saves importing the others.
+        app = build([first]) if first in COMMANDS else build()
+        return int(app(list(arguments), prog_name="initx", standalone_mode=False) or 0)
+    except InputError as error:
+        message = str(error)
+    except typer.TyperException as error:
+        message = error.format_message()
+    except MemoryError:
+        message = "out of memory; reduce the width, the batch or the depth"
+    print(f"initx: {printable(message)}", file=sys.stderr)
+    return 2
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = run(sys.argv[1:])
+    except KeyboardInterrupt:
+        status = 130
+    if threading.active_count() > 1:
+        # Abandoned work may be inside a long matrix product, which a normal exit would wait for.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)

@@ -1,0 +1,137 @@
+"""The commands that simulate an experiment: propagate, histogram and tune."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from ..engine.experiment import Experiment
+from ..engine.histogram import BINS, TENSORS
+from ..engine.numbers import short
+from . import tables
+from .options import AllLayers, Ascii, Format, Plot, check_plot, with_experiment
+from .output import Output, progress
+
+
+@with_experiment
+def propagate(
+    experiment: Experiment,
+    all_layers: AllLayers = False,
+    plot: Plot = False,
+    check: Annotated[bool, typer.Option("--check", help="Exit 1 if a run has an error.")] = False,
+    format: Format = "table",
+    ascii: Ascii = False,
+) -> None:
+    """Send a batch through a network and back, and report where it breaks.
+
+    \b
+    Examples:
+      initx propagate
+      initx propagate --init glorot_uniform --init he_normal --depth 30 --plot
+      initx propagate --init he --kernel 3x3x3x16 --trials 20 --check
+      initx propagate --arch transformer --init normal:std=0.02 --format json
+    """
+    from ..engine.propagate import propagate
+
+    output = Output.of(format, ascii)
+    check_plot(plot, output)
+    with progress("simulating") as advance:
+        report = propagate(experiment, progress=advance)
+
+    def lines() -> Iterator[str]:
+        yield from tables.heading(output, report)
+        if plot:
+            yield from [*tables.charts(output, report.runs), ""]
+        yield from tables.summary(output, report.runs)
+        for run in report.runs:
+            yield from tables.findings(output, [run])
+            if all_layers:
+                yield from ["", *tables.layer_table(output, run)]
+
+    output.emit(report.to_dict, report.rows, lines, report.notes)
+    if check and not report.ok:
+        raise typer.Exit(1)
+
+
+@with_experiment
+def histogram(
+    experiment: Experiment,
+    layer: Annotated[
+        str | None, typer.Option("--layer", metavar="N", help="0 is the input; default: the last.")
+    ] = None,
+    of: Annotated[
+        str,
+        typer.Option(
+            "--of", metavar="NAME", help=f"{', '.join(TENSORS)}.", autocompletion=lambda: TENSORS
+        ),
+    ] = "activation",
+    bins: Annotated[str, typer.Option("--bins", metavar="N", help="Equal bins.")] = str(BINS),
+    plot: Annotated[bool, typer.Option("--plot", help="Draw taller bars.")] = False,
+    format: Format = "table",
+    ascii: Ascii = False,
+) -> None:
+    """Show the values of one tensor at one layer, for each scheme.
+
+    Exact zeros are counted apart, so that ReLU's spike does not flatten the rest.
+
+    \b
+    Examples:
+      initx histogram --layer 30
+      initx histogram --init he --activation tanh --layer 5 --of gradient --format csv
+    """
+    from ..engine.snapshot import snapshot
+    from ..tui.charts.bars import apart
+
+    output = Output.of(format, ascii)
+    check_plot(plot, output)
+    with progress("simulating") as advance:
+        result = snapshot(experiment, layer, of, bins, advance)
+
+    def lines() -> Iterator[str]:
+        yield from tables.heading(output, result.report)
+        yield f"{result.of} at layer {result.layer}"
+        for slot, (run, (_, counted)) in enumerate(
+            zip(result.report.runs, result.histograms, strict=True)
+        ):
+            std = f"std {short(run.at(f'{result.of}_std', result.layer))}"
+            yield from ["", output.text(", ".join(filter(None, (run.scheme, std, apart(counted)))))]
+            yield from tables.histogram_chart(output, slot, counted, 12 if plot else 5)
+
+    output.emit(result.to_dict, result.rows, lines, experiment.notes)
+
+
+@with_experiment
+def tune(experiment: Experiment, format: Format = "table", ascii: Ascii = False) -> None:
+    """Find the settings that keep a network stable, and confirm them by simulation.
+
+    It tries a gain, then a bias, then a norm or a residual scale, which `--norm none` and
+    `--residual none` rule out. It exits 1 if nothing holds.
+
+    \b
+    Examples:
+      initx tune --init glorot_uniform
+      initx tune --activation tanh --depth 100
+      initx tune --activation gelu --format json
+    """
+    from ..engine.tuning.tune import tune
+
+    output = Output.of(format, ascii)
+    with progress("tuning") as advance:
+        tuning = tune(experiment, advance)
+
+    def lines() -> Iterator[str]:
+        yield from tables.heading(output, tuning)
+        before = len(experiment.schemes)
+        yield from ["Before", *tables.summary(output, tuning.runs[:before]), ""]
+        if tuning.tuned:
+            yield from ["After", *tables.summary(output, tuning.runs[before:]), ""]
+        yield from output.wrap(tuning.reason)
+        if tuning.tuned:
+            yield from ["", f"Arguments  {' '.join(tuning.arguments)}"]
+            yield f"Command    {tuning.tuned.command()}"
+            for label, code in tuning.labelled_code():
+                yield from ["", f"# {label}", *code.splitlines()]
+
+    output.emit(tuning.to_dict, tuning.rows, lines, experiment.notes)
+    if not tuning.ok:
+        raise typer.Exit(1)

@@ -1,0 +1,116 @@
+"""Runs as lines of text: the summary, the findings, every layer, and the charts."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+
+from ..engine.histogram import Histogram
+from ..engine.numbers import short
+from ..engine.report import Report
+from ..engine.run import BANDED, Run
+from ..tui import plain
+from ..tui.charts.cells import Line, beside
+from .output import Output
+
+_COLUMNS = {
+    "activation_mean": "mean",
+    "activation_std": "std",
+    "activation_std_p05": "5%",
+    "activation_std_p95": "95%",
+    "predicted_activation_std": "theory",
+    "activation_rms": "rms",
+    "preactivation_std": "preact",
+    "gradient_std": "gradient",
+    "gradient_std_p05": "5%",
+    "gradient_std_p95": "95%",
+    "predicted_gradient_std": "theory",
+    "weight_std": "weight",
+    "weight_gradient_std": "w.grad",
+    "dead_fraction": "dead",
+    "saturated_fraction": "saturated",
+    "input_variation": "variation",
+    "attention_entropy": "entropy",
+    "token_cosine": "cosine",
+}
+
+
+def heading(output: Output, report: Report) -> list[str]:
+    notes = [line for note in report.notes for line in output.wrap(note, "note: ")]
+    return [*output.wrap(report.summary), *notes, ""]
+
+
+def summary(output: Output, runs: Sequence[Run]) -> list[str]:
+    """Both ends of both passes, with the prediction and the band beneath each run."""
+    depth = runs[0].depth
+
+    def ends(run: Run, key: str) -> list[str]:
+        layers = ((1, depth), (depth, 0))
+        return [
+            " → ".join(short(run.at(key.format(figure), layer)) for layer in pair)
+            for figure, pair in zip(BANDED, layers, strict=True)
+        ]
+
+    rows = [["scheme", "verdict", f"activation std 1 → {depth}", f"gradient std {depth} → 0"]]
+    for run in runs:
+        rows.append([run.scheme, run.verdict, *ends(run, "{}")])
+        if run.failing_fraction is not None:
+            rows.append(["  5% of seeds", f"{run.failing_fraction:.0%} fail", *ends(run, "{}_p05")])
+            rows.append(["  95% of seeds", "", *ends(run, "{}_p95")])
+        if not run.prediction_note:
+            rows.append(["  theory", "", *ends(run, "predicted_{}")])
+    return output.table(rows)
+
+
+def findings(output: Output, runs: Iterable[Run]) -> Iterator[str]:
+    for run in runs:
+        yield ""
+        resolved = f" = {run.resolved}" if run.resolved not in (None, run.scheme) else ""
+        yield from output.wrap(f"{run.scheme}{resolved}, seed {run.seed}", rest="    ")
+        yield from output.findings(run.findings) or ["  no findings"]
+        if run.prediction_note:
+            yield from output.wrap(run.prediction_note, "  no theory: ")
+
+
+def layer_table(output: Output, run: Run) -> list[str]:
+    """A row for each layer, with the columns that apply to this run."""
+    figures = {key: run.figures[key].tolist() for key in _COLUMNS if key in run.figures}
+    shown = {key: values for key, values in figures.items() if any(v == v for v in values)}
+    columns = [["layer", *map(str, range(run.depth + 1))]]
+    columns += [["module", *run.names]] if run.names else []
+    columns += [[_COLUMNS[key], *map(short, values)] for key, values in shown.items()]
+    right = [index for index in range(len(columns)) if not (run.names and index == 1)]
+    return output.table(zip(*columns, strict=True), right)
+
+
+def charts(output: Output, runs: Sequence[Run]) -> list[str]:
+    from ..tui.charts.lines import TITLES, Chart, Series
+
+    series = [Series(slot, run) for slot, run in enumerate(runs)]
+    side_by_side = output.width >= 120
+    width = min(output.width, 200) // 2 - 1 if side_by_side else output.width
+    blocks = [
+        [[(TITLES[key], "bold")], *Chart(series, key, width, 14, ascii=output.ascii).lines(), []]
+        for key in BANDED
+    ]
+    lines = beside((block, width) for block in blocks) if side_by_side else blocks[0] + blocks[1]
+    legend = [[*s.badge, (" " + output.text(s.run.scheme), "")] for s in series]
+    return [_painted(output, line) for line in lines + legend]
+
+
+def histogram_chart(output: Output, slot: int, histogram: Histogram, height: int) -> list[str]:
+    from ..tui.charts.bars import bars
+
+    width = min(output.width, max(64, len(histogram.counts)))
+    return [_painted(output, line) for line in bars(histogram, width, height, f"series{slot % 6}")]
+
+
+def _painted(output: Output, line: Line) -> str:
+    from ..tui.charts.palette import ANSI
+
+    coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    parts = []
+    for text, style in line:
+        codes = ";".join(str(ANSI[name]) for name in style.split() if name in ANSI)
+        parts.append(f"\x1b[{codes}m{text}\x1b[0m" if coloured and codes else text)
+    painted = "".join(parts).rstrip()
+    return painted.translate(plain.ONE_CELL) if output.ascii else painted

@@ -1,0 +1,66 @@
+"""A chart's vertical axis: its range, its ticks, and where a value falls on it."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from ...engine.arrays import Array
+
+_LIMIT_REACH = 6  # a format's limit within this many decades of the data is brought into view
+
+
+@dataclass(frozen=True)
+class Axis:
+    """On a log axis `low` and `high` are exponents."""
+
+    log: bool
+    low: float
+    high: float
+
+    @classmethod
+    def covering(cls, series: Iterable[Array], log: bool, limits: Iterable[float] = ()) -> "Axis":
+        values = np.concatenate([np.empty(0), *series])
+        values = values[np.isfinite(values)]
+        if not log:
+            low, high = float(values.min(initial=0)), float(values.max(initial=1))
+            return cls(log, math.floor(low + 0.05), math.ceil(high))
+        sizes = np.abs(values[values != 0])
+        low, high = (math.log10(sizes.min()), math.log10(sizes.max())) if len(sizes) else (0, 0)
+        for limit in map(math.log10, limits):
+            if low - _LIMIT_REACH < limit < high + _LIMIT_REACH:
+                low, high = min(low, limit), max(high, limit)
+        # A value a hair past a power of ten is not worth another decade.
+        low, high = math.floor(low + 0.02), math.ceil(high - 0.02)
+        return cls(log, low, high) if high > low else cls(log, low - 1, low + 1)
+
+    @np.errstate(all="ignore")
+    def heights(self, values: Array) -> Array:
+        """0 at the bottom and 1 at the top; ±inf for inf, and for 0 on a log axis."""
+        positions = np.log10(np.abs(values)) if self.log else values
+        return np.asarray((positions - self.low) / (self.high - self.low))
+
+    def ticks(self, rows: int) -> list[tuple[float, str]]:
+        """Heights and labels, at least two rows apart where there is room."""
+        span = self.high - self.low
+        step = round_step(span / max(1, (rows - 1) // 2), 1 if self.log else 0.1)
+        steps = range(math.ceil(self.low / step), math.floor(self.high / step + 1e-9) + 1)
+        values = (
+            [k * step for k in steps]
+            if len(steps) > 1
+            else [self.low, *[0] * (self.low < 0 < self.high), self.high]
+        )
+        return [((value - self.low) / span, self._label(value)) for value in values]
+
+    def _label(self, value: float) -> str:
+        if not self.log:
+            return f"{value:.3g}"
+        return f"{10.0**value:g}" if abs(value) <= 2 else f"1e{int(value):+03d}"
+
+
+def round_step(least: float, unit: float = 1) -> float:
+    """The first of 1, 2, 5, 10, 20, … units that is at least `least`."""
+    steps = (unit * digit * 10**power for power in count() for digit in (1, 2, 5))
+    return float(next(step for step in steps if step >= least))

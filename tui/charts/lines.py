@@ -1,0 +1,224 @@
+"""A chart of one figure against the layer, with a labelled line for each run."""
+
+import math
+import string
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...engine.arrays import Array
+from ...engine.network.precision import FORMATS
+from ...engine.run import Run
+from .axis import Axis, round_step
+from .cells import Grid, Line
+from .trace import trace
+
+TITLES = {
+    "activation_std": "Activation std",
+    "gradient_std": "Gradient std",
+    "weight_gradient_std": "Weight gradient std",
+    "preactivation_std": "Pre-activation std",
+    "activation_rms": "Activation RMS",
+    "activation_mean": "Activation mean, unsigned",
+    "gradient_rms": "Gradient RMS",
+    "weight_std": "Weight std",
+    "input_variation": "Input variation",
+    "dead_fraction": "Dead fraction",
+    "saturated_fraction": "Saturated fraction",
+    "attention_entropy": "Attention entropy",
+    "token_cosine": "Token cosine",
+}
+_LINEAR = {"dead_fraction", "saturated_fraction", "attention_entropy", "token_cosine"}
+_UNITLESS = _LINEAR | {"input_variation"}
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase + string.digits + "@$"
+_ASCII_MARKERS = "*o+x#="
+PREVIEW = -1
+
+
+@dataclass(frozen=True)
+class Series:
+    """A run and how it is told from the others. A slot keeps its letter and its colour."""
+
+    slot: int
+    run: Run
+    selected: bool = False
+    awaited: Run | None = None
+    """While `run` is out of date: the prediction for what will replace it."""
+
+    @property
+    def letter(self) -> str:
+        return "◆" if self.slot == PREVIEW else _LETTERS[self.slot]
+
+    @property
+    def colour(self) -> str:
+        return "preview" if self.slot == PREVIEW else f"series{self.slot % 6}"
+
+    @property
+    def style(self) -> str:
+        return "dim" if self.awaited else self.colour
+
+    @property
+    def badge(self) -> Line:
+        return [(self.letter, f"{self.colour} bold")]
+
+
+class Chart:
+    """Built once; the cursor is then laid over it at no cost."""
+
+    def __init__(
+        self,
+        series: Sequence[Series],
+        figure: str,
+        width: int,
+        height: int,
+        *,
+        fit: bool = False,
+        theory: bool = False,
+        ascii: bool = False,
+    ) -> None:
+        """`fit` takes the axis's range from the selected series alone."""
+        self._figure, self._theory, self._ascii = figure, theory, ascii
+        newest = [s.awaited or s.run for s in series]
+        self._depth = max((run.depth for run in newest), default=1)
+        self._grid = Grid(width, height)
+        dtype = newest[0].dtype if newest and figure not in _UNITLESS else None
+        format = FORMATS.get(dtype or "")
+        self._limits = {"max": format.largest, "min": format.smallest} if format else {}
+        fitted = [s for s in series if s.selected and fit] or series
+        drawn = (values for s in fitted for values in self._curves(s) if values is not None)
+        self._axis = Axis.covering(
+            drawn, figure not in _LINEAR, () if fit else self._limits.values()
+        )
+
+        self._rows = height - 1
+        ticks = self._axis.ticks(self._rows)
+        self._left = max(len(label) for _, label in ticks) + 1
+        self._columns = width - self._left - 2
+        if self._rows >= 2 and self._columns >= 4:
+            self._draw_axes(ticks)
+            self._draw_limits(dtype)
+            ordered = sorted(series, key=lambda s: (s.selected, s.slot == PREVIEW))
+            for draw in (self._draw_band, self._draw_prediction, self._draw_line):
+                for one in ordered:
+                    draw(one)
+            self._draw_labels(ordered)
+        self._lines = self._grid.lines()
+
+    def lines(self, cursor: int | None = None) -> list[Line]:
+        if cursor is None or self._rows < 2 or self._columns < 4:
+            return self._lines
+        x, lines = self._column(cursor), self._lines.copy()
+        for y, row in enumerate(self._grid.rows[: self._rows]):
+            cell = row[x]
+            row[x] = ("│", "cursor") if cell[0] in " ░" else (cell[0], f"{cell[1]} bold")
+            lines[y], row[x] = self._grid.line(y), cell
+        return lines
+
+    def layer_at(self, x: int) -> int:
+        return round((x - self._left) / max(1, self._columns - 1) * self._depth)
+
+    def _values(self, run: Run | None, key: str) -> Array | None:
+        """Over this chart's layers, which an outdated run may not share."""
+        if run is None or key not in run.figures:
+            return None
+        values = run.figures[key][: self._depth + 1]
+        return np.append(values, np.full(self._depth + 1 - len(values), math.nan))
+
+    def _curves(self, series: Series) -> list[Array | None]:
+        """Measured, predicted, and the band's low and high edge."""
+        run, figure = series.run, self._figure
+        predicting = series.awaited or (run if self._theory or not run.trials else None)
+        return [
+            self._values(run, figure),
+            self._values(predicting, f"predicted_{figure}"),
+            *(self._values(run, f"{figure}_{edge}") for edge in ("p05", "p95")),
+        ]
+
+    def _column(self, layer: int) -> int:
+        dots = 1 if self._ascii else 2
+        share = min(1, layer / self._depth)
+        return self._left + int(0.5 + share * (dots * self._columns - 1)) // dots
+
+    def _row(self, height: float) -> int:
+        dots = 1 if self._ascii else 4
+        return self._rows - 1 - int(0.5 + min(max(height, 0), 1) * (dots * self._rows - 1)) // dots
+
+    def _draw_axes(self, ticks: list[tuple[float, str]]) -> None:
+        for y in range(self._rows):
+            self._grid.put(self._left - 1, y, "│", "frame")
+        for height, label in sorted(ticks, key=lambda tick: tick[1] == "1"):
+            self._grid.put(0, self._row(height), label.rjust(self._left - 1), "dim")
+            self._grid.put(self._left - 1, self._row(height), "┤", "frame")
+        step = int(round_step(self._depth / max(1, self._columns // (len(str(self._depth)) + 4))))
+        for layer in range(0, self._depth + 1, step):
+            x = min(self._column(layer) - len(str(layer)) // 2, self._grid.width - len(str(layer)))
+            self._grid.put(x, self._rows, str(layer), "dim")
+
+    def _draw_limits(self, dtype: str | None) -> None:
+        for name, value in self._limits.items():
+            height = float(self._axis.heights(np.array(value)))
+            if -0.001 <= height <= 1.001:
+                rule = f"╌ {dtype} {name} ".ljust(self._columns, "╌")[: self._columns]
+                self._grid.put(self._left, self._row(height), rule, "limit")
+
+    def _draw_band(self, series: Series) -> None:
+        *_, low, high = self._curves(series)
+        if low is None or high is None:
+            return
+        layers = np.linspace(0, self._depth, self._columns).round().astype(int)
+        lows, highs = (self._axis.heights(edge[layers]).tolist() for edge in (low, high))
+        for x, (bottom, top) in enumerate(zip(lows, highs, strict=True), self._left):
+            if top >= 0 and bottom <= 1 and (top - bottom) * self._rows > 0.5:
+                for y in range(self._row(top), self._row(bottom) + 1):
+                    self._grid.put(x, y, "░", f"{series.style} faint")
+
+    def _draw_prediction(self, series: Series) -> None:
+        if (values := self._curves(series)[1]) is not None:
+            self._trace(values, "." if self._ascii else "braille", series.colour, dotted=True)
+
+    def _draw_line(self, series: Series) -> None:
+        if (values := self._curves(series)[0]) is None:
+            return
+        marker = "%" if series.slot == PREVIEW else _ASCII_MARKERS[series.slot % 6]
+        style = f"{series.style} bold" if series.selected else series.style
+        self._trace(values, marker if self._ascii else "braille", style)
+
+    def _trace(self, values: Array, marker: str, style: str, dotted: bool = False) -> None:
+        heights = self._axis.heights(values)
+        inside = (heights > -0.021) & (heights < 1.021)
+        # A line that leaves the range is drawn as far as the edge.
+        near = np.convolve(inside, [1, 1, 1])[1:-1] > 0
+        shown = np.where(
+            (inside if dotted else near) & np.isfinite(heights), heights.clip(0, 1), math.nan
+        )
+        for x, y, character in trace(shown, self._columns, self._rows, marker, dotted):
+            self._grid.put(self._left + x, y, character, style)
+
+    def _draw_labels(self, ordered: Sequence[Series]) -> None:
+        """A letter at each line's right end, and a mark where it overflows or reaches zero."""
+        free = set(range(self._rows))
+        for series in reversed(ordered):
+            curves = [self._axis.heights(v) for v in self._curves(series)[:2] if v is not None]
+            heights = next((h for h in curves if not np.isnan(h).all()), None)
+            if heights is None:
+                continue
+            self._mark_losses(series, heights)
+            wanted = self._row(float(heights[~np.isnan(heights)][-1]))
+            if free:
+                free.remove(y := min(free, key=lambda row: (abs(row - wanted), -row)))
+                self._grid.put(self._grid.width - 1, y, *series.badge[0])
+
+    def _mark_losses(self, series: Series, heights: Array) -> None:
+        backward = "gradient" in self._figure
+        for lost, text, y, inward in (
+            (math.inf, "▲inf", 0, 1),
+            (-math.inf, "▼0", self._rows - 1, -1),
+        ):
+            if len(layers := np.flatnonzero(heights == lost)):
+                x = self._column(int(layers[-1 if backward else 0]))
+                x = min(x, self._left + self._columns - len(text) - 2)
+                taken = any(c in "▲▼" for c, _ in self._grid.rows[y][max(0, x - 4) : x + 5])
+                self._grid.put(
+                    x, y + inward * taken, f"{text} {series.letter}", f"{series.style} bold"
+                )
