@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from .arrays import Array
 from .errors import printable
 from .histogram import Histogram
@@ -111,7 +113,13 @@ class Run:
         return decades(self.at("gradient_std", first), self.at("gradient_std", self.depth))
 
     def at(self, figure: str, layer: int) -> float:
-        return float(self.figures[figure][layer]) if figure in self.figures else math.nan
+        """nan where there is no such figure or layer."""
+        values = self.figures.get(figure, ())
+        return float(values[layer]) if layer < len(values) else math.nan
+
+    def has(self, figure: str) -> bool:
+        """Whether the figure applies at any layer."""
+        return figure in self.figures and not np.isnan(self.figures[figure]).all()
 
     def rows(self) -> list[dict[str, Any]]:
         """One flat, JSON-ready row for each layer."""

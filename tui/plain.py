@@ -1,9 +1,9 @@
 """ASCII stand-ins for every other character that initx draws."""
 
-_BOXES = {"─━┄╌": "-", "│┃┆╎▏▕": "|", "╭╮╰╯┌┐└┘┏┓┗┛├┤┬┴┼": "+"}
+_BOXES = {"─┄╌": "-", "━": "=", "│┃┆╎▏▕": "|", "╭╮╰╯┌┐└┘┏┓┗┛├┤┬┴┼": "+"}
 _MARKS = {"▁": "_", "▂▃": ".", "▄▅": ":", "▆▇█▀▉▊▋▌▍▎▐": "#", "░▒": ":", "●•◆": "*", "○◦": "o"}
 _ARROWS = {"▸▶→›": ">", "←‹◀": "<", "↑▲": "^", "↓▼": "v"}
-_SIGNS = {"×✕": "x", "·": ".", "−–—": "-", "′‘’": "'", "“”": '"', "≈": "~", "²": "2"}  # noqa: RUF001
+_SIGNS = {"×✕": "x", "·": "*", "−–—": "-", "′‘’": "'", "“”": '"', "≈": "~", "²": "2"}
 
 _WORDS = {
     "√": "sqrt",
@@ -11,20 +11,27 @@ _WORDS = {
     "σ": "sd",
     "Φ": "Phi",
     "→": "->",
-    "·": "*",
     "…": "...",
     "²": "^2",
     "≤": "<=",
     "≥": ">=",
 }
 
-ONE_CELL = str.maketrans(
-    {c: plain for group in (_BOXES, _MARKS, _ARROWS, _SIGNS) for cs, plain in group.items() for c in cs}
+_ONE_CELL = str.maketrans(
+    {
+        c: plain
+        for group in (_BOXES, _MARKS, _ARROWS, _SIGNS)
+        for cs, plain in group.items()
+        for c in cs
+    }
     | {"…": "~", "√": "V", "±": "+", "σ": "s", "Φ": "P", "≤": "<", "≥": ">"}
 )
-"""Keeps every character's width, for what is already laid out."""
+_SPELT = _ONE_CELL | str.maketrans(_WORDS)
 
-_SPELT = ONE_CELL | str.maketrans(_WORDS)
+
+def drawn(text: str) -> str:
+    """Text that is already laid out, so every character keeps its width."""
+    return text.replace(" · ", " | ").translate(_ONE_CELL).encode("ascii", "replace").decode()
 
 
 def spelt(text: str) -> str:

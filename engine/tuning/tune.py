@@ -169,5 +169,5 @@ def _reason(experiment: Experiment, proposal: Proposal, trials: _Trials) -> str:
     seeds = sum(run.trials for run in trials.runs.values())
     return (
         f"{lead}: on {seeds} fresh seeds, with the input scaled by 0.5, 1 and 2, the worst median "
-        f"drift is {trials.drift:.2f} decades and {round(trials.failing * seeds)} seeds fail."
+        f"drift is {trials.drift:.2f} decades, and {trials.failing:.0%} of the seeds fail."
     )

@@ -73,8 +73,7 @@ def findings(output: Output, runs: Iterable[Run]) -> Iterator[str]:
 
 def layer_table(output: Output, run: Run) -> list[str]:
     """A row for each layer, with the columns that apply to this run."""
-    figures = {key: run.figures[key].tolist() for key in _COLUMNS if key in run.figures}
-    shown = {key: values for key, values in figures.items() if any(v == v for v in values)}
+    shown = {key: run.figures[key].tolist() for key in _COLUMNS if run.has(key)}
     columns = [["layer", *map(str, range(run.depth + 1))]]
     columns += [["module", *run.names]] if run.names else []
     columns += [[_COLUMNS[key], *map(short, values)] for key, values in shown.items()]
@@ -113,4 +112,4 @@ def _painted(output: Output, line: Line) -> str:
         codes = ";".join(str(ANSI[name]) for name in style.split() if name in ANSI)
         parts.append(f"\x1b[{codes}m{text}\x1b[0m" if coloured and codes else text)
     painted = "".join(parts).rstrip()
-    return painted.translate(plain.ONE_CELL) if output.ascii else painted
+    return plain.drawn(painted) if output.ascii else painted

@@ -47,11 +47,10 @@ class Axis:
         span = self.high - self.low
         step = round_step(span / max(1, (rows - 1) // 2), 1 if self.log else 0.1)
         steps = range(math.ceil(self.low / step), math.floor(self.high / step + 1e-9) + 1)
-        values = (
-            [k * step for k in steps]
-            if len(steps) > 1
-            else [self.low, *[0] * (self.low < 0 < self.high), self.high]
-        )
+        values = [k * step for k in steps]
+        for end in (self.low, self.high):  # an end far from every round value is a tick too
+            if all(abs(end - value) / span * rows >= 1.5 for value in values):
+                values.append(end)
         return [((value - self.low) / span, self._label(value)) for value in values]
 
     def _label(self, value: float) -> str:

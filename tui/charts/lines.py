@@ -193,6 +193,10 @@ class Chart:
             (inside if dotted else near) & np.isfinite(heights), heights.clip(0, 1), math.nan
         )
         for x, y, character in trace(shown, self._columns, self._rows, marker, dotted):
+            # A cell has one colour, but it can keep the braille dots of the line beneath.
+            beneath = self._grid.rows[y][self._left + x][0]
+            if "\u2800" <= beneath <= "\u28ff":
+                character = chr(ord(character) | ord(beneath))
             self._grid.put(self._left + x, y, character, style)
 
     def _draw_labels(self, ordered: Sequence[Series]) -> None:
