@@ -88,13 +88,17 @@ class Kernel:
     @property
     def labelled(self) -> str:
         """The axes in their order, with sizes: `window 5×5 · in 3 · out 6`."""
-        sizes: dict[str, list[int]] = {}
-        for label, size in zip(self.axes, self.shape, strict=True):
-            sizes.setdefault(label, []).append(size)
-        return " · ".join(f"{k} {dimensions(v, '×')}" for k, v in sizes.items()) or "a scalar"
+        return label_axes(self.axes, self.shape)
 
     def with_channels(self, inputs: int, outputs: int) -> Self:
         return self.of(self.window, inputs, outputs, self.layout)
 
     def __str__(self) -> str:
         return dimensions(self.shape)
+
+
+def label_axes(labels: tuple[str, ...], shape: Shape) -> str:
+    sizes: dict[str, list[int]] = {}
+    for label, size in zip(labels, shape, strict=True):
+        sizes.setdefault(label, []).append(size)
+    return " · ".join(f"{k} {dimensions(v, '×')}" for k, v in sizes.items()) or "a scalar"

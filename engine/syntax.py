@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from .arrays import Shape
@@ -100,16 +101,18 @@ def choice(*words: str, **synonyms: str) -> Reader:
 
 def shape(given: object, what: str = "shape", *, smallest: int = 1) -> Shape:
     """Reads `5x5x3x6`, `(5, 5, 3, 6)`, `5,5,3,6`, `torch.Size([6, 3, 5, 5])` or a sequence."""
-    if isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", 1):
-        given = f"({','.join(_text(size, what) for size in given)})"
+    if isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", True):
+        given = f"({','.join(_text(size, what) for size in islice(given, MAX_TEXT))})"
     text = _text(given, what)
     wrapped = re.fullmatch(
         r"(?:shape ?[=:] ?)?(?:torch\.Size|TensorShape)?[(\[ ]*(.*?)[,)\] ]*", text
     )
     inner = wrapped[1] if wrapped else text
     balanced = text.count("(") == text.count(")") and text.count("[") == text.count("]")
-    sizes = re.split(r" ?[xX×*,] ?| ", inner) if inner else []
-    if not (text and balanced and all(re.fullmatch(r"-?\d+", size) for size in sizes)):
+    # One kind of separator only: 1,024x512 is not three axes, nor is 1,024 two.
+    separator = " ?[xX×*] ?" if re.search("[xX×*]", inner) else " ?, ?" if "," in inner else " "
+    sizes = re.split(separator, inner) if inner else []
+    if not (text and balanced and all(re.fullmatch(r"0|-?[1-9]\d*", size) for size in sizes)):
         raise InputError(f"{what} {quoted(text)} is not a shape such as 64x64 or 5x5x3x6")
     if len(sizes) > MAX_RANK:
         raise InputError(f"{what} has {len(sizes)} axes, past the limit of {MAX_RANK}")
@@ -123,20 +126,24 @@ class Call:
     name: str
     positional: tuple[str, ...]
     keywords: tuple[tuple[str, str], ...]
+    parenthesized: bool = False
+    """Whether it is written as in code, where it may have been pasted from."""
 
     @classmethod
     def parse(cls, given: object, what: str) -> "Call":
         text = _text(given, what)
+        if re.fullmatch(r"(['\"`]).*\1", text):
+            text = text[1:-1].strip()
         match = re.fullmatch(r"([\w.\- ]+?) ?(?::(.*)|\((.*)\))?", text)
         if not match or text.count("(") != text.count(")") or text.count("[") != text.count("]"):
             raise InputError(f"{what} {quoted(text)} is not of the form name or name:key=value")
         positional: list[str] = []
         keywords: list[tuple[str, str]] = []
-        # A comma separates arguments unless the next bracket after it is a closing one.
-        for argument in re.split(r",(?![^(\[]*[)\]])", match[2] or match[3] or ""):
-            key, equals, value = (part.strip(" '\"") for part in argument.partition("="))
-            if equals:
-                keywords.append((key, value))
+        for argument in _split(match[2] or match[3] or ""):
+            named = re.fullmatch(r"([^(\[=]*)=(.*)", argument)
+            key = (named[1] if named else argument).strip(" '\"")
+            if named:
+                keywords.append((key, named[2].strip(" '\"")))
             elif key and keywords:
                 raise InputError(
                     f"{quoted(key)} in {what} {quoted(text)} has no key; write key=value, "
@@ -144,7 +151,7 @@ class Call:
                 )
             elif key:
                 positional.append(key)
-        return cls(match[1], tuple(positional), tuple(keywords))
+        return cls(match[1], tuple(positional), tuple(keywords), match[3] is not None)
 
     def bind(self, owner: str, names: Iterable[str], synonyms: Mapping[str, str]) -> dict[str, str]:
         """The arguments under `names`, which are in positional order."""
@@ -162,6 +169,18 @@ class Call:
                 raise InputError(f"{owner} got {spellings[fold(key)]} twice")
             bound[spellings[fold(key)]] = value
         return bound
+
+
+def _split(arguments: str) -> list[str]:
+    """Split at the commas that are outside all brackets."""
+    parts, depth = [""], 0
+    for character in arguments:
+        depth += (character in "([") - (character in ")]")
+        if character == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return parts
 
 
 def spell(name: str, arguments: Mapping[str, object]) -> str:

@@ -33,7 +33,7 @@ def snippets(scheme: Scheme, kernel: Kernel, *, same_shape: bool = True) -> Code
     """Code for the weights, or None where a framework cannot draw them.
 
     Without `same_shape` the other frameworks store this weight in a shape of their own, as they do
-    a depthwise kernel, so they would count other fans and see another matrix.
+    a depthwise kernel, so they would count other fans: their numbers are written out.
     """
     recipe = scheme.recipe(kernel)
     scaling = _portable(scheme, kernel) if same_shape else None
@@ -58,6 +58,8 @@ def _own_call(scheme: Scheme, kernel: Kernel) -> str | None:
     """The scheme as its framework spells it, unless it leans on something that initx adds."""
     entry, arguments = scheme.entry, scheme.arguments
     if entry.name == "default" or (scheme.gain != 1 and "gain" not in entry.parameters):
+        return None
+    if "sparsity" in arguments:  # it must keep every digit, as it does when written out
         return None
     if scheme.axes and kernel.layout != scheme.layout:
         return None

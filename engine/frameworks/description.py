@@ -6,16 +6,16 @@ from functools import cached_property
 from typing import Any
 
 from .. import syntax
-from ..arrays import Array
+from ..arrays import Array, Shape
 from ..errors import InputError
-from ..kernel import Kernel
+from ..kernel import Kernel, label_axes
 from ..numbers import finite, short
 from ..report import SCHEMA
 from ..schemes.distributions import Distribution
 from ..schemes.fans import Fans, fan_text
 from ..schemes.rules import Recipe
 from ..schemes.scheme import MAX_SEED, Scheme
-from ..schemes.structured import Orthogonal
+from ..schemes.structured import Orthogonal, Structured
 from . import remarks, sampling
 from .code import Code, bias_snippets, snippets
 from .true_fans import CONVOLUTIONS, KINDS, Layer, TrueFans, read_layer, true_fans
@@ -52,8 +52,17 @@ class Description:
         return _count(self.truth.fans[1]) if self.truth else None
 
     @property
+    def axes(self) -> tuple[str, ...]:
+        """A label for each axis, as this kind of layer uses it."""
+        return (self.truth and self.truth.axes) or self.kernel.axes
+
+    @property
+    def labelled(self) -> str:
+        return label_axes(self.axes, self.kernel.shape)
+
+    @property
     def variance_factor(self) -> float | None:
-        """The variance over what the true fans would give; None if the scheme uses no fans."""
+        """The variance over what the true fans would give, before any gain. None without fans."""
         if not (self.recipe.scaling and self.fans and self.truth):
             return None
         return remarks.variance_factor(self.recipe.scaling.mode, self.fans, self.truth.fans)
@@ -79,6 +88,15 @@ class Description:
     @cached_property
     def bias_code(self) -> Code:
         return bias_snippets(self.scheme, self.kernel)
+
+    def shape_in(self, framework: str) -> Shape | None:
+        """The shape of the weight that a framework's code fills; None if any shape will do."""
+        kernel = self.kernel
+        plain = self._same_shape and not self.scheme.axes
+        if len(kernel.shape) < 2 or not (plain or isinstance(self.recipe.weights, Structured)):
+            return None
+        layout = "torch" if framework == "torch" else "keras"
+        return Kernel.of(kernel.window, kernel.inputs, kernel.outputs, layout).shape
 
     @property
     def _same_shape(self) -> bool:
@@ -121,7 +139,7 @@ class Description:
             "resolved": self.scheme.resolved,
             "shape": list(self.kernel.shape),
             "layout": self.kernel.layout,
-            "axes": list(self.kernel.axes),
+            "axes": list(self.axes),
             "receptive_field": self.kernel.receptive_field,
             "fan_in": self.fan_in,
             "fan_out": self.fan_out,
@@ -133,7 +151,7 @@ class Description:
             "true_fan_in": self.true_fan_in,
             "true_fan_out": self.true_fan_out,
             "variance_factor": factor,
-            "mending_gain": finite(self.scheme.gain / math.sqrt(factor)) if factor else None,
+            "mending_gain": factor**-0.5 if factor else None,
             "bias": figures(bias) if bias else None,
             "notes": list(self.notes),
             "code": dict(self.code),
@@ -141,7 +159,7 @@ class Description:
         }
 
     def __str__(self) -> str:
-        lines = [f"{self.scheme.resolved} on {self.kernel} ({self.kernel.labelled})"]
+        lines = [f"{self.scheme.resolved} on {self.kernel} ({self.labelled})"]
         return "\n".join([*lines, *(f"{k} {v}" for k, v in self.facts()), *self.notes])
 
 
@@ -183,7 +201,7 @@ def sample(scheme: object, shape: object, *, seed: object = 1, layout: object = 
 def _read(scheme: object, shape: object, layout: object) -> tuple[Scheme, Kernel]:
     parsed = scheme if isinstance(scheme, Scheme) else Scheme.parse(scheme)
     if isinstance(shape, Kernel):
-        shape, layout = shape.shape, shape.layout if layout is None else layout
+        layout, shape = shape.layout if layout is None else layout, shape.shape
     # An empty axis is usually a slip, but one may ask what a named framework makes of it.
     smallest = 0 if "." in parsed.name else 1
     return parsed, Kernel.parse(shape, layout, default=parsed.layout, smallest=smallest)

@@ -8,9 +8,8 @@ from ..numbers import dimensions
 from ..schemes.fans import Fans, fan_text
 from ..schemes.rules import MODES, Scaling
 from ..schemes.scheme import Scheme
+from . import TITLES
 from .true_fans import ignores_axes
-
-TITLES = {"keras": "Keras", "torch": "PyTorch", "jax": "JAX", "flax": "Flax"}
 
 
 def on_layout(kernel: Kernel) -> str:
@@ -37,8 +36,9 @@ def on_heads(kernel: Kernel) -> str:
     """Three axes, of which one end is the product of the others, are seldom a convolution."""
     if len(kernel.shape) != 3 or kernel.layout != "keras":
         return ""
-    narrow, middle, wide = sorted(kernel.shape[::2])[0], kernel.shape[1], max(kernel.shape[::2])
-    if kernel.shape[0] < 8 or min(narrow, middle) < 4 or narrow * middle != wide:
+    first, middle, last = kernel.shape
+    narrow, wide = sorted((first, last))
+    if first < 8 or min(narrow, middle) < 4 or narrow * middle != wide:
         return ""
     return f"{kernel} was read as a convolution. If it is split into heads, use --kind attention."
 

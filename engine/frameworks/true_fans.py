@@ -38,10 +38,12 @@ class TrueFans:
     fans: Fans
     reading: str = ""
     """How the shape was read, where that is not plain from its axis labels."""
+    axes: tuple[str, ...] = ()
+    """A label for each axis, where they are not the kernel's own."""
 
 
 def _dense(layer: Layer, kernel: Kernel, scheme: Scheme) -> TrueFans:
-    if scheme.axes.keys() - {"column_axis"}:
+    if _names_axes(kernel, scheme):
         return _by_axes(kernel, scheme)
     _require(len(kernel.shape) == 2, "it needs exactly 2 axes")
     return TrueFans((kernel.inputs, kernel.outputs))
@@ -72,6 +74,7 @@ def _conv_transpose(layer: Layer, kernel: Kernel, scheme: Scheme) -> TrueFans:
         (kernel.fan_out // groups / layer.step, kernel.fan_in),
         f"A transposed convolution stores in and out swapped: this one has {kernel.outputs} "
         f"inputs and {kernel.inputs * groups} outputs.",
+        _relabelled(kernel, "out", "in"),
     )
 
 
@@ -86,15 +89,17 @@ def _depthwise(layer: Layer, kernel: Kernel, scheme: Scheme) -> TrueFans:
         )
         multiplier = kernel.outputs // max(channels, 1)
         hint = "" if layer.groups else "; for a larger one, give the channels as groups"
+        axes = kernel.axes
     else:
         channels, multiplier, hint = kernel.inputs, kernel.outputs, ", as Keras stores them"
+        axes = _relabelled(kernel, "in", "multiplier")
         _require(
             layer.groups in (None, channels),
             f"Keras stores one as …window, channels, multiplier, so groups must be {channels}",
         )
     field = kernel.receptive_field
     reading = f"Read as {channels} channels with a multiplier of {multiplier}{hint}."
-    return TrueFans((field, field * multiplier / layer.step), reading)
+    return TrueFans((field, field * multiplier / layer.step), reading, axes)
 
 
 def _recurrent(gates: int, layer: Layer, kernel: Kernel, scheme: Scheme) -> TrueFans:
@@ -123,22 +128,35 @@ def _attention(layer: Layer, kernel: Kernel, scheme: Scheme) -> TrueFans:
     # The model's width is the longer end, since the heads share it out, unless the axes say.
     inputs = scheme.axes.get("input_axes", scheme.axes.get("in_axis", ()))
     named = sorted(axis % 3 for axis in inputs)
+    reading = (
+        "The attention layers of Keras and Flax hand the true fans to their initializer. "
+        "Called on the shape alone, it sees a convolution."
+    ) * (not named)
     if named == [0] or (named != [0, 1] and first >= last):
-        fans, read = (first, middle * last), f"width {first} into {middle} heads of {last}"
-    else:
-        fans, read = (first * middle, last), f"{first} heads of {middle} into width {last}"
-    return TrueFans(
-        fans,
-        f"Read as a projection of {read}. The attention layers of Keras and Flax hand these true "
-        "fans to their initializer; called on the shape alone, it sees a convolution.",
-    )
+        return TrueFans((first, middle * last), reading, ("in", "heads", "head size"))
+    return TrueFans((first * middle, last), reading, ("heads", "head size", "out"))
 
 
 def _by_axes(kernel: Kernel, scheme: Scheme) -> TrueFans:
     """The user has named the input and output axes; any others are taken for a window."""
-    axes = scheme.axes
-    named = {"in_axis": axes.get("input_axes"), "out_axis": axes.get("output_axes")}
-    return TrueFans(FANS["jax"](kernel, named | axes))
+    names = {"input_axes": "in_axis", "output_axes": "out_axis"}
+    axes = {names.get(key, key): value for key, value in scheme.axes.items()}
+    fans = FANS["jax"](kernel, axes)
+    labels = ["window"] * len(kernel.shape)
+    for label in ("out", "in", "batch"):
+        own = [axis for axis, name in enumerate(kernel.axes) if name == label]
+        for axis in axes.get(f"{label}_axis", own):
+            labels[axis] = label
+    return TrueFans(fans, axes=tuple(labels))
+
+
+def _names_axes(kernel: Kernel, scheme: Scheme) -> bool:
+    named = bool(scheme.axes.keys() - {"column_axis"})
+    return named and not ignores_axes(scheme) and kernel.size > 0 and len(kernel.shape) > 1
+
+
+def _relabelled(kernel: Kernel, inputs: str, outputs: str) -> tuple[str, ...]:
+    return tuple({"in": inputs, "out": outputs}.get(label, label) for label in kernel.axes)
 
 
 _RULES: dict[str, Callable[[Layer, Kernel, Scheme], TrueFans]] = {
@@ -211,7 +229,7 @@ def true_fans(layer: Layer | None, kernel: Kernel, scheme: Scheme) -> TrueFans |
     if layer is None:
         if len(kernel.shape) < 2:
             return None
-        if kernel.size and scheme.axes.keys() - {"column_axis"} and not ignores_axes(scheme):
+        if _names_axes(kernel, scheme):
             return _by_axes(kernel, scheme)
         return TrueFans((kernel.fan_in, kernel.fan_out))
     try:

@@ -1,10 +1,12 @@
 """Every initializer of Keras, PyTorch and JAX, as a table of names and defaults over `rules`."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import syntax
+from ..errors import InputError, listed, quoted
 from ..kernel import Kernel
 from . import rules
 from .fans import FANS, Arguments
@@ -12,6 +14,9 @@ from .notes import NOTES
 from .rules import Recipe
 
 REQUIRED: Any = ...
+
+INCIDENTAL = {"keras": "seed", "torch": "generator", "jax": "dtype"}
+"""The argument of each framework's initializers that has no bearing on the distribution."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,16 @@ class Entry:
         return f"{'flax' if flax else self.framework}.{self.name}"
 
     @property
+    def positional(self) -> list[str]:
+        """The framework's whole signature: `parameters`, and the one that `INCIDENTAL` names."""
+        names = list(self.parameters)
+        seeded = self.topic not in ("zeros", "constant", "identity")
+        if self.name != "default" and (seeded or self.framework == "jax"):
+            later = [names.index(name) for name in ("input_axes", "lower") if name in names]
+            names.insert(min(later, default=len(names)), INCIDENTAL[self.framework])
+        return names
+
+    @property
     def family(self) -> str:
         return NOTES[self.topic][0]
 
@@ -50,7 +65,31 @@ class Entry:
 def _axes(given: object, what: str) -> tuple[int, ...] | None:
     if str(given).lower() == "none":
         return None
-    return tuple(_axis(word, what) for word in str(given).strip("[]()").split(",") if word.strip())
+    if not (bracketed := re.fullmatch(r"[(\[](.*?),? ?[)\]]", str(given))):
+        return (_axis(given, what),)
+    return tuple(_axis(word, what) for word in bracketed[1].split(",") if bracketed[1].strip())
+
+
+def _nonlinearity(given: object, what: str) -> str:
+    known = {syntax.fold(name): name for name in rules.TORCH_GAINS}
+    if syntax.fold(str(given)) not in known:
+        usual = listed(name for name in rules.TORCH_GAINS if not name.startswith("conv"))
+        raise InputError(f"PyTorch has no gain for the nonlinearity {quoted(given)}; use {usual}")
+    return known[syntax.fold(str(given))]
+
+
+def _gain(read_number: syntax.Reader) -> Parameter:
+    """A number, or PyTorch's `calculate_gain(nonlinearity, param)`."""
+
+    def read(given: object, what: str) -> float:
+        if not re.fullmatch(r"[\w.]*calculate_gain ?\(.*\)", str(given)):
+            return float(read_number(given, what))
+        bound = syntax.Call.parse(given, what).bind("calculate_gain", ("nonlinearity", "param"), {})
+        param = bound.get("param", "None")
+        slope = 0.01 if param == "None" else syntax.number()(param, "calculate_gain's param")
+        return rules.TORCH_GAINS[_nonlinearity(bound.get("nonlinearity", ""), what)](slope)
+
+    return Parameter(1.0, read)
 
 
 def _real(default: float, example: float | None = None) -> Parameter:
@@ -61,12 +100,28 @@ def _spread(default: float) -> Parameter:
     return Parameter(default, syntax.number(0))
 
 
+def _one_of(*words: str) -> syntax.Reader:
+    """Names them all when it refuses, since the nearest would be another distribution."""
+
+    def read(given: object, what: str) -> str:
+        for word in words:
+            if syntax.fold(word) == syntax.fold(str(given)):
+                return word
+        raise InputError(f"{what} must be {listed(words)}, not {quoted(given)}")
+
+    return read
+
+
 def _word(default: str, *others: str) -> Parameter:
-    return Parameter(default, syntax.choice(default, *others))
+    return Parameter(default, _one_of(default, *others))
 
 
 _axis = syntax.whole(-syntax.MAX_RANK, syntax.MAX_RANK)
 _positive = syntax.number(0, strict=True)
+
+GAIN = _gain(syntax.number())
+_GAIN = {"gain": GAIN}
+_XAVIER = {"gain": _gain(syntax.number(0))}
 
 # An axis argument that is left out follows the kernel's layout.
 _KERAS_AXES = dict.fromkeys(("input_axes", "output_axes"), Parameter(None, _axes))
@@ -75,7 +130,7 @@ _JAX_ORTHOGONAL = {"scale": _real(1.0), "column_axis": Parameter(None, _axis)}
 _KAIMING = {
     "a": _real(0.0),
     "mode": _word("fan_in", "fan_out"),
-    "nonlinearity": _word("leaky_relu", *rules.TORCH_GAINS),
+    "nonlinearity": Parameter("leaky_relu", _nonlinearity),
 }
 
 _CLASSICS = {
@@ -87,12 +142,7 @@ _CLASSICS = {
 
 
 def _classic(
-    framework: str,
-    name: str,
-    topic: str,
-    distribution: str,
-    parameters: Mapping[str, Parameter],
-    *aliases: str,
+    framework: str, name: str, topic: str, distribution: str, parameters: Mapping[str, Parameter]
 ) -> Entry:
     scale, mode, std, limit = _CLASSICS[topic]
     formula = {
@@ -104,14 +154,15 @@ def _classic(
     def rule(kernel: Kernel, given: Arguments) -> Recipe:
         return rules.variance_scaling(FANS[framework](kernel, given), scale, mode, distribution)
 
-    return Entry(framework, name, topic, formula, rule, parameters, aliases)
+    return Entry(framework, name, topic, formula, rule, parameters)
 
 
 def _classics(framework: str, axes: Mapping[str, Parameter], **aliases: str) -> list[Entry]:
     """He, Glorot and LeCun as Keras and JAX have them: their normals are truncated."""
     return [
-        _classic(
-            framework, f"{name}_{end}", name, distribution, axes, f"{aliases.get(name, name)}_{end}"
+        replace(
+            _classic(framework, f"{name}_{end}", name, distribution, axes),
+            aliases=(f"{aliases[name]}_{end}",) if name in aliases else (),
         )
         for name in _CLASSICS
         for end, distribution in (("normal", "truncated_normal"), ("uniform", "uniform"))
@@ -119,9 +170,14 @@ def _classics(framework: str, axes: Mapping[str, Parameter], **aliases: str) -> 
 
 
 def _constants(framework: str, name: str, default: float) -> list[Entry]:
+    def fixed(word: str, topic: str, value: float) -> Entry:
+        flax = (f"{word}_init",) if framework == "jax" else ()
+        formula = f"all {value:g}"
+        return Entry(framework, word, topic, formula, lambda k, a: rules.constant(value), {}, flax)
+
     return [
-        Entry(framework, "zeros", "zeros", "all 0", lambda k, a: rules.constant(0.0)),
-        Entry(framework, "ones", "constant", "all 1", lambda k, a: rules.constant(1.0)),
+        fixed("zeros", "zeros", 0.0),
+        fixed("ones", "constant", 1.0),
         Entry(
             framework,
             "constant",
@@ -147,9 +203,9 @@ def _general(framework: str, parameters: Mapping[str, Parameter], **meanings: st
     """`meanings` says which of our distributions the framework's word stands for."""
 
     def rule(kernel: Kernel, given: Arguments) -> Recipe:
-        distribution = meanings.get(given["distribution"], given["distribution"])
+        word: str = given["distribution"]
         fans = FANS[framework](kernel, given)
-        return rules.variance_scaling(fans, given["scale"], given["mode"], distribution)
+        return rules.variance_scaling(fans, given["scale"], given["mode"], meanings.get(word, word))
 
     formula = "std √(scale/fan), with the fan that mode names"
     return Entry(framework, "variance_scaling", "variance_scaling", formula, rule, parameters)
@@ -203,7 +259,8 @@ KERAS = [
         "orthogonal",
         _ORTHOGONAL,
         lambda k, a: rules.orthogonal(k),
-        aliases=("orthogonal_initializer",),
+        _GAIN,
+        ("orthogonal_initializer",),
     ),
     Entry(
         "keras",
@@ -211,7 +268,8 @@ KERAS = [
         "identity",
         _IDENTITY,
         lambda k, a: rules.identity(k),
-        aliases=("identity_initializer",),
+        _GAIN,
+        ("identity_initializer",),
     ),
     *_constants("keras", "value", 0.0),
     replace(_classic("keras", "default", "glorot", "uniform", {}), topic="keras.default"),
@@ -220,8 +278,8 @@ KERAS = [
 TORCH = [
     _kaiming("normal", "normal, std g/√fan"),
     _kaiming("uniform", "uniform within ±g·√(3/fan)"),
-    _classic("torch", "xavier_normal", "glorot", "normal", {"gain": _spread(1.0)}),
-    _classic("torch", "xavier_uniform", "glorot", "uniform", {"gain": _spread(1.0)}),
+    _classic("torch", "xavier_normal", "glorot", "normal", _XAVIER),
+    _classic("torch", "xavier_uniform", "glorot", "uniform", _XAVIER),
     Entry(
         "torch",
         "normal",
@@ -256,7 +314,9 @@ TORCH = [
         lambda k, a: rules.sparse(k, a["sparsity"], a["std"]),
         {"sparsity": Parameter(REQUIRED, syntax.number(0, 1), 0.1), "std": _spread(0.01)},
     ),
-    Entry("torch", "orthogonal", "orthogonal", _ORTHOGONAL, lambda k, a: rules.orthogonal(k)),
+    Entry(
+        "torch", "orthogonal", "orthogonal", _ORTHOGONAL, lambda k, a: rules.orthogonal(k), _GAIN
+    ),
     Entry("torch", "eye", "identity", _IDENTITY, lambda k, a: rules.identity(k)),
     Entry(
         "torch",
@@ -282,8 +342,8 @@ JAX = [
         "jax",
         {
             "scale": Parameter(REQUIRED, syntax.number(0), 2.0),
-            "mode": Parameter(REQUIRED, syntax.choice(*rules.MODES), "fan_in"),
-            "distribution": Parameter(REQUIRED, syntax.choice(*rules.WITH_STD), "normal"),
+            "mode": Parameter(REQUIRED, _one_of(*rules.MODES), "fan_in"),
+            "distribution": Parameter(REQUIRED, _one_of(*rules.WITH_STD), "normal"),
             **_JAX_AXES,
         },
     ),

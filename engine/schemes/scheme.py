@@ -6,41 +6,24 @@ from functools import lru_cache
 from typing import Any
 
 from .. import syntax
-from ..errors import InputError, listed, unknown
+from ..errors import InputError, listed
 from ..kernel import Kernel
-from ..syntax import Call, fold
-from .catalogue import FRAMEWORKS, PRESETS, REQUIRED, Entry, Parameter
+from ..syntax import Call
+from .catalogue import FRAMEWORKS, GAIN, PRESETS, REQUIRED, Entry, Parameter
 from .distributions import Constant, Normal
 from .fans import AXIS_ARGUMENTS, FANS, Fans
 from .notes import NOTES
+from .reading import bind, look_up
 from .rules import Recipe
 
 MAX_SEED = 2**64
 
 COMMON = {
-    "gain": Parameter(1.0, syntax.number()),
+    "gain": GAIN,
     "bias_std": Parameter(0.0, syntax.number(0)),
     "seed_offset": Parameter(0, syntax.whole(0, MAX_SEED)),
 }
 """What every scheme takes, after its own parameters."""
-
-_SYNONYMS = {"std": "stddev", "stddev": "std"}
-_NOT_ABOUT_THE_DISTRIBUTION = {"seed", "dtype", "generator", "tensor"}
-_PREFIXES = {
-    "keras": "keras",
-    "tf": "keras",
-    "torch": "torch",
-    "pytorch": "torch",
-    "jax": "jax",
-    "flax": "jax",
-    "init": "torch",
-}
-_MODULES = {"nn", "linen", "nnx", "initializers"}
-_PRESETS = {fold(name): name for name in PRESETS}
-_ENTRIES = {
-    framework: {fold(name): entry for entry in entries for name in (entry.name, *entry.aliases)}
-    for framework, entries in FRAMEWORKS.items()
-}
 
 
 @dataclass(frozen=True)
@@ -56,9 +39,9 @@ class Scheme:
     @classmethod
     def parse(cls, text: object) -> "Scheme":
         call = Call.parse(text, "scheme")
-        entry, name = _look_up(call.name)
+        entry, name = look_up(call.name)
         scheme = cls(entry, name, ())
-        scheme = scheme._updated(_bind(call, entry))
+        scheme = scheme._updated(bind(call, entry, name, scheme.parameters))
         missing = [key for key, value in scheme.arguments.items() if value is REQUIRED]
         if missing:
             example = syntax.spell(name, {key: entry.parameters[key].example for key in missing})
@@ -175,52 +158,6 @@ def _parameters(entry: Entry) -> dict[str, Parameter]:
 @lru_cache
 def _preset(name: str) -> Scheme:
     return Scheme.parse(PRESETS[name].stands_for)
-
-
-def _look_up(path: str) -> tuple[Entry, str]:
-    """Find `he_normal`, `keras.HeNormal` or `torch.nn.init.kaiming_normal_` in the catalogue."""
-    *modules, name = map(fold, path.split("."))
-    if not modules and name in _PRESETS:
-        return _preset(_PRESETS[name]).entry, _PRESETS[name]
-    for module in modules:
-        if module not in _PREFIXES and module not in _MODULES:
-            raise unknown("framework", module, ("keras", "torch", "jax", "flax"))
-    named = [_PREFIXES[module] for module in modules if module in _PREFIXES][:1]
-    for framework in named or FRAMEWORKS:
-        if entry := _ENTRIES[framework].get(name):
-            return entry, entry.full_name if named else entry.name
-    if name in ("stft", "stftinitializer"):
-        raise InputError(
-            "keras.STFT is a fixed filter bank, not a random initializer; initx omits it"
-        )
-    entries = [entry for framework in FRAMEWORKS for entry in FRAMEWORKS[framework]]
-    if elsewhere := [found[name].full_name for found in _ENTRIES.values() if name in found]:
-        raise InputError(
-            f"{named[0]} has no {elsewhere[0].partition('.')[2]}; use {listed(elsewhere)}"
-        )
-    if named:
-        known = [entry.full_name for entry in FRAMEWORKS[named[0]]]
-    else:
-        known = [*PRESETS, *(entry.name for entry in entries)]
-    raise unknown("scheme", path, known, "`initx list` shows them all")
-
-
-def _bind(call: Call, entry: Entry) -> dict[str, str]:
-    """Name the call's arguments, leaving out what pasted framework code has besides."""
-    positional = call.positional
-    if entry.framework == "torch" and positional[:1] and positional[0][0].isalpha():
-        is_number = positional[0].startswith(("sqrt", "math.", "np.", "nan", "inf"))
-        positional = positional if is_number else positional[1:]  # the tensor to fill
-    keywords = tuple(kv for kv in call.keywords if kv[0] not in _NOT_ABOUT_THE_DISTRIBUTION)
-    parameters = _parameters(entry)
-    # Only these schemes have `gain` as a positional argument in their framework.
-    own = len(entry.parameters) or int(entry.topic in ("orthogonal", "identity"))
-    if len(positional) > own:
-        raise InputError(
-            f"too many unnamed arguments for {entry.full_name}; write key=value for "
-            f"{listed(parameters)}"
-        )
-    return Call(call.name, positional, keywords).bind(entry.full_name, parameters, _SYNONYMS)
 
 
 def starting_points(framework: str) -> list[Scheme]:

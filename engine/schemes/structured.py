@@ -13,7 +13,7 @@ from .distributions import Distribution
 
 
 @dataclass(frozen=True)
-class _Structured(Distribution):
+class Structured(Distribution):
     shape: Shape
     gain: float
 
@@ -21,11 +21,12 @@ class _Structured(Distribution):
         return replace(self, gain=gain * self.gain)
 
     def _share(self, count: int) -> float:
-        return count / max(1, math.prod(self.shape))
+        size = math.prod(self.shape)
+        return count / size if size else 0.0
 
 
 @dataclass(frozen=True)
-class Orthogonal(_Structured):
+class Orthogonal(Structured):
     """Uniform over the matrices with orthonormal rows or columns, whichever are fewer.
 
     The columns run along `column_axis`; every other axis is flattened into the rows.
@@ -59,7 +60,7 @@ class Orthogonal(_Structured):
 
 
 @dataclass(frozen=True)
-class DeltaOrthogonal(_Structured):
+class DeltaOrthogonal(Structured):
     """An orthogonal matrix at the window's centre, (k − 1) // 2, and zeros around it."""
 
     name = "delta_orthogonal"
@@ -83,7 +84,7 @@ class DeltaOrthogonal(_Structured):
 
 
 @dataclass(frozen=True)
-class Identity(_Structured):
+class Identity(Structured):
     """Each group's channels passed straight through, at the window's centre, k // 2."""
 
     groups: int = 1
@@ -123,7 +124,7 @@ class Identity(_Structured):
 
 
 @dataclass(frozen=True)
-class Sparse(_Structured):
+class Sparse(Structured):
     """Normal weights of std `gain`, with the same number set to zero for every input."""
 
     sparsity: float
