@@ -48,8 +48,9 @@ def arrange(
         return boxes
 
     comparison = min(schemes + 3 + max(0, rows - 22) // 4 + 3 * (not editable), rows // 3 + 1)
-    lower = (rows - comparison) * 4 // 9
-    charts = rows - comparison - lower
+    charts = (rows - comparison) * 5 // 9 + 1
+    comparison = min(comparison, schemes + 1) if focus in (1, 2) else comparison
+    lower = rows - comparison - charts
     boxes = _charts(Box(0, 1, width, charts, closed=False))
     if focus == 5:  # it takes the slot too, for the findings
         return boxes | {"comparison": Box(0, 1 + charts, width, rows - charts, closed=False)}

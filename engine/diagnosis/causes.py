@@ -16,6 +16,8 @@ from ..theory.predict import predict
 from .drift import WARNING_DECADES, Pass
 from .symptoms import Symptom, symptoms
 
+_MATCHED = 0.003  # decades, within which a gain counts as the needed one
+
 
 def diagnose(experiment: Experiment, scheme: Scheme, figures: Figures) -> tuple[Finding, ...]:
     """Each finding says what happened, from which layer, why, and what to change."""
@@ -62,13 +64,11 @@ class _Case:
     @property
     def remedy(self) -> str:
         named = {"1": "lecun_normal", "1.414": "he_normal"}
-        gain = f"{self.needed_gain:.4g}"
-        if math.isclose(self.needed_gain, math.sqrt(2), rel_tol=1e-3):
-            gain = "1.414"
-        usual = named.get(gain, f"lecun_normal:gain={gain}")
-        if self.network.activation.critical is None:
+        activation, gain = self.network.activation, f"{self.needed_gain:.4g}"
+        if activation.critical is None or abs(self.mismatch) <= _MATCHED:
             return "`initx tune` finds what holds"
-        return f"use {usual}" if abs(self.mismatch) > 0.003 else "`initx tune` finds a better gain"
+        usual = named.get(gain, f"lecun_normal:gain={gain}")
+        return f"use {usual}" + ("" if activation.function.homogeneous else ", or `initx tune`")
 
     @property
     def variances(self) -> str:
@@ -86,9 +86,7 @@ class _Case:
             return self._drift(symptom.along)
         match symptom.code:
             case "symmetric":
-                return (
-                    "equal units get equal gradients, so training never parts them; draw at random"
-                )
+                return "equal units get equal gradients and never part in training; use he_normal"
             case "overflow" | "gradient_overflow" | "underflow" | "gradient_underflow":
                 return self._range(symptom)
             case "dead" | "vanishing" | "gradient_vanishing":
@@ -244,7 +242,7 @@ class _Case:
         if not abs(exponent) > 0:
             exponent = 2 * along.rate
         change = f"variance {'grows' if exponent > 0 else 'shrinks'} {factor(exponent)} a layer"
-        if activation.critical and abs(self.mismatch) > 0.003:
+        if activation.critical and abs(self.mismatch) > _MATCHED:
             hidden = function.limits and not along.forward and along.drift > 0
             masked = f", though {name}'s bound hides it going forward" if hidden else ""
             return f"{change}{masked}: {self.variances}; {self.remedy}"
@@ -269,7 +267,7 @@ class _Case:
 
     def _scale_advice(self) -> str:
         plain = self.network.norm == self.network.residual == "none" and self.weights.random
-        return f"{self.variances}; {self.remedy}" if plain and abs(self.mismatch) > 0.003 else ""
+        return f"{self.variances}; {self.remedy}" if plain and abs(self.mismatch) > _MATCHED else ""
 
     def _silence(self) -> str:
         network = self.network

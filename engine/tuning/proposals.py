@@ -148,5 +148,5 @@ def _objective(activation_std: Array, gradient_std: Array) -> Array:
 def worst_drift(activation_std: Array, gradient_std: Array) -> Array:
     """In decades, for stds by layer and then by case. A lost std counts as 1000."""
     forward, backward = np.log10(activation_std), np.log10(gradient_std)
-    drift = np.maximum(np.abs(forward - forward[0]), np.abs(backward - backward[-1])).max(0)
+    drift = np.maximum(np.abs(forward - forward[0]).max(0), np.abs(backward - backward[-1]).max(0))
     return np.asarray(np.nan_to_num(drift, nan=1000, posinf=1000))

@@ -1,0 +1,1 @@
+"""The audit of stored values: a checkpoint's tensors or a model's parameters. numpy only."""

@@ -1,0 +1,63 @@
+"""Where each tensor of a forward pass comes from."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+from torch.utils.weak import WeakIdKeyDictionary
+
+
+@dataclass(frozen=True)
+class Origin:
+    layers: frozenset[int] = frozenset()
+    """The nearest layers that it was computed from."""
+    signal: bool = False
+    parameters: frozenset[str] = frozenset()
+    """Those that it is made of, as long as it has not met the signal."""
+    version: int | None = None
+    """Set if it is its one layer's own output; a write in place changes the tensor's version."""
+
+    @classmethod
+    def of(cls, origins: Iterable["Origin"]) -> "Origin":
+        origins = list(origins)
+        signal = any(origin.signal for origin in origins)
+        return cls(
+            frozenset(layer for origin in origins for layer in origin.layers),
+            signal,
+            frozenset(() if signal else (name for o in origins for name in o.parameters)),
+        )
+
+
+class Flow:
+    """Holds no tensor alive."""
+
+    def __init__(self) -> None:
+        self._origins = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self.parameters: dict[str, Tensor] = {}
+        self.latest = 0
+
+    def add_parameters(self, model: nn.Module) -> None:
+        """Tied weights are one tensor, under the first of their names."""
+        self.parameters = dict(model.named_parameters())
+        for name, parameter in self.parameters.items():
+            self[parameter] = Origin(parameters=frozenset({name}))
+
+    def __setitem__(self, tensor: Tensor, origin: Origin) -> None:
+        self._origins[tensor] = origin
+
+    def __getitem__(self, tensor: Tensor) -> Origin:
+        origin: Origin = self._origins.get(tensor, Origin())  # type: ignore[no-untyped-call]
+        if origin == Origin() and tensor.grad_fn is not None:
+            # A compiled kernel made it out of sight, most likely from what came last.
+            return Origin(frozenset({self.latest}), signal=True)
+        return origin
+
+    def layer_of(self, tensor: Tensor) -> int | None:
+        """The layer whose output this very tensor is, if it has not been overwritten."""
+        origin = self[tensor]
+        current = origin.version is not None and origin.version == version_of(tensor)
+        return min(origin.layers) if current else None
+
+
+def version_of(tensor: Tensor) -> int:
+    return 0 if tensor.is_inference() else int(tensor._version)

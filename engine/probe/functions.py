@@ -1,0 +1,88 @@
+"""What PyTorch's functions do. The probe goes by these, and never by a module's class."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from torch import Tensor
+
+from .values import tensors_in
+
+ACTIVATIONS: dict[str, tuple[float, float] | None] = {
+    **dict.fromkeys(("relu", "relu6", "leaky_relu", "prelu", "rrelu", "threshold", "glu")),
+    **dict.fromkeys(("elu", "celu", "selu", "gelu", "silu", "mish", "hardswish", "softplus")),
+    **dict.fromkeys(("hardtanh", "log_sigmoid", "log_softmax", "sin")),
+    **dict.fromkeys(("tanh", "softsign"), (-1.0, 1.0)),
+    **dict.fromkeys(("sigmoid", "hardsigmoid"), (0.0, 1.0)),
+}
+"""With the limits at which each saturates."""
+
+ADDITIONS = {"add", "radd", "iadd"}
+CROSS_ENTROPIES = {"cross_entropy", "nll_loss"}
+
+_SCALINGS = {"mul", "rmul", "imul", "div", "truediv", "true_divide", "multiply", "lerp"}
+_SHIFTS = ADDITIONS | {"sub", "rsub", "isub", "cat", "concat", "stack", "where", "setitem"}
+_PRODUCTS = {"matmul", "mm", "addmm", "bmm", "baddbmm", "einsum", "tensordot", "grouped_mm"}
+_LAYERS = ("linear", "bilinear", "conv", "lstm", "gru", "rnn_", "multi_head_attention")
+_CASTS = {"to", "type_as", "expand_as", "view_as", "reshape_as"}
+_IN_PLACE = {f"__{name}__" for name in ("iadd", "isub", "imul", "itruediv", "ipow", "setitem")}
+
+
+def name_of(function: object) -> str:
+    return str(getattr(function, "__name__", ""))
+
+
+def read(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Tensor]:
+    """The tensors whose values, and not only whose shape or type, go into the result."""
+    if name.endswith("_like") or name.startswith("new_"):
+        return []
+    return list(tensors_in(args[:1] if name in _CASTS else [args, list(kwargs.values())]))
+
+
+def written(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Tensor]:
+    """The tensors that a call changes in place."""
+    if name in _IN_PLACE or (name.endswith("_") and not name.endswith("__")) or kwargs.get("inplace"):
+        return list(tensors_in([*args, *kwargs.values()][:1]))
+    if name.startswith("embedding") and kwargs.get("max_norm") is not None:
+        return list(tensors_in(args[1:2]))
+    return list(tensors_in(kwargs.get("out")))
+
+
+def normalizes(name: str) -> bool:
+    return name.endswith("_norm") or name in ("rsqrt", "var", "std", "var_mean", "normalize")
+
+
+def is_layer(name: str) -> bool:
+    """Whether the call is a layer even when it gets no signal, as a table of positions does."""
+    return name.startswith((*_LAYERS, "embedding"))
+
+
+def role(name: str, operand: Tensor, position: int) -> str | None:
+    """What a parameter does as the `position`-th of those in a call; None for anything else."""
+    if name.startswith("embedding") or name in ("getitem", "index_select"):
+        return "table"
+    if name.endswith("_norm"):
+        return "shift" if position else "scale"
+    if name in _SCALINGS:
+        return "scale"
+    if name in _SHIFTS:
+        return "shift"
+    if name in _PRODUCTS or name.startswith(_LAYERS):
+        return "matrix" if operand.ndim > 1 else "shift" if position or name == "addmm" else None
+    return None
+
+
+def fan_in(name: str, matrix: Tensor, seen: Tensor | None, result: Tensor) -> float:
+    """How many inputs meet in one output, whatever the matrix's layout."""
+    if name.startswith("conv_transpose") and seen is not None:
+        # Each input value reaches matrix[0].numel() outputs.
+        return seen.numel() * matrix[0].numel() / max(result.numel(), 1)
+    if name in _PRODUCTS and seen is not None and seen.ndim and seen.shape[-1] in matrix.shape:
+        return seen.shape[-1]
+    return math.prod(matrix.shape[1:])
+
+
+def layout(name: str, parameter: Tensor, operand: Tensor, seen: Tensor | None) -> str:
+    """`x @ W` stores its inputs first, as Keras does."""
+    multiplied = name in _PRODUCTS and seen is not None and operand.ndim == 2
+    return "keras" if multiplied and operand.stride() == parameter.stride() else "torch"

@@ -1,0 +1,115 @@
+"""What one pass through a real model leaves behind: figures and wiring, and never a tensor."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..audit.tensors import Tensor, named
+from ..histogram import Histogram
+from ..statistics import Moments
+
+OTHER_INPUTS = -1
+"""Stands among a layer's parents for every input but the first, which is layer 0."""
+
+
+@dataclass(frozen=True)
+class Use:
+    """A parameter at work. Its role comes from the function that it was given to."""
+
+    name: str
+    role: str
+    """matrix, table, scale or shift."""
+    direct: bool
+    """False if the function got something computed from it, as with weight normalization."""
+    zero: bool
+    fan_in: float = math.nan
+    """How many inputs really meet in one output."""
+    layout: str = "torch"
+
+
+@dataclass(eq=False)
+class Layer:
+    """A call of a module or a function that yields a new tensor. Filled in as the passes go."""
+
+    name: str
+    kind: str
+    index: int = 0
+    parents: frozenset[int] = frozenset()
+    signal: bool = False
+    """Whether it depends on the input."""
+    uses: list[Use] = field(default_factory=list)
+    activation: str | None = None
+    """The nonlinearity that it applies; "other" for one that is composed by hand."""
+    normalizes: bool = False
+    stale: bool = False
+    """Whether it normalizes with stored statistics in place of the batch's."""
+    merges: bool = False
+    """Whether it adds two paths."""
+    masked: bool = False
+    """Whether some values stand for minus infinity, which makes its std meaningless."""
+    size: int = 0
+    width: int = 0
+    gradient_size: int = 0
+    seen_rms: float = math.nan
+    seen_variation: float = math.nan
+    """These two describe the tensor that its matrix multiplies."""
+    figures: dict[str, float] = field(default_factory=lambda: defaultdict(lambda: math.nan))
+    histograms: dict[str, Histogram] = field(default_factory=dict)
+
+    def using(self, *roles: str) -> list[Use]:
+        return [use for use in self.uses if use.role in roles]
+
+    @property
+    def weights(self) -> list[Use]:
+        return self.using("matrix", "table")
+
+    def __str__(self) -> str:
+        return f"{named(self.name)} (layer {self.index})"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    tensor: Tensor
+    trainable: bool
+    gradient: Moments | None
+    """None if the backward pass never reached it."""
+    repeats: bool
+    """Whether every unit has the same weights."""
+
+    @property
+    def learns(self) -> bool:
+        return self.gradient is not None and self.gradient.rms > 0
+
+
+@dataclass(frozen=True)
+class CrossEntropy:
+    value: float
+    classes: int
+    layer: int
+    estimated: bool = False
+    """Against random labels, because the model returned logits and no loss."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    layers: tuple[Layer, ...]
+    outputs: frozenset[int]
+    """The layers that the backward pass starts from."""
+    parameters: Mapping[str, Parameter]
+    buffers: tuple[Tensor, ...]
+    loss: float | None
+    """The model's own; None where a random projection stood in."""
+    cross_entropy: CrossEntropy | None
+
+    def weight(self, layer: Layer) -> Parameter | None:
+        """The parameter that stands for a layer: its largest matrix, else its scale."""
+        used = [self.parameters[use.name] for use in layer.weights or layer.using("scale")]
+        return max(used, key=lambda parameter: parameter.tensor.values.size, default=None)
+
+    def first_uses(self) -> dict[str, tuple[Layer, Use]]:
+        found: dict[str, tuple[Layer, Use]] = {}
+        for layer in self.layers:
+            for use in layer.uses:
+                found.setdefault(use.name, (layer, use))
+        return found

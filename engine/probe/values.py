@@ -1,0 +1,90 @@
+"""Tensors inside arguments and outputs, and their values as numpy sees them."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import statistics
+from ..arrays import Array
+from ..audit.summary import MASKED
+
+
+def fields_of(value: object) -> Mapping[object, object]:
+    """The named parts of a dict, a named tuple or a dataclass."""
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return dict(zip(value._fields, value, strict=True))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {part.name: getattr(value, part.name, None) for part in dataclasses.fields(value)}
+    return {}
+
+
+def tensors_in(value: object) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, tuple | list):
+        for part in value:
+            yield from tensors_in(part)
+    elif isinstance(value, torch.distributions.Distribution):
+        yield from tensors_in(vars(value))
+        for part in vars(value).values():
+            if isinstance(part, torch.distributions.Distribution):
+                yield from tensors_in(part)
+    elif not isinstance(value, int | float | str | None):
+        for part in fields_of(value).values():
+            yield from tensors_in(part)
+
+
+def storage_of(tensor: Tensor) -> int:
+    """The address that a tensor shares with its views; 0 for one without plain memory."""
+    if tensor.layout != torch.strided or tensor.is_nested or torch.nn.parameter.is_lazy(tensor):
+        return 0
+    try:
+        return tensor.untyped_storage().data_ptr()
+    except RuntimeError:  # inside vmap, say
+        return 0
+
+
+def measurable(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() and storage_of(tensor) != 0 and tensor.numel() > 0
+
+
+def array_of(tensor: Tensor) -> Array:
+    """float32 or float64, and no copy of a CPU tensor that already is."""
+    values = tensor.detach()
+    if values.layout != torch.strided:
+        values = values.to_dense()
+    if values.is_complex():
+        values = torch.view_as_real(values.resolve_conj())
+    values = values.cpu()
+    return (values if values.dtype == torch.float64 else values.float()).numpy(force=True)
+
+
+@np.errstate(all="ignore")
+def moments(values: Array) -> statistics.Moments:
+    return statistics.moments(values)
+
+
+@np.errstate(all="ignore")
+def units(values: Array, rms: float, batch: int, channel_axis: int = -1) -> statistics.Units:
+    """Finds the batch's axis by its size: it may come second, or be merged with positions."""
+    if values.ndim < 2:
+        values = values.reshape((-1, 1) if values.size == batch else (1, -1))
+    values = np.moveaxis(values, channel_axis, -1)
+    if len(values) != batch and values.ndim > 2 and values.shape[1] == batch:
+        values = values.swapaxes(0, 1)
+    found = statistics.units(values, rms)
+    return found if batch > 1 and len(values) % batch == 0 else found._replace(input_variation=math.nan)
+
+
+def is_masked(values: Array) -> bool:
+    """Whether ordinary values lie beside a separate cluster of hugely negative ones."""
+    low = max(float(values.min()), -1e30)
+    if not low < MASKED / 2 or not values.max() < -low / 50:
+        return False
+    return bool(values.max() > low / 50) and not ((values > low / 2) & (values < low / 50)).any()
