@@ -79,7 +79,7 @@ class Experiment:
             batch,
             input=data,
             given=given,
-            notes=notes,
+            notes=tuple(notes),
             **{k: settings[k] for k in plain},
         )
         _check_sense(experiment)
@@ -230,7 +230,7 @@ def _defaults(kernel: Kernel, arch: str | None) -> dict[str, Any]:
 
 def _network(
     kernel: Kernel, settings: dict[str, Any], given: dict[str, Any]
-) -> tuple[Network, Data | None, tuple[str, ...]]:
+) -> tuple[Network, Data | None, list[str]]:
     """The network, fitted to the user's data if there is any, and notes on what that changed."""
     transformer = settings["arch"] == "transformer"
     if not transformer and given.keys() & {"heads", "tokens"}:
@@ -243,14 +243,14 @@ def _network(
     positions = (settings["tokens"],) if transformer else settings.get("spatial", ())
     rank = 1 if transformer else len(kernel.window)
     positions *= rank if len(positions) == 1 else 1
-    data, notes = settings.get("input"), ()
+    data, notes = settings.get("input"), []
     if data:
         data = data.arranged(rank, "keras" if transformer else kernel.layout)
         *sizes, channels = data.example_shape(rank)
         positions = tuple(sizes)
         kernel = kernel.with_channels(channels, channels if transformer else kernel.outputs)
         where = f" and the {'tokens' if transformer else 'spatial size'} to {dimensions(sizes)}"
-        notes = (f"{data.name} sets the kernel to {kernel}{where if sizes else ''}",)
+        notes.append(f"{data.name} sets the kernel to {kernel}{where if sizes else ''}")
     if len(positions) != rank:
         raise InputError(
             f"the kernel {kernel} has {rank} window axes, so the spatial size needs {rank} too, "

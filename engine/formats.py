@@ -27,7 +27,9 @@ def as_csv(rows: Rows) -> str:
 
 def _cell(value: object) -> object:
     if isinstance(value, list | tuple):
-        value = ("x" if all(isinstance(part, int) for part in value) else "; ").join(map(str, value))
+        value = ("x" if all(isinstance(part, int) for part in value) else "; ").join(
+            map(str, value)
+        )
     if not isinstance(value, str):
         return value
     # A spreadsheet runs a cell that starts like a formula; an apostrophe keeps it text.

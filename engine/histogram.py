@@ -73,7 +73,7 @@ class Histogram:
         """The counts spread over another number of equal bins."""
         running = np.concatenate([[0], np.cumsum(self.counts)])
         at = np.linspace(0, len(self.counts), columns + 1)
-        return np.diff(np.interp(at, np.arange(len(running)), running))
+        return np.asarray(np.diff(np.interp(at, np.arange(len(running)), running)))
 
     def to_dict(self) -> dict[str, Any]:
         return {

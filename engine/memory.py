@@ -128,5 +128,7 @@ def available() -> float:
         address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
         if address_space != resource.RLIM_INFINITY:
             limits.append(address_space)
-            limits.append(address_space - page * int(Path("/proc/self/statm").read_text().split()[0]))
+            limits.append(
+                address_space - page * int(Path("/proc/self/statm").read_text().split()[0])
+            )
     return min(limits)

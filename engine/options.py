@@ -32,7 +32,9 @@ class Option:
 
 
 def _choice(name: str, help: str, *words: str, **synonyms: str) -> Option:
-    return Option(name, "NAME", f"{help}: {', '.join(words)}.", syntax.choice(*words, **synonyms), words)
+    return Option(
+        name, "NAME", f"{help}: {', '.join(words)}.", syntax.choice(*words, **synonyms), words
+    )
 
 
 _size = syntax.whole(1, syntax.MAX_AXIS)
@@ -97,7 +99,10 @@ OPTIONS = {
             "dtype",
             "The format of stored values",
             *FORMATS,
-            **{"fp64": "float64", "fp32": "float32", "bf16": "bfloat16", "fp16": "float16"},
+            fp64="float64",
+            fp32="float32",
+            bf16="bfloat16",
+            fp16="float16",
             double="float64",
             half="float16",
         ),

@@ -21,6 +21,11 @@ class Report:
         """Whether no run has an error."""
         return all(run.ok for run in self.runs)
 
+    @property
+    def advice(self) -> list[str]:
+        """Lines on what to change, beyond what the findings say."""
+        return []
+
     def rows(self) -> list[dict[str, Any]]:
         """Every run's layers, with a `scheme` column."""
         return [{"scheme": run.scheme} | row for run in self.runs for row in run.rows()]

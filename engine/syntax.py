@@ -22,7 +22,7 @@ MAX_AXIS = 10**9
 Reader = Callable[[Any, str], Any]
 """Takes what the user gave and what to call it in an error; returns the clean value."""
 
-_TYPOGRAPHY = str.maketrans("−–‘’“”", "--''\"\"")  # noqa: RUF001
+_TYPOGRAPHY = str.maketrans("−–‘’“”", "--''\"\"")
 
 
 def _text(given: object, what: str) -> str:

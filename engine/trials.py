@@ -46,7 +46,8 @@ class Tally:
     def run(self) -> Run:
         """The Run of the trials so far. Before the first, it holds only the prediction."""
         experiment, scheme, banded = self._experiment, self._scheme, self._experiment.trials > 1
-        figures, bands = dict(self._blank), {}
+        figures = dict(self._blank)
+        bands: dict[str, Array] = {}
         for key, values in self._figures.items() if self.count else ():
             ordered = np.sort(values[: self.count], axis=0)
             figures[key] = quantile(ordered, 0.5)
@@ -73,4 +74,4 @@ def quantile(ordered: Array, share: float) -> Array:
     position = share * np.maximum((~np.isnan(ordered)).sum(0) - 1, 0)
     columns = np.arange(ordered.shape[1])
     low, high = (ordered[bound(position).astype(int), columns] for bound in (np.floor, np.ceil))
-    return np.where(low == high, low, low + (high - low) * (position % 1))
+    return np.asarray(np.where(low == high, low, low + (high - low) * (position % 1)))

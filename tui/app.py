@@ -85,5 +85,6 @@ class Explorer(App[None], inherit_bindings=False):
         self._outdated = False
         parts = self.desk.draw(*self.size)
         for name, canvas in self._canvases.items():
-            canvas.show(*parts.get(name, (None, [])), self.desk.session.view.light)
+            box, lines = parts.get(name, (None, []))
+            canvas.show(box, lines, self.desk.session.view.light)
         (self._ticker.resume if self.desk.animated else self._ticker.pause)()

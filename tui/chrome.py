@@ -25,7 +25,7 @@ def inside(box: Box) -> tuple[int, int]:
 
 
 def framed(lines: list[Line], title: str, hint: str, box: Box, focused: bool) -> list[Line]:
-    top_left, top_right, bottom_left, bottom_right, stroke, side = _BOXES[focused]
+    top_left, top_right, bottom_left, bottom_right, stroke, side = list(_BOXES[focused])
     frame, (width, height) = "accent" if focused else "frame", inside(box)
     top = [(top_left, frame), *rule(title, hint, box.width - 2, focused), (top_right, frame)]
     rows = (lines + [[]] * height)[:height]

@@ -27,6 +27,8 @@ BAND_TRIALS = 32
 
 
 class Commands:
+    form: NetworkSheet
+
     def __init__(self, desk: "Desk") -> None:
         self._desk, self._session = desk, desk.session
         self.form = NetworkSheet(self._session)

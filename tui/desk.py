@@ -30,6 +30,15 @@ class Host(Protocol):
 
 
 class Desk:
+    session: Session
+    host: Host
+    commands: Commands
+    initializer: InitializerPane
+    kernel: KernelPane
+    charts: tuple[ChartPane, ChartPane]
+    histogram: HistogramPane
+    comparison: ComparisonPane
+
     def __init__(self, session: Session, host: Host) -> None:
         self.session, self.host = session, host
         self.initializer, self.kernel = InitializerPane(session), KernelPane(session)

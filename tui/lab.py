@@ -72,7 +72,10 @@ class Lab:
 
     def want(self, experiments: Sequence[Experiment]) -> list[Job[Run]]:
         """A job for each. Unfinished jobs for any other experiment are cancelled."""
-        wanted = {e: self._jobs.pop(e, None) or self._start(e) for e in dict.fromkeys(experiments)}
+        wanted = {
+            e: self._jobs.pop(e) if e in self._jobs else self._start(e)
+            for e in dict.fromkeys(experiments)
+        }
         spare: list[tuple[Experiment, Job[Run]]] = []
         room = _SPARE_LAYERS
         for experiment, job in reversed(self._jobs.items()):

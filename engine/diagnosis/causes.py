@@ -101,8 +101,8 @@ class _Case:
                 return f"{lead}; {self._unscaled_input() or 'add --norm layer'}"
             case "dead_units":
                 return (
-                    "with depth all inputs come to look alike, so a unit that is off for one is off "
-                    "for all; use a wider layer, a larger batch or leaky_relu"
+                    "with depth all inputs come to look alike, so a unit that is off for one is "
+                    "off for all; use a wider layer, a larger batch or leaky_relu"
                 )
             case "attention_saturated":
                 return (
@@ -132,11 +132,14 @@ class _Case:
         if isinstance(weights, Constant) or abs(weights.mean) * self.fan_in > max(self.gain, 1):
             return (
                 f"the weights' mean of {short(weights.mean)} adds up over {self.fan_in} inputs, to "
-                f"{short(weights.mean * self.fan_in)} a layer; draw them around zero, as he_normal does"
+                f"{short(weights.mean * self.fan_in)} a layer; centre them on zero, as he does"
             )
         if not weights.random:
             size = short(max(weights.bounds, key=abs))
-            return f"each layer only multiplies by {size} and applies {self.network.activation}; use gain 1 or orthogonal"
+            return (
+                f"each layer only multiplies by {size} and applies {self.network.activation}; "
+                "use gain 1 or orthogonal"
+            )
         return ""
 
     def _unscaled_input(self) -> str:
@@ -149,10 +152,9 @@ class _Case:
         bias = self.scheme.recipe(network.kernel).bias
         resets = network.norm != "none" or network.activation.function.limits or bias
         rest = along.drift + math.log10(rms) if 0 < rms < math.inf else along.drift
-        if resets and abs(rest) < min(abs(along.drift), WARNING_DECADES):
-            if advice := self._unscaled_input():
-                return f"this network sets a scale of its own, and {advice}"
-        return ""
+        explains = resets and abs(rest) < min(abs(along.drift), WARNING_DECADES)
+        advice = self._unscaled_input() if explains else ""
+        return advice and f"this network sets a scale of its own, and {advice}"
 
     def _residual(self, along: Pass) -> str:
         network = self.network
@@ -222,8 +224,8 @@ class _Case:
             )
         if not reasons or abs(along.drift - wide) > 0.3:
             reasons.append(
-                f"narrow width: at {self.network.width} units, chance moves each layer a little and "
-                f"{self.network.depth} layers add it up (widen it, or see the spread with --trials)"
+                f"narrow width: at {self.network.width} units, chance moves each layer a bit and "
+                f"{self.network.depth} layers add it up (widen it; --trials shows the spread)"
             )
         return f"the weights' scale is right, and the cause is {' and '.join(reasons)}"
 
@@ -235,8 +237,8 @@ class _Case:
             gain = self.scheme.recipe(kernel).weights.std * math.sqrt(kernel.fan_in)
             if kernel != self.network.inner_kernel:
                 return (
-                    f"on the first kernel {self.scheme.name} gives {gain * gain:.3g}/{kernel.fan_in}; "
-                    "use a scheme that divides by the fan-in, such as he_normal"
+                    f"on the first kernel {self.scheme.name} gives {gain * gain:.3g}/"
+                    f"{kernel.fan_in}; use a scheme that divides by the fan-in, such as he_normal"
                 )
         exponent = 2 * (self.mismatch if function.homogeneous else along.rate)
         if not abs(exponent) > 0:
@@ -282,7 +284,8 @@ class _Case:
                 f"{network.width} all units can be off at once; widen it or use leaky_relu"
             )
         if network.activation.function.limits and self.mismatch > 0:
-            return f"{network.activation.name} is flat at its limits: {self.variances}; use lecun_normal"
+            flat = f"{network.activation.name} is flat at its limits"
+            return f"{flat}: {self.variances}; use lecun_normal"
         return self._not_centred() or self._scale_advice() or "`initx tune` finds what holds"
 
     def _collapse(self) -> str:

@@ -82,7 +82,10 @@ class Network:
         f += [Dropout(self.dropout)] if self.dropout else []
         if self.heads:
             wide = FEED_FORWARD * self.width
-            up, down = kernel.with_channels(self.width, wide), kernel.with_channels(wide, self.width)
+            up, down = (
+                kernel.with_channels(self.width, wide),
+                kernel.with_channels(wide, self.width),
+            )
             attention = self._block(Attention(Dense(kernel), self.heads), linear)
             return Chain((attention, self._block(Dense(up), *f, Dense(down))))
         if self.residual != "none":

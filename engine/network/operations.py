@@ -75,7 +75,7 @@ class Convolution:
         window, spatial = self.kernel.window, x.shape[1:-1]
         grid = (len(x), *(n + k - 1 for n, k in zip(spatial, window, strict=True)))
         corner, centre = [0] * len(window), [(k - 1) // 2 for k in window]
-        shifts = np.ravel_multi_index(np.indices(window).reshape(len(window), -1), grid[1:])
+        shifts = [int(np.ravel_multi_index(tap, grid[1:])) for tap in np.ndindex(window)]
         taps = w.reshape(-1, *w.shape[-2:])
         n = math.prod(grid) - shifts[-1]
 

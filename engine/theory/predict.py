@@ -155,10 +155,9 @@ class _Theory:
             case ops.Residual(branch, scale):
                 # The branch ends in fresh weights, so the two terms are uncorrelated.
                 added, back = self.through(branch, x)
-                noise = None if added.variation is None else scale * added.variation
-                total = Signal(
-                    x.mean, np.hypot(x.std, scale * added.std), _beside(x.variation, noise)
-                )
+                varied = None if added.variation is None else scale * added.variation
+                std = np.hypot(x.std, scale * added.std)
+                total = Signal(x.mean, std, _beside(x.variation, varied))
                 return total, lambda g: np.hypot(g, scale * back(g))
         raise NotImplementedError(operation)
 

@@ -141,7 +141,7 @@ def _objective(activation_std: Array, gradient_std: Array) -> Array:
     for that in the gradient at every layer.
     """
     compounding = worst_drift(activation_std[1:], gradient_std)
-    return np.maximum(compounding, worst_drift(activation_std, gradient_std) - 1)
+    return np.asarray(np.maximum(compounding, worst_drift(activation_std, gradient_std) - 1))
 
 
 @np.errstate(all="ignore")

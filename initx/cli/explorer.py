@@ -32,7 +32,8 @@ def explore(
 def require_terminal() -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
         raise InputError(
-            "the explorer needs a terminal (over SSH, use ssh -t); without one, use `initx propagate`"
+            "the explorer needs a terminal (over SSH, use ssh -t); "
+            "without one, use `initx propagate`"
         )
 
 

@@ -68,7 +68,7 @@ class Output:
         return plain.spelt(text) if self.ascii else text
 
     def wrap(self, text: str, first: str = "", rest: str | None = None) -> list[str]:
-        """A paragraph. `first` leads its first line, and `rest`, else as many spaces, the others."""
+        """A paragraph. `first` leads its first line; `rest`, else as many spaces, the others."""
         return textwrap.wrap(
             self.text(text),
             min(self.width, 110),

@@ -1,1 +1,1 @@
-"""Each pane takes a value to show, and posts a message when the user changes something."""
+"""Each pane draws the session as lines, and changes it when a key says so."""

@@ -21,7 +21,7 @@ def verdict(series: Series) -> Span:
 
 class ComparisonPane(Pane):
     scope = "comparison"
-    title = "5 Comparison"
+    heading = "5 Comparison"
 
     @property
     def hint(self) -> str:

@@ -32,7 +32,7 @@ def editable(scheme: Scheme) -> Field:
 
 class InitializerPane(Pane):
     scope = "initializer"
-    title = "1 Initializer"
+    heading = "1 Initializer"
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)

@@ -38,7 +38,7 @@ def _measured_std(description: Description) -> float:
 
 class KernelPane(Pane):
     scope = "kernel"
-    title = "2 Kernel"
+    heading = "2 Kernel"
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)

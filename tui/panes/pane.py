@@ -12,12 +12,16 @@ class Pane:
 
     scope: ClassVar[str]
     """Which actions of `keys.py` apply while it has the focus."""
-    title = ""
+    heading = ""
 
     def __init__(self, session: Session) -> None:
         self.session = session
         self.field: Field | None = None
         self.error = ""
+
+    @property
+    def title(self) -> str:
+        return self.heading
 
     @property
     def hint(self) -> str:

@@ -10,7 +10,7 @@ _LIST_WIDTH = 34
 
 class ExamplesSheet(Sheet):
     scope = "examples"
-    title = "Examples"
+    heading = "Examples"
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)

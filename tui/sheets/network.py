@@ -20,7 +20,7 @@ _COLUMN = 25
 
 class NetworkSheet(Sheet):
     scope = "network"
-    title = "Network"
+    heading = "Network"
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)

@@ -40,7 +40,7 @@ class Reader(Sheet):
         copyable: Sequence[str] = (),
     ) -> None:
         super().__init__(session)
-        self.title, self._content, self.copyable = title, content, copyable
+        self.heading, self._content, self.copyable = title, content, copyable
         self._top = self._hidden = 0
 
     @property
@@ -69,7 +69,7 @@ class Prompt(Sheet):
         self, session: Session, title: str, field: Field, advice: str, apply: Callable[[str], None]
     ) -> None:
         super().__init__(session)
-        self.title, self.field, self._advice, self._apply = title, field, advice, apply
+        self.heading, self.field, self._advice, self._apply = title, field, advice, apply
 
     def move(self, by: int) -> None:
         pass

@@ -58,7 +58,9 @@ def findings(session: Session, comparison: ComparisonPane) -> Reader:
         ]
         notes = (session.report or session.experiment).notes
         noted = [line for note in notes for line in comparison.paragraph(note, width, "accent")]
-        return [heading, *comparison.findings(width), *noted]
+        advice = session.report.advice if session.report else []
+        advised = [line for row in advice for line in _verbatim(session.text(row), width) or [[]]]
+        return [heading, *comparison.findings(width), *noted, *advised]
 
     return Reader(session, "Findings", content)
 
