@@ -1,0 +1,74 @@
+"""A checked model and an inspected checkpoint as lines of text."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..engine.numbers import dimensions, short
+from .output import Output
+
+if TYPE_CHECKING:
+    from ..engine.audit.inspection import Inspection
+    from ..engine.probe.report import Check
+
+Row = Mapping[str, Any]
+
+_MOST_ROWS = 16
+_MOST_SCHEMES = 2
+
+
+def checked(output: Output, report: "Check", every_parameter: bool) -> Iterator[str]:
+    rows = report.parameters
+    groups = [[row] for row in rows] if every_parameter else _alike(rows)
+    shown = groups if every_parameter else groups[:_MOST_ROWS]
+    if shown:
+        yield from _table(output, "parameter", shown)
+        if hidden := len(rows) - sum(map(len, shown)):
+            yield f"and {hidden:,} more; --all-layers prints every parameter"
+        yield ""
+    yield f"Verdict: {report.runs[0].verdict}"
+    yield from output.findings(report.runs[0].findings) or ["  no findings"]
+    if fix := report.fix:
+        yield from ["", *output.wrap(fix.reason, "Fix: ")]
+        if fix.code:
+            yield from ["", *output.table(fix.comparison()), "", *fix.code.splitlines()]
+
+
+def inspected(output: Output, result: "Inspection") -> Iterator[str]:
+    yield from output.wrap(result.summary)
+    for note in result.notes:
+        yield from output.wrap(note, "note: ")
+    yield from ["", *_table(output, "tensor", [[row] for row in result.rows()]), ""]
+    checked = f", {len(result.expected):,} held against a scheme" if result.expected else ""
+    yield f"Verdict: {'ok' if result.ok else 'faulty'}{checked}"
+    yield from output.findings(result.findings) or ["  no findings"]
+
+
+def _alike(rows: Iterable[Row]) -> list[list[Row]]:
+    """The weights, with those of successive blocks together."""
+    groups: dict[object, list[Row]] = {}
+    for row in rows:
+        if row["fan_in"] is not None:
+            groups.setdefault((_pattern(row["name"]), *row["shape"]), []).append(row)
+    return list(groups.values())
+
+
+def _pattern(name: str) -> str:
+    return re.sub(r"(?<![^.])\d+(?![^.])", "*", name)
+
+
+def _table(output: Output, heading: str, groups: Iterable[Sequence[Row]]) -> list[str]:
+    header = [heading, "shape", "fan in", "fan out", "std", "consistent with"]
+    return output.table([header, *map(_cells, groups)], right=(2, 3, 4))
+
+
+def _cells(group: Sequence[Row]) -> list[object]:
+    first = group[0]
+    name = first["name"] if len(group) == 1 else f"{_pattern(first['name'])} ({len(group)})"
+    stds = sorted(row["std"] for row in group if row["std"] is not None) or [None]
+    ends = dict.fromkeys((short(stds[0]), short(stds[-1])))
+    common = [s for s in first["consistent_with"] if all(s in r["consistent_with"] for r in group)]
+    more = f" +{len(common) - _MOST_SCHEMES}" if len(common) > _MOST_SCHEMES else ""
+    fans = ["-" if first[key] is None else first[key] for key in ("fan_in", "fan_out")]
+    schemes = ", ".join(common[:_MOST_SCHEMES]) + more
+    return [name, dimensions(first["shape"], "×"), *fans, " to ".join(ends), schemes or "-"]

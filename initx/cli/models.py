@@ -1,0 +1,156 @@
+"""The commands for a user's own model: check and inspect."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+from ..engine.errors import InputError
+from . import audits, tables
+from .aside import printing_aside
+from .options import Ascii, Format, Plot, check_plot
+from .output import Output, progress
+
+
+def _option(flag: str, metavar: str, help: str, *words: str) -> Any:
+    return typer.Option(
+        flag, metavar=metavar, help=help, autocompletion=(lambda: list(words)) if words else None
+    )
+
+
+def check(
+    target: Annotated[
+        str,
+        typer.Argument(
+            metavar="TARGET",
+            help="model.py:build or package.module:build: a module, or a callable that returns "
+            "a module or (module, inputs).",
+        ),
+    ],
+    input_shape: Annotated[
+        str | None, _option("--input-shape", "SHAPE", "Draw a normal batch, such as 8x3x32x32.")
+    ] = None,
+    vocabulary: Annotated[
+        str | None, _option("--vocabulary", "N", "The input is token ids below N.")
+    ] = None,
+    input: Annotated[
+        str | None, _option("--input", "FILE.npy", "Your own batch, one example a row.")
+    ] = None,
+    batch: Annotated[str | None, _option("--batch", "N", "Rows of --input to use: 32.")] = None,
+    seed: Annotated[str, _option("--seed", "N", "Seed of the build and the passes.")] = "1",
+    mode: Annotated[str, _option("--mode", "NAME", "train or eval.", "train", "eval")] = "train",
+    device: Annotated[
+        str | None, _option("--device", "NAME", "Such as cpu or cuda:0. Default: the model's.")
+    ] = None,
+    no_fix: Annotated[bool, typer.Option("--no-fix", help="Do not look for a fix.")] = False,
+    all_layers: Annotated[
+        bool, typer.Option("--all-layers", help="Print every layer and every parameter.")
+    ] = False,
+    explore: Annotated[
+        bool, typer.Option("--explore", help="Open the result in the explorer.")
+    ] = False,
+    plot: Plot = False,
+    format: Format = "table",
+    ascii: Ascii = False,
+) -> None:
+    """Diagnose your own PyTorch model: the first bad layer, the cause, and a confirmed fix.
+
+    This imports TARGET and runs your code, so use it only on code that you trust. What that code
+    prints goes to stderr. It exits 1 if it finds an error.
+
+    \b
+    Examples:
+      initx check examples/deep_convnet.py:build
+      initx check model.py:build --input-shape 8x3x32x32 --plot
+      initx check package.module:build --input-shape 4x128 --vocabulary 50257 --explore
+    """
+    from ..engine.probe import require_torch
+
+    output = Output.of(format, ascii)
+    check_plot(plot, output)
+    if explore:
+        from .explorer import open_explorer, require_terminal
+
+        if plot or output.format != "table":
+            raise InputError("--explore goes with neither --plot nor --format")
+        require_terminal()
+    require_torch()
+    from ..engine.probe.check import check_target
+
+    with progress("checking") as advance, printing_aside():
+        report = check_target(
+            target,
+            input_shape=input_shape,
+            vocabulary=vocabulary,
+            input=input,
+            batch=batch,
+            seed=seed,
+            mode=mode,
+            device=device,
+            fix=not no_fix,
+            histograms=explore,
+            progress=advance,
+        )
+
+    def lines() -> Iterator[str]:
+        yield from tables.heading(output, report)
+        if plot:
+            yield from [*tables.charts(output, report.runs), ""]
+        if all_layers:
+            yield from [*tables.layer_table(output, report.runs[0]), ""]
+        yield from audits.checked(output, report, all_layers)
+
+    if explore:
+        open_explorer(report, ascii=ascii)
+    else:
+        output.emit(report.to_dict, report.rows, lines, report.notes)
+    if not report.ok:
+        raise typer.Exit(1)
+
+
+def inspect(
+    path: Annotated[
+        str,
+        typer.Argument(
+            metavar="PATH", help="A .safetensors file, a shard index, a folder, or an .npz."
+        ),
+    ],
+    expect: Annotated[
+        list[str] | None,
+        _option(
+            "--expect",
+            "GLOB=SCHEME",
+            "The scheme that these tensors should have. Repeat it; the last match wins.",
+        ),
+    ] = None,
+    layout: Annotated[
+        str,
+        _option(
+            "--layout",
+            "NAME",
+            "torch (out, in, window) or keras (window, in, out).",
+            "torch",
+            "keras",
+        ),
+    ] = "torch",
+    format: Format = "table",
+    ascii: Ascii = False,
+) -> None:
+    """Audit the tensors of a checkpoint, without PyTorch and without running any code.
+
+    It exits 1 if it finds an error, such as raw memory or a std other than the expected one.
+
+    \b
+    Examples:
+      initx inspect model.safetensors
+      initx inspect checkpoint/ --expect '*.c_proj.weight=normal:std=0.02/sqrt(24)'
+      initx inspect weights.npz --layout keras --format csv
+    """
+    from ..engine.audit.inspection import inspect
+
+    output = Output.of(format, ascii)
+    with progress("reading") as advance:
+        result = inspect(path, expect=expect or (), layout=layout, progress=advance)
+    output.emit(result.to_dict, result.rows, lambda: audits.inspected(output, result), result.notes)
+    if not result.ok:
+        raise typer.Exit(1)
