@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .engine.audit.inspection import Inspection
     from .engine.frameworks.defaults import Defaults
     from .engine.frameworks.description import Description
+    from .engine.probe.report import Check
     from .engine.report import Report
     from .engine.snapshot import Snapshot
     from .engine.tuning.tune import Tuning
@@ -84,14 +85,40 @@ def defaults(kind: str, inputs: int, outputs: int, **options: Any) -> Defaults:
     return defaults(kind, inputs, outputs, **options)
 
 
-def check(model: Any, inputs: Any = None, **options: Any) -> Report:
-    """Diagnose a PyTorch model, and leave it as it was: `assert report.ok, report`."""
+def check(
+    model: Any,
+    inputs: Any = None,
+    *,
+    input_shape: Shape | None = None,
+    vocabulary: int | None = None,
+    input: str | os.PathLike[str] | None = None,
+    batch: int | None = None,
+    seed: int = 1,
+    mode: str = "train",
+    device: Any = None,
+    fix: bool = True,
+) -> Check:
+    """Diagnose a PyTorch model, and leave it as it was: `assert report.ok, report`.
+
+    `inputs` is a tensor, a tuple of arguments or a dict of keywords.
+    """
     from .engine.probe import require_torch
 
     require_torch()
     from .engine.probe.check import check
 
-    return check(model, inputs, **options)
+    return check(
+        model,
+        inputs,
+        input_shape=input_shape,
+        vocabulary=vocabulary,
+        input=input,
+        batch=batch,
+        seed=seed,
+        mode=mode,
+        device=device,
+        fix=fix,
+    )
 
 
 def inspect(

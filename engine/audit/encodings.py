@@ -56,7 +56,9 @@ def _power_of_two(raw: bytes) -> Array:
 
 BFLOAT16 = Encoding("bfloat16", 2, _bfloat16)
 
-_E5M2_SPECIAL = {0x7C: np.inf, 0xFC: -np.inf} | dict.fromkeys((125, 126, 127, 253, 254, 255), np.nan)
+_E5M2_SPECIAL = {0x7C: np.inf, 0xFC: -np.inf} | dict.fromkeys(
+    (125, 126, 127, 253, 254, 255), np.nan
+)
 
 SAFETENSORS = {
     **{f"F{8 * size}": native(np.dtype(f"<f{size}")) for size in (2, 4, 8)},

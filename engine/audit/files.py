@@ -67,7 +67,9 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"cannot read {shown(path)}: {error.strerror or 'it is damaged'}") from None
+        raise InputError(
+            f"cannot read {shown(path)}: {error.strerror or 'it is damaged'}"
+        ) from None
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError):
         raise InputError(f"{shown(path)} is a truncated, damaged or encrypted archive") from None
 

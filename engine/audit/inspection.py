@@ -107,7 +107,9 @@ def _read(
             progress(done / total)
 
     return tuple(
-        Tensor(entry.name, Kernel(entry.shape, layout), entry.encoding.name, summarize(counted(entry)))
+        Tensor(
+            entry.name, Kernel(entry.shape, layout), entry.encoding.name, summarize(counted(entry))
+        )
         for entry in stored
     )
 

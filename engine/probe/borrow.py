@@ -53,7 +53,9 @@ def borrowed(model: nn.Module, device: torch.device | None, copied: bool = False
             _remember(module, undo)
             _stand_in(module, device, stand_ins)
         for parameter in parameters:
-            undo.callback(_put_back, parameter, parameter.data, parameter.grad, parameter.requires_grad)
+            undo.callback(
+                _put_back, parameter, parameter.data, parameter.grad, parameter.requires_grad
+            )
             parameter.grad = None
             parameter.data = parameter.data.to(device, copy=copied)
         with guard:

@@ -52,6 +52,11 @@ class Flow:
             return Origin(frozenset({self.latest}), signal=True)
         return origin
 
+    def carried(self, tensor: Tensor) -> Origin:
+        """Ids, masks and labels depend on the input, but are no path for a layer's values."""
+        continuous = tensor.is_floating_point() or tensor.is_complex()
+        return self[tensor] if continuous else Origin(signal=self[tensor].signal)
+
     def layer_of(self, tensor: Tensor) -> int | None:
         """The layer whose output this very tensor is, if it has not been overwritten."""
         origin = self[tensor]

@@ -24,6 +24,7 @@ _SCALINGS = {"mul", "rmul", "imul", "div", "truediv", "true_divide", "multiply",
 _SHIFTS = ADDITIONS | {"sub", "rsub", "isub", "cat", "concat", "stack", "where", "setitem"}
 _PRODUCTS = {"matmul", "mm", "addmm", "bmm", "baddbmm", "einsum", "tensordot", "grouped_mm"}
 _LAYERS = ("linear", "bilinear", "conv", "lstm", "gru", "rnn_", "multi_head_attention")
+_SPREADS = {"rsqrt", "sqrt", "var", "std", "var_mean", "std_mean", "normalize"}
 _CASTS = {"to", "type_as", "expand_as", "view_as", "reshape_as"}
 _IN_PLACE = {f"__{name}__" for name in ("iadd", "isub", "imul", "itruediv", "ipow", "setitem")}
 
@@ -41,7 +42,11 @@ def read(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Tens
 
 def written(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Tensor]:
     """The tensors that a call changes in place."""
-    if name in _IN_PLACE or (name.endswith("_") and not name.endswith("__")) or kwargs.get("inplace"):
+    if (
+        name in _IN_PLACE
+        or (name.endswith("_") and not name.endswith("__"))
+        or kwargs.get("inplace")
+    ):
         return list(tensors_in([*args, *kwargs.values()][:1]))
     if name.startswith("embedding") and kwargs.get("max_norm") is not None:
         return list(tensors_in(args[1:2]))
@@ -49,7 +54,7 @@ def written(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[T
 
 
 def normalizes(name: str) -> bool:
-    return name.endswith("_norm") or name in ("rsqrt", "var", "std", "var_mean", "normalize")
+    return name.endswith("norm") or name in _SPREADS
 
 
 def is_layer(name: str) -> bool:

@@ -92,7 +92,9 @@ def read_inputs(
         raise InputError("batch says how many rows of an input file to use, and there is none")
     words = None if vocabulary is None else _read_vocabulary(vocabulary, "vocabulary")
     if shape is not None:
-        return Inputs((_drawn(syntax.shape(shape, "input shape"), words, _dtype(model), seed),), {})
+        return Inputs(
+            (_drawn(syntax.shape(shape, "input shape"), words, dtype_of(model), seed),), {}
+        )
     if file is not None:
         rows = BATCH if batch is None else _read_batch(batch, "batch")
         return _from_data(Data.read(file), rows, words, model)
@@ -104,7 +106,7 @@ def read_inputs(
     return _varied(_arguments(model, given), seed)
 
 
-def _dtype(model: nn.Module) -> torch.dtype:
+def dtype_of(model: nn.Module) -> torch.dtype:
     floats = (parameter.dtype for parameter in model.parameters() if parameter.is_floating_point())
     return next(floats, torch.get_default_dtype())
 
@@ -137,7 +139,7 @@ def _from_data(data: Data, batch: int, vocabulary: int | None, model: nn.Module)
     ids = bool(vocabulary) or (whole and len(shape) == 2 and looks_up(model))
     rows = f"the first {shape[0]:,} of the {len(data.rows):,} rows of {data.name}"
     notes = (f"Used {rows}; --batch changes that.",) if shape[0] < len(data.rows) else ()
-    return Inputs((values.to(torch.int64 if ids else _dtype(model)),), {}, notes)
+    return Inputs((values.to(torch.int64 if ids else dtype_of(model)),), {}, notes)
 
 
 def looks_up(model: nn.Module) -> bool:

@@ -41,7 +41,9 @@ def computed(
     classes = logits.shape[min(1, logits.ndim - 1)]
     if not (name == "cross_entropy" and kwargs.get("reduction") == "mean"):
         target = target.float() if target.is_floating_point() else target
-        result = cross_entropy(logits.float(), target, ignore_index=kwargs.get("ignore_index", -100))
+        result = cross_entropy(
+            logits.float(), target, ignore_index=kwargs.get("ignore_index", -100)
+        )
     return CrossEntropy(float(result), classes, layer) if classes > 1 else None
 
 

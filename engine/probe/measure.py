@@ -19,7 +19,7 @@ from ..statistics import Moments
 from . import losses
 from .blame import blamed
 from .borrow import borrowed, seeded
-from .inputs import Inputs, dtype_name, looks_up
+from .inputs import Inputs, dtype_name, dtype_of, looks_up
 from .meter import Meter
 from .recorder import Recorder
 from .trace import CrossEntropy, Parameter, Trace
@@ -94,7 +94,8 @@ def measure(subject: Subject, seed: int, histograms: bool = False) -> Trace:
         if not is_lazy(tensor)
     }
     value = None if loss is None else float(loss.detach())
-    trace = Trace(layers, reached, parameters, buffers, value, cross_entropy)
+    dtype = str(dtype_of(model)).removeprefix("torch.")
+    trace = Trace(layers, reached, parameters, buffers, value, cross_entropy, dtype)
     _weigh(trace, dict(model.named_parameters()), histograms)
     return trace
 
@@ -135,7 +136,11 @@ def _of_logits(output: object, outputs: list[Tensor], recorder: Recorder) -> Cro
 
 
 def _backward(
-    model: nn.Module, leaf: Tensor, starts: list[Tensor], first: list[Tensor] | None, hooks: ExitStack
+    model: nn.Module,
+    leaf: Tensor,
+    starts: list[Tensor],
+    first: list[Tensor] | None,
+    hooks: ExitStack,
 ) -> dict[str, Moments]:
     """`autograd.grad` leaves every `.grad` alone, and runs no optimizer hooked to one."""
     gradients: dict[str, Moments] = {}

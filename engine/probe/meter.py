@@ -51,11 +51,8 @@ class Meter:
     def seen(self, layer: Layer, tensor: Tensor, source: Layer | None) -> None:
         if source:
             layer.seen_rms = source.figures["activation_rms"]
-            layer.seen_variation = source.figures["input_variation"]
         elif measurable(tensor):
-            values = array_of(tensor)
-            layer.seen_rms = moments(values).rms
-            layer.seen_variation = units(values, layer.seen_rms, self._batch).input_variation
+            layer.seen_rms = moments(array_of(tensor)).rms
 
     def await_gradient(self, layer: Layer, tensors: list[Tensor]) -> None:
         """The first of these that gets a gradient stands for the layer.

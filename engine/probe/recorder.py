@@ -62,7 +62,9 @@ class Recorder(TorchFunctionMode):
         with ExitStack() as hooks:
             for name, module in _modules(self._model):
                 leaf = bool(name) and not _children(module)
-                hooks.enter_context(module.register_forward_pre_hook(partial(self._enter, name, leaf)))
+                hooks.enter_context(
+                    module.register_forward_pre_hook(partial(self._enter, name, leaf))
+                )
                 hooks.enter_context(module.register_forward_hook(partial(self._leave, name)))
             with self:
                 yield
@@ -107,7 +109,7 @@ class Recorder(TorchFunctionMode):
             return func(*args, **kwargs)
         name, call = spelling.strip("_"), self._calls[-1]
         operands = functions.read(name, args, kwargs)
-        origins = [self.flow[operand] for operand in operands]
+        origins = [self.flow.carried(operand) for operand in operands]
         origin = Origin.of(origins)
         layer = call.layer if call.leaf else Layer(f"{call.name}.{name}()".lstrip("."), name)
         activates = name in functions.ACTIVATIONS and origin.signal
@@ -127,7 +129,7 @@ class Recorder(TorchFunctionMode):
         uses = self._uses(layer, name, operands, origins, results[0])
         layer.uses += uses
         layer.activation = name if activates else layer.activation
-        layer.normalizes |= functions.normalizes(name)
+        layer.normalizes |= origin.signal and functions.normalizes(name)
         layer.stale |= name == "batch_norm" and not kwargs.get("training", True)
         merges = name in functions.ADDITIONS and _two_paths(operands, origins)
         layer.merges |= merges
@@ -212,7 +214,9 @@ class Recorder(TorchFunctionMode):
 
 def _two_paths(operands: list[Tensor], origins: list[Origin]) -> bool:
     """Unlike a sum with a mask or a bias, or of two rotations of one tensor."""
-    live = all(tensor.requires_grad and o.signal for tensor, o in zip(operands, origins, strict=True))
+    live = all(
+        tensor.requires_grad and o.signal for tensor, o in zip(operands, origins, strict=True)
+    )
     return live and len(origins) == 2 and origins[0].layers != origins[1].layers
 
 

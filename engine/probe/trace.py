@@ -52,8 +52,7 @@ class Layer:
     width: int = 0
     gradient_size: int = 0
     seen_rms: float = math.nan
-    seen_variation: float = math.nan
-    """These two describe the tensor that its matrix multiplies."""
+    """Of the tensor that its matrix multiplies."""
     figures: dict[str, float] = field(default_factory=lambda: defaultdict(lambda: math.nan))
     histograms: dict[str, Histogram] = field(default_factory=dict)
 
@@ -63,6 +62,21 @@ class Layer:
     @property
     def weights(self) -> list[Use]:
         return self.using("matrix", "table")
+
+    @property
+    def zero(self) -> bool:
+        """Whether its weights, or its scale, are all zeros."""
+        uses = self.weights or self.using("scale")
+        return bool(uses) and all(use.zero for use in uses)
+
+    @property
+    def gradient_norm(self) -> float:
+        return self.figures["gradient_rms"] * math.sqrt(self.gradient_size)
+
+    @property
+    def sensitivity(self) -> float:
+        """How much the loss moves if the output changes by its own std. Rescaling leaves it."""
+        return self.gradient_norm * self.figures["activation_std"]
 
     def __str__(self) -> str:
         return f"{named(self.name)} (layer {self.index})"
@@ -101,6 +115,7 @@ class Trace:
     loss: float | None
     """The model's own; None where a random projection stood in."""
     cross_entropy: CrossEntropy | None
+    dtype: str
 
     def weight(self, layer: Layer) -> Parameter | None:
         """The parameter that stands for a layer: its largest matrix, else its scale."""

@@ -79,7 +79,11 @@ def units(values: Array, rms: float, batch: int, channel_axis: int = -1) -> stat
     if len(values) != batch and values.ndim > 2 and values.shape[1] == batch:
         values = values.swapaxes(0, 1)
     found = statistics.units(values, rms)
-    return found if batch > 1 and len(values) % batch == 0 else found._replace(input_variation=math.nan)
+    return (
+        found
+        if batch > 1 and len(values) % batch == 0
+        else found._replace(input_variation=math.nan)
+    )
 
 
 def is_masked(values: Array) -> bool:

@@ -24,7 +24,7 @@ def checked(output: Output, report: "Check", every_parameter: bool) -> Iterator[
     if shown:
         yield from _table(output, "parameter", shown)
         if hidden := len(rows) - sum(map(len, shown)):
-            yield f"and {hidden:,} more; --all-layers prints every parameter"
+            yield f"and {hidden:,} more parameters; --all-layers prints them"
         yield ""
     yield f"Verdict: {report.runs[0].verdict}"
     yield from output.findings(report.runs[0].findings) or ["  no findings"]
@@ -49,12 +49,14 @@ def _alike(rows: Iterable[Row]) -> list[list[Row]]:
     groups: dict[object, list[Row]] = {}
     for row in rows:
         if row["fan_in"] is not None:
-            groups.setdefault((_pattern(row["name"]), *row["shape"]), []).append(row)
+            groups.setdefault((re.sub(r"\d+", "0", row["name"]), *row["shape"]), []).append(row)
     return list(groups.values())
 
 
-def _pattern(name: str) -> str:
-    return re.sub(r"(?<![^.])\d+(?![^.])", "*", name)
+def _pattern(group: Sequence[Row]) -> str:
+    """The name, with a star for each number that varies."""
+    parts = zip(*(re.split(r"(\d+)", row["name"]) for row in group), strict=True)
+    return "".join(part[0] if len(set(part)) == 1 else "*" for part in parts)
 
 
 def _table(output: Output, heading: str, groups: Iterable[Sequence[Row]]) -> list[str]:
@@ -64,7 +66,7 @@ def _table(output: Output, heading: str, groups: Iterable[Sequence[Row]]) -> lis
 
 def _cells(group: Sequence[Row]) -> list[object]:
     first = group[0]
-    name = first["name"] if len(group) == 1 else f"{_pattern(first['name'])} ({len(group)})"
+    name = first["name"] if len(group) == 1 else f"{_pattern(group)} ({len(group)})"
     stds = sorted(row["std"] for row in group if row["std"] is not None) or [None]
     ends = dict.fromkeys((short(stds[0]), short(stds[-1])))
     common = [s for s in first["consistent_with"] if all(s in r["consistent_with"] for r in group)]

@@ -1,0 +1,106 @@
+"""Why a real model's signal drifts, and what to change."""
+
+import math
+from collections import Counter
+from statistics import median
+
+from ..audit.tensors import named
+from ..numbers import factor, short
+from .gains import UNCENTRED, Gain, gains
+from .trace import Layer
+from .wiring import Wiring
+
+_MATCHED = 0.03  # decades, within which a gain counts as the needed one
+
+
+def culprit(wiring: Wiring, span: range, grows: bool) -> Gain | None:
+    """The one matrix that is decades off while the others between are not."""
+    found = sorted(_between(wiring, span), key=lambda gain: _off(gain, grows), reverse=True)
+    others = sum(max(0, _off(gain, grows)) for gain in found[1:])
+    return found[0] if found and _off(found[0], grows) > max(1, others) else None
+
+
+def cause(wiring: Wiring, span: range, grows: bool, forward: bool) -> str:
+    """Sentences on the layers with these indexes."""
+    layers = [wiring.trace.layers[index] for index in span]
+    found = _between(wiring, span)
+    if lone := culprit(wiring, span, grows):
+        return f"The cause is {named(lone.use.name)}, which has {_scale(lone)}. {_remedy(lone)}"
+    stale = ""
+    if any(layer.stale for layer in layers):
+        stale = (
+            "In eval mode batch norm uses its stored statistics, which at initialization "
+            "normalize nothing; check in train mode too. "
+        )
+    if not grows and (squashed := [gain for gain in found if gain.activation in UNCENTRED]):
+        return (
+            f"{len(squashed)} of these layers follow a {squashed[0].activation}, whose slope is at "
+            "most 1/4 and whose output is not centred. Use ReLU or tanh, or give each unit "
+            f"weights that sum to zero, with a gain of {squashed[0].needed:g}."
+        )
+    off = median(_off(gain, grows) for gain in found) if found else 0
+    merges = sum(layer.merges and layer in wiring.trunk for layer in layers)
+    if grows and merges > 1 and off < 0.3:
+        return (
+            f"{stale}Each of {merges} residual branches adds to the stream in proportion to its "
+            f"size. Scale each branch's last layer by 1/√{merges}, or start it at zero."
+        )
+    if off > _MATCHED:
+        typical = min(found, key=lambda gain: abs(_off(gain, grows) - off))
+        return (
+            f"{stale}The weights are too {'large' if grows else 'small'}: {named(typical.use.name)}, "
+            f"a typical one of {len(found)}, has {_scale(typical)}. {_remedy(typical)}"
+        )
+    return stale + _architecture(layers, grows, forward)
+
+
+def _between(wiring: Wiring, span: range) -> list[Gain]:
+    """Each matrix once, if its scale matters."""
+    layers = (wiring.trace.layers[index] for index in span)
+    found = gains(
+        wiring, (layer for layer in layers if layer.signal and not wiring.rescaled(layer))
+    )
+    return list({gain.use.name: gain for gain in found if not math.isnan(gain.decades)}.values())
+
+
+def _off(gain: Gain, grows: bool) -> float:
+    return gain.decades if grows else -gain.decades
+
+
+def _scale(gain: Gain) -> str:
+    values, schemes = gain.tensor.values, gain.tensor.schemes
+    size = (
+        f"std {short(values.std)}"
+        if values.std > abs(values.mean)
+        else f"mean {short(values.mean)}"
+    )
+    drawn = f" (as from {schemes[0]})" if schemes else ""
+    return (
+        f"{size}{drawn}, {factor(gain.decades)} the {short(gain.needed_std)} that "
+        f"{_after(gain)} needs at a fan-in of {gain.use.fan_in:g}"
+    )
+
+
+def _after(gain: Gain) -> str:
+    return {None: "a linear layer", "other": "its activation"}.get(gain.activation) or str(
+        gain.activation
+    )
+
+
+def _remedy(gain: Gain) -> str:
+    return f"Draw with std {gain.needed:.3g}/√fan_in."
+
+
+def _architecture(layers: list[Layer], grows: bool, forward: bool) -> str:
+    norms = sum(layer.normalizes and not layer.stale for layer in layers)
+    if grows and not forward and norms > 2:
+        return (
+            f"The {norms} norms between amplify the gradient whatever the weights' scale. Add "
+            "skip connections, or use fewer such layers."
+        )
+    used = Counter(layer.activation for layer in layers if layer.activation not in (None, "other"))
+    suspects = "".join(f"{name}, " for name, _ in used.most_common(1))
+    return (
+        f"The matrices' scale does not explain it, so look at {suspects}the biases and scales, zero "
+        "padding, very narrow layers, and constant factors in the forward pass."
+    )

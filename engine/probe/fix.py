@@ -1,0 +1,180 @@
+"""Looks for a fix, and confirms it by running the very code that is printed on a copy."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from torch.nn.parameter import is_lazy
+
+from ..errors import InputError
+from ..numbers import finite, short
+from . import proposals
+from .judge import Judgement, judge
+from .measure import Subject, measure
+from .proposals import Proposal
+from .signals import matrices_in
+from .snippet import snippet
+
+_DRAWS = 3
+_LARGE_MODEL = 20_000_000
+"""From this many weights one draw is enough: wide layers vary little, and each try is slow."""
+
+_COMFORTABLE = 1.3
+"""Decades of drift. Nearer to an error than this, the user's own draw might fail."""
+_ADJUSTMENTS = 3
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: str
+    errors: int
+    activation_drift: float | None
+    gradient_drift: float | None
+    """Signed decades between like layers."""
+    cross_entropy: float | None
+
+    @classmethod
+    def of(cls, judgement: Judgement) -> "Outcome":
+        def furthest(forward: bool) -> float | None:
+            found = (drift for drift in judgement.drifts if drift.forward == forward)
+            worst = max(found, key=lambda drift: drift.furthest.excess, default=None)
+            return worst and finite(worst.furthest.change * (1 if worst.grows else -1))
+
+        loss = judgement.wiring.trace.cross_entropy
+        errors = Counter(finding.severity for finding in judgement.findings)["error"]
+        verdict = judgement.run("", 0).verdict
+        return cls(verdict, errors, furthest(True), furthest(False), loss and finite(loss.value))
+
+
+@dataclass(frozen=True)
+class Fix:
+    reason: str
+    before: Outcome
+    after: Outcome | None = None
+    code: str | None = None
+    """Statements that act on `model`; None if nothing helped."""
+
+    @property
+    def ok(self) -> bool:
+        return self.code is not None
+
+    def comparison(self) -> list[list[str]]:
+        """A table of before and after."""
+
+        def row(label: str, outcome: Outcome) -> list[str]:
+            drifts = outcome.activation_drift, outcome.gradient_drift
+            cells = ["-" if drift is None else f"{drift:+.1f} decades" for drift in drifts]
+            return [label, outcome.verdict, *cells, short(outcome.cross_entropy)]
+
+        rows = [
+            ["", "verdict", "activations", "gradient", "cross-entropy"],
+            row("before", self.before),
+        ]
+        rows += [row("after", self.after)] if self.after else []
+        return rows if self.after and self.after.cross_entropy else [row[:-1] for row in rows]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "code": self.code,
+            "reason": self.reason,
+            "before": vars(self.before),
+            "after": self.after and vars(self.after),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class _Try:
+    what: str
+    code: str
+    draws: tuple[Judgement, ...]
+
+    @property
+    def ok(self) -> bool:
+        return bool(self.draws) and all(draw.ok for draw in self.draws)
+
+    @property
+    def drift(self) -> float:
+        return max(draw.drift for draw in self.draws)
+
+
+def find_fix(subject: Subject, seed: int, before: Judgement, step: Callable[[], None]) -> Fix:
+    tried: list[_Try] = []
+    for attempt in _attempts(subject, seed, before):
+        step()
+        tried.append(attempt)
+        if attempt.ok and attempt.drift < _COMFORTABLE:
+            break
+    outcome = Outcome.of(before)
+    best = min((attempt for attempt in tried if attempt.ok), key=lambda a: a.drift, default=None)
+    if not best:
+        reason = (
+            f"No re-initialization helps: none of the {len(tried)} tried on a copy removes every "
+            "error. The model itself, or its buffers or inputs, must change."
+            if tried
+            else "No re-initialization helps, as the model has no trainable weights to draw again."
+        )
+        return Fix(reason, outcome)
+    after, count = Outcome.of(best.draws[0]), len(best.draws)
+    reason = (
+        f"{best.what} turns {outcome.verdict} into {after.verdict}, confirmed on a copy"
+        f"{f' with {count} seeds' if count > 1 else ''}."
+    )
+    return Fix(reason, outcome, after, best.code)
+
+
+def _attempts(subject: Subject, seed: int, before: Judgement) -> Iterator[_Try]:
+    wiring = before.wiring
+    for proposal in proposals.repairs(wiring):
+        yield _try(subject, seed, before, proposal)
+    if not proposals.redraw(wiring).plan:
+        return
+    for bias_std in (0.0, 1.0) if proposals.wants_biases(wiring) else (0.0,):
+        times = 1.0
+        for _ in range(1 + _ADJUSTMENTS):
+            attempt = _try(subject, seed, before, proposals.redraw(wiring, times, bias_std))
+            yield attempt
+            # Padding, pooling and constant factors cost each layer a share that theory misses.
+            rates = [_rate(draw) for draw in attempt.draws if draw.drift > 0.5]
+            if not rates:
+                break
+            times = round(times / 10 ** (sum(rates) / len(attempt.draws)), 3)
+
+
+def _rate(judgement: Judgement) -> float:
+    """Signed decades for each matrix, within what a gain could sensibly make up for."""
+    if (worst := judgement.worst) is None:
+        return 0.0
+    rate = min(1.0, worst.furthest.change / max(1, matrices_in(judgement.wiring, worst.span)))
+    return rate if worst.grows else -rate
+
+
+def _try(subject: Subject, seed: int, before: Judgement, proposal: Proposal) -> _Try:
+    tensors = [parameter.tensor for parameter in before.wiring.trace.parameters.values()]
+    lazy = any(is_lazy(parameter) for parameter in subject.model.parameters())
+    lines = ["import torch", ""]
+    if lazy:
+        lines.append("# Run this after a first forward pass, which gives lazy layers their shapes.")
+    lines += snippet(proposal.plan, {tensor.name: len(tensor.kernel.shape) for tensor in tensors})
+    raw = any(finding.code == "uninitialized" for finding in before.findings)
+    if raw and any(hasattr(module, "reset_running_stats") for module in subject.model.modules()):
+        lines += [
+            "for module in model.modules():",
+            '    if hasattr(module, "reset_running_stats"):',
+            "        module.reset_running_stats()",
+        ]
+    code, draws = "\n".join(lines), []
+    small = sum(tensor.values.size for tensor in tensors) < _LARGE_MODEL
+    for draw in range(seed, seed + (_DRAWS if small else 1)):
+        with subject.lent(draw, copied=True):
+            try:
+                if lazy:
+                    measure(subject, draw)
+                exec(code, {"model": subject.model})
+                draws.append(judge(measure(subject, draw)))
+            except (InputError, RuntimeError):  # the model rejects these weights
+                return _Try(proposal.what, code, ())
+        if not draws[-1].ok:
+            break
+    return _Try(proposal.what, code, tuple(draws))

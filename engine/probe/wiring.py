@@ -1,0 +1,151 @@
+"""The shape of a traced model: its trunks, its branches and its heads.
+
+Every layer has one main parent, the one that most directly carries the input to it: the stream
+and not the residual branch, this step's input and not the recurrent state. Following main parents
+back from an output gives a trunk. What is left over falls into branches in the same way.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from .trace import Layer, Trace
+
+_NEGLIGIBLE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """Layers in the order in which they run, each the main parent of the next."""
+
+    layers: tuple[Layer, ...]
+    trunk: bool
+
+    @cached_property
+    def body(self) -> tuple[Layer, ...]:
+        """Without the head: the last matrix and what follows, often small or zero on purpose."""
+        for position in reversed(range(len(self.layers))):
+            if self.layers[position].using("matrix"):
+                return self.layers[:position]
+            if self.layers[position].merges:
+                break
+        return self.layers
+
+
+@dataclass(frozen=True)
+class _Route:
+    """How the input gets to a layer. The sets are bit masks."""
+
+    sources: int
+    ancestors: int
+    matrices: int
+    steps: int
+
+
+class Wiring:
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.main: dict[Layer, Layer] = {}
+        self.children: dict[Layer, list[Layer]] = {layer: [] for layer in trace.layers}
+        self._routes: dict[Layer, _Route] = {}
+        sources: dict[str, int] = {}  # by name: a table that each step looks up is one source
+        for layer in (layer for layer in trace.layers if layer.signal):
+            parents = self.parents(layer)
+            own = 0 if parents else sources.setdefault(layer.name, 1 << len(sources))
+            self._connect(layer, parents, own)
+        self.chains = tuple(self._chains())
+        self.trunk = {layer for chain in self.chains if chain.trunk for layer in chain.layers}
+        self.body = {layer for chain in self.chains if chain.trunk for layer in chain.body}
+
+    def parents(self, layer: Layer) -> list[Layer]:
+        found = (self.trace.layers[index] for index in sorted(layer.parents) if index >= 0)
+        return [parent for parent in found if parent.signal]
+
+    def depth(self, layer: Layer) -> int:
+        """How many matrices lie on the way to it, its own included."""
+        return self._routes[layer].matrices
+
+    def behind(self, layer: Layer) -> Iterator[Layer]:
+        """Its main parent, that one's, and so on."""
+        while layer in self.main:
+            layer = self.main[layer]
+            yield layer
+
+    def fed(self, layer: Layer, through_norms: bool = False) -> list[Layer]:
+        """The next layers that do something, past dropout, pooling and the like."""
+        found, waiting, seen = [], list(self.children[layer]), set()
+        while waiting:
+            if (child := waiting.pop()) not in seen:
+                seen.add(child)
+                acts = child.weights or child.activation or child.merges
+                if acts or (child.normalizes and not through_norms):
+                    found.append(child)
+                else:
+                    waiting += self.children[child]
+        return found
+
+    def rescaled(self, layer: Layer) -> bool:
+        """Whether only norms read it, so that its own scale does not matter."""
+        fed = self.fed(layer)
+        return bool(fed) and all(child.normalizes and not child.stale for child in fed)
+
+    @cached_property
+    def branch_ends(self) -> list[Layer]:
+        """The last layer with a matrix or a scale in each branch that is added to a trunk."""
+        ends = []
+        for merge in (layer for layer in self.trace.layers if layer.merges and layer in self.trunk):
+            for parent in self.parents(merge):
+                for layer in (parent, *self.behind(parent)):
+                    if layer in self.trunk:
+                        break
+                    if layer.using("matrix", "scale"):
+                        ends.append(layer)
+                        break
+        return ends
+
+    def _connect(self, layer: Layer, parents: list[Layer], sources: int) -> None:
+        ancestors, matrices, steps = 0, int(bool(layer.using("matrix"))), 1
+        for parent in parents:
+            self.children[parent].append(layer)
+            sources |= self._routes[parent].sources
+            ancestors |= self._routes[parent].ancestors | 1 << parent.index
+        if parents:
+            main = self.main[layer] = self._main_of(parents)
+            matrices, steps = matrices + self.depth(main), steps + self._routes[main].steps
+        self._routes[layer] = _Route(sources, ancestors, matrices, steps)
+
+    def _main_of(self, parents: list[Layer]) -> Layer:
+        live = [p for p in parents if p.figures["activation_std"] != 0] or parents
+        direct = [p for p in live if not any(self._bypasses(other, p) for other in live)] or live
+        # What remains comes from separate inputs, or by equal routes as query, key and value do.
+        floor = _NEGLIGIBLE * max(p.figures["activation_std"] for p in direct)
+        strong = [p for p in direct if not p.figures["activation_std"] < floor]
+        return max(strong, key=lambda p: (self.depth(p), _or_zero(p.sensitivity)))
+
+    def _bypasses(self, one: Layer, other: Layer) -> bool:
+        short, long = self._routes[one], self._routes[other]
+        if long.sources & ~short.sources:  # as when a branch takes in a condition
+            return bool(long.ancestors >> one.index & 1)
+        return (short.matrices, short.steps) < (long.matrices, long.steps)
+
+    def _chains(self) -> Iterator[Chain]:
+        covered: set[Layer] = set()
+        for last in reversed(self._routes):
+            if last.index in self.trace.outputs and last not in covered:
+                layers = (last, *self.behind(last))
+                covered.update(layers)
+                yield Chain(layers[::-1], trunk=True)
+        for last in reversed(self._routes):
+            branch: list[Layer] = []
+            layer: Layer | None = last
+            while layer and layer not in covered:
+                branch.append(layer)
+                covered.add(layer)
+                layer = self.main.get(layer)
+            if branch:
+                yield Chain(tuple(branch[::-1]), trunk=False)
+
+
+def _or_zero(value: float) -> float:
+    return 0.0 if math.isnan(value) else value
