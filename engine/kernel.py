@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from . import syntax
@@ -39,7 +40,7 @@ class Kernel:
         rank = len(self.shape)
         return (*range(2, rank), 1, 0) if self.layout == "torch" and rank > 1 else (*range(rank),)
 
-    @property
+    @cached_property
     def keras_shape(self) -> Shape:
         """`…window, in, out`: the order in which the engine draws and applies every kernel."""
         return tuple(self.shape[axis] for axis in self.keras_axes)

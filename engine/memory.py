@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 MAX_WEIGHTS = 2**29
 MAX_BYTES = 16e9
 
-_TAPE_BYTES = 600e6  # shared by the trials that run side by side
+_TAPE_BYTES = 800e6  # shared by the trials that run side by side
 _COMFORTABLE_BYTES = 1.7e9  # trials run side by side only within this, or a quarter of the limit
 _THREAD_ADDRESS_SPACE = 180e6  # a stack, a malloc arena and a BLAS buffer
 _ROW_BYTES = 2500  # a layer's figures as JSON, or its four histograms
@@ -61,8 +61,10 @@ def plan(experiment: "Experiment") -> Plan:
     runs = len(experiment.schemes)
     figures = (network.depth + 1) * (runs * _ROW_BYTES + 2 * experiment.trials * _FIGURE_BYTES)
 
-    limit = available()
-    for workers in range(max(1, min(cores(), runs * experiment.trials)), 0, -1):
+    limit, jobs = available(), max(1, runs * experiment.trials)
+    # Three jobs on two cores end soonest all at once, unless that leaves them short of memory.
+    spare = jobs < 2 * cores() and jobs * network.depth * per_layer < _TAPE_BYTES
+    for workers in range(jobs if spare else min(jobs, cores()), 0, -1):
         room = limit - workers * _THREAD_ADDRESS_SPACE * (limit < MAX_BYTES)
         affordable = int(min(_TAPE_BYTES, room / 3) / workers // per_layer)
         thriftiest = math.isqrt(network.depth * stream // per_layer) + 1

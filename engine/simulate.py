@@ -64,8 +64,10 @@ class Draws:
         self._weights = np.random.default_rng(seed)
         self._biases = _stream(seed, _BIAS_STREAM)
         self._masks = _stream(seed, _DROPOUT_STREAM)
-        self._round = FORMATS[experiment.dtype].store
+        self._format = FORMATS[experiment.dtype]
+        self._exact = not self._format.rounds
         self.shown: dict[str, list[Array]] = {}
+        self._gradients: list[tuple[int, statistics.Moments]] = []
 
     def parameters(self, kernel: Kernel) -> tuple[Array, Array | None]:
         recipe = self._recipes[kernel.shape]
@@ -79,10 +81,20 @@ class Draws:
         return self._masks.random(shape) < probability
 
     def store(self, values: Array) -> Array:
-        return self._round(values)
+        return self._format.store(values)
 
     def show(self, name: str, values: Array) -> None:
         self.shown.setdefault(name, []).append(values)
+
+    def weight_gradient(self, x: Array, dy: Array) -> None:
+        found = statistics.product_moments(x, dy) if self._exact else None
+        found = found or statistics.moments(self.store(x.T @ dy))
+        self._gradients.append((x.shape[1] * dy.shape[1], found))
+
+    def collect_weight_gradient(self) -> statistics.Moments:
+        """Of all the matrices since the last call, as one tensor."""
+        gradients, self._gradients = self._gradients, []
+        return statistics.pooled(gradients)
 
     def collect(self) -> dict[str, Array]:
         """What was shown since the last call. A block's several matrices count as one tensor."""
@@ -151,9 +163,6 @@ class Trial:
         self._figures["gradient_rms"][layer] = rms
         self._count("gradient", layer, gradient)
 
-    def measure_weight_gradient(self, layer: int, gradient: Array) -> None:
-        self._figures["weight_gradient_std"][layer] = statistics.moments(gradient).std
-
     def _count(self, tensor: str, layer: int, values: Array) -> None:
         wanted = self._wanted
         if wanted and tensor in wanted.tensors and wanted.layer in (None, layer):
@@ -204,7 +213,7 @@ def simulate(
                 del backward
         trial.measure_gradient(number, gradient)
         gradient = tape.pop()(gradient)
-        trial.measure_weight_gradient(number, draws.collect()["weight_gradient"])
+        trial.figures["weight_gradient_std"][number] = draws.collect_weight_gradient().std
         step()
     trial.measure_gradient(0, gradient)
     return trial

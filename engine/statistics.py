@@ -6,7 +6,7 @@ the tensor is rescaled and centred first. A tensor that holds an inf or a nan ha
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -38,8 +38,9 @@ def moments(values: Array) -> Moments:
     flat = values.reshape(-1)
     total = squares = 0.0
     for block in _blocks(flat):
-        total += float(block.dot(_ones(len(block), block.dtype)))
-        squares += float(block.dot(block))
+        # Unlike `dot`, these keep the GIL, which takes longer to win back than they take to run.
+        total += float(block @ _ones(len(block), block.dtype))
+        squares += float(block @ block)
     mean, mean_square = total / flat.size, squares / flat.size
     variance = mean_square - mean * mean
     smallest, cancellation = _TRUSTED[flat.itemsize]
@@ -67,6 +68,41 @@ def _careful_moments(flat: Array) -> Moments:
     return Moments(mean * largest, std * largest, rms)
 
 
+def pooled(parts: Sequence[tuple[int, Moments]]) -> Moments:
+    """Of several tensors as one, from each one's size and moments."""
+    unit = max(part.rms for _, part in parts)
+    if len(parts) == 1 or not 0 < unit < math.inf:
+        return max((part for _, part in parts), key=lambda part: part.rms)
+    total = sum(size for size, _ in parts)
+    origin = parts[0][1].mean / unit
+    shifts = [(size / total, part.mean / unit - origin, part.std / unit) for size, part in parts]
+    shift = sum(share * mean for share, mean, _ in shifts)
+    # The variance within the parts, plus that between them.
+    std = math.sqrt(sum(share * (s**2 + (mean - shift) ** 2) for share, mean, s in shifts))
+    return Moments((origin + shift) * unit, std * unit, math.hypot(origin + shift, std) * unit)
+
+
+def product_moments(a: Array, b: Array) -> Moments | None:
+    """Those of aᵀb without computing it, or None where that is no faster or would lose digits.
+
+    Its sum of squares is Σ (a aᵀ) ∘ (b bᵀ), and those two are small when there are few rows.
+    """
+    size = a.shape[1] * b.shape[1]
+    if a.size + b.size > size:
+        return None
+    smallest, cancellation = _TRUSTED[a.itemsize]
+    grams = a @ a.T, b @ b.T
+    if not all(smallest**0.5 < float(gram.trace()) / len(gram) < smallest**-0.5 for gram in grams):
+        return None
+    terms = np.multiply(*grams, dtype=np.float64) / size
+    mean = float(a.sum(1, np.float64) @ b.sum(1, np.float64)) / size
+    mean_square = float(terms.sum())
+    variance = mean_square - mean * mean
+    if not variance > cancellation * float(np.abs(terms).sum()):
+        return None
+    return Moments(mean, math.sqrt(variance), math.sqrt(mean_square))
+
+
 def units(values: Array, rms: float) -> Units:
     """For `batch, …positions, channels`. A unit is dead if its whole channel is zero.
 
@@ -77,7 +113,7 @@ def units(values: Array, rms: float) -> Units:
         return Units(1.0 if rms == 0 else math.nan, math.nan)
     batch, channels = len(values), values.shape[-1]
     rows = values.reshape(batch, -1)
-    sums = _ones(batch, rows.dtype).dot(rows)
+    sums = _ones(batch, rows.dtype) @ rows
 
     # Only a channel that sums to zero can be all zeros, and most sums say so at a glance.
     silent = sums == 0 if len(sums) == channels else ~sums.reshape(-1, channels).any(0)
@@ -90,7 +126,7 @@ def units(values: Array, rms: float) -> Units:
     smallest, cancellation = _TRUSTED[rows.itemsize]
     variation = 0.0
     if rms * rms > smallest:
-        variation = 1 - float(sums.dot(sums)) / (batch * batch * len(sums)) / rms / rms
+        variation = 1 - float(sums @ sums) / (batch * batch * len(sums)) / rms / rms
     if not variation > cancellation:
         scaled = np.divide(rows, rms, dtype=np.float64)
         variation = float((scaled - scaled[0]).var(0).mean())

@@ -1,4 +1,4 @@
-"""The Textual app: it hands keys to the desk, and the desk's lines to the canvases."""
+"""The Textual app: it hands keys to the desk, and the desk's lines to the canvas."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ from textual.app import App, ComposeResult
 from textual.message import Message
 
 from .canvas import Canvas
-from .desk import PARTS, Desk
+from .desk import Desk
 from .session import Session
 
 _TICK_SECONDS = 0.1
@@ -27,11 +27,11 @@ class Explorer(App[None], inherit_bindings=False):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.desk = Desk(session, self)
-        self._canvases = {name: Canvas(name, session.view.ascii) for name in PARTS}
+        self._canvas = Canvas(session.view.ascii)
         self._outdated = False
 
     def compose(self) -> ComposeResult:
-        yield from self._canvases.values()
+        yield self._canvas
 
     def on_mount(self) -> None:
         self._ticker = self.set_interval(_TICK_SECONDS, self._tick, pause=True)
@@ -84,7 +84,8 @@ class Explorer(App[None], inherit_bindings=False):
     def on_outdated(self) -> None:
         self._outdated = False
         parts = self.desk.draw(*self.size)
-        for name, canvas in self._canvases.items():
-            box, lines = parts.get(name, (None, []))
-            canvas.show(box, lines, self.desk.session.view.light)
+        patch = self._canvas.show(parts, "light" if self.desk.session.view.light else "dark")
+        if patch and self._driver:
+            self._driver.write(patch)
+            self._driver.flush()
         (self._ticker.resume if self.desk.animated else self._ticker.pause)()

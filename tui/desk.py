@@ -19,9 +19,6 @@ from .session import Session
 from .sheets.help import help_sheet
 from .sheets.sheet import Sheet
 
-PARTS = ("header", *NUMBERS, "sheet", "footer")
-"""From the back to the front."""
-
 
 class Host(Protocol):
     def quit(self) -> None: ...
@@ -181,12 +178,12 @@ class Desk:
         )
         self.sheet = help_sheet(self.session, groups)
 
-    def draw(self, width: int, height: int) -> dict[str, tuple[Box, list[Line]]]:
-        """The visible parts, by their names in `PARTS`."""
+    def draw(self, width: int, height: int) -> list[tuple[Box, list[Line]]]:
+        """The visible parts, from the back to the front."""
         with self._guarded():
             self.commands.collect_tuning()
         session = self.session
-        parts = {"header": (Box(0, 0, width, 1), [self._header(width)])}
+        parts = [(Box(0, 0, width, 1), [self._header(width)])]
         self._boxes = layout.arrange(
             width,
             height,
@@ -199,7 +196,7 @@ class Desk:
         for name, box in self._boxes.items():
             pane, focused = self._panes[name], NUMBERS[name] == self._focus and not self.sheet
             lines = pane.draw(*chrome.inside(box))
-            parts[name] = box, chrome.framed(lines, pane.title, pane.hint, box, focused)
+            parts.append((box, chrome.framed(lines, pane.title, pane.hint, box, focused)))
 
         message, style = self._message
         footer = [chrome.footer(self._footer_actions(), width)]
@@ -210,9 +207,8 @@ class Desk:
             rows = max(0, min(len(sheet.lines(width)), bottom - 2))
             lines = sheet.draw(width, rows)[:rows]
             lines.insert(0, chrome.rule(sheet.title, sheet.hint, width, focused=True))
-            parts["sheet"] = Box(0, bottom - rows - 1, width, rows + 1), lines
-        parts["footer"] = Box(0, bottom, width, len(footer)), footer
-        return parts
+            parts.append((Box(0, bottom - rows - 1, width, rows + 1), lines))
+        return [*parts, (Box(0, bottom, width, len(footer)), footer)]
 
     def _footer_actions(self) -> list[keys.Action]:
         """Without those whose key a pane has taken for itself."""

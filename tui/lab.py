@@ -35,7 +35,8 @@ class Job(Generic[Result]):
         self.share = 0.0
         self.done = self.cancelled = False
         self._started = time.monotonic()
-        threading.Thread(target=self._run, args=(work, changed), daemon=True).start()
+        self.thread = threading.Thread(target=self._run, args=(work, changed), daemon=True)
+        self.thread.start()
 
     @property
     def slow(self) -> bool:
@@ -65,10 +66,8 @@ class Lab:
     def __init__(self, changed: Callable[[], None]) -> None:
         self._changed = changed
         self._jobs: dict[Experiment, Job[Run]] = {}
-        self._light, self._heavy = (
-            threading.Semaphore(min(4, memory.cores())),
-            threading.Semaphore(),
-        )
+        self._light = threading.Semaphore(min(4, memory.cores() + 1))
+        self._heavy = threading.Semaphore()
 
     def want(self, experiments: Sequence[Experiment]) -> list[Job[Run]]:
         """A job for each. Unfinished jobs for any other experiment are cancelled."""

@@ -1,6 +1,7 @@
 """The explorer's model: the experiment being edited, the view, and the runs to show."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -120,6 +121,12 @@ class Session:
             self._previewed = self.experiment.comparing([scheme]) if scheme else None
         finally:
             self._request()
+
+    def wait(self, seconds: float) -> None:
+        """Until every scheme is simulated, but no longer than this."""
+        deadline = time.monotonic() + seconds
+        for job in self.jobs:
+            job.thread.join(deadline - time.monotonic())
 
     def close(self) -> None:
         self._lab.want([])

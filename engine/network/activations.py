@@ -22,7 +22,7 @@ def _linear(z: Array) -> ValueAndSlope:
 
 
 def _relu(z: Array) -> ValueAndSlope:
-    h = np.maximum(z, 0)
+    h = np.maximum(z, np.zeros(z.shape[-1:], z.dtype))  # twice as fast as against a scalar
     return h, h != 0
 
 

@@ -36,6 +36,9 @@ class Scope(Protocol):
     def show(self, name: str, values: Array) -> None:
         """Offer an inner tensor for measurement."""
 
+    def weight_gradient(self, x: Array, dy: Array) -> None:
+        """Offer xᵀ dy, the gradient of a matrix of weights, for measurement."""
+
 
 class Operation(Protocol):
     def __call__(self, x: Array, scope: Scope) -> Result: ...
@@ -54,7 +57,7 @@ class Dense:
 
         def backward(dy: Array) -> Array:
             dy = dy.reshape(len(rows), -1)
-            scope.show("weight_gradient", scope.store(rows.T @ dy))
+            scope.weight_gradient(rows, dy)
             return scope.store(dy @ w.T).reshape(x.shape)
 
         return scope.store(y if bias is None else y + bias), backward
@@ -95,11 +98,10 @@ class Convolution:
         y = place(y_rows, corner).copy()
 
         def backward(dy: Array) -> Array:
-            dy_rows, dx_rows, dw = padded(dy, corner)[:n], np.zeros_like(x_rows), []
+            dy_rows, dx_rows = padded(dy, corner)[:n], np.zeros_like(x_rows)
             for shift, tap in zip(shifts, taps, strict=True):
-                dw.append(x_rows[shift : shift + n].T @ dy_rows)
+                scope.weight_gradient(x_rows[shift : shift + n], dy_rows)
                 dx_rows[shift : shift + n] += dy_rows @ tap.T
-            scope.show("weight_gradient", scope.store(np.reshape(dw, w.shape)))
             return scope.store(place(dx_rows, centre).copy())
 
         return scope.store(y if bias is None else y + bias), backward

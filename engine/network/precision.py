@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +18,11 @@ class Format:
     store: Callable[[Array], Array]
     """Rounds values to this format, and returns them in the type `arithmetic`."""
 
+    @property
+    def rounds(self) -> bool:
+        """Whether it stores less than it computes."""
+        return self.largest < float(np.finfo(self.arithmetic).max)
+
 
 def _bfloat16(values: Array) -> Array:
     """A bfloat16 is the top half of a float32. Round to nearest, ties to even."""
@@ -27,9 +33,10 @@ def _bfloat16(values: Array) -> Array:
 
 
 def _native(stored: type[np.floating], arithmetic: type[np.floating]) -> Format:
-    def store(values: Array) -> Array:
-        return values.astype(stored, copy=False).astype(arithmetic, copy=False)
+    def narrowed(values: Array) -> Array:
+        return values.astype(stored).astype(arithmetic)
 
+    store = partial(np.asarray, dtype=stored) if stored is arithmetic else narrowed
     info = np.finfo(stored)
     limits = float(info.max), float(info.smallest_normal), float(info.smallest_subnormal)
     return Format(*limits, arithmetic, store)

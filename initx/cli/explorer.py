@@ -1,5 +1,6 @@
 """Opens the explorer. Only this module imports Textual, and only then."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -10,6 +11,9 @@ from ..engine.errors import InputError
 from ..engine.experiment import Experiment
 from ..engine.report import Report
 from .options import Ascii, with_experiment
+
+_OPENING_SECONDS = 0.2
+"""A quick experiment opens already drawn, and sooner than if it shared the GIL with the opening."""
 
 
 @with_experiment
@@ -40,12 +44,12 @@ def require_terminal() -> None:
 def open_explorer(
     subject: Experiment | Report, *, ascii: bool = False, light: bool = False
 ) -> None:
+    from ..tui.app import Explorer
     from ..tui.session import Session
 
-    # The session simulates on its own threads while Textual loads.
+    gc.freeze()  # or a key would now and then wait for a walk over every imported module
     session = Session(subject, ascii=ascii or _plain_locale(), light=light)
-    from ..tui.app import Explorer
-
+    session.wait(_OPENING_SECONDS)
     app = Explorer(session)
     app.run()
     if app.return_code:

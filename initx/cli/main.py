@@ -1,5 +1,6 @@
 """The `initx` program: its commands, and how it ends."""
 
+import gc
 import io
 import os
 import sys
@@ -24,6 +25,7 @@ COMMANDS = {
     "check": "models.check",
     "inspect": "models.inspect",
 }
+_YOUNG_OBJECTS = 50_000  # between collections; imports make many objects and no garbage
 _OWN_FLAGS = ("-h", "--help", "--version", "--install-completion", "--show-completion")
 
 
@@ -90,6 +92,10 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    if sys.argv[1:2] != ["check"]:  # the user's own code keeps the process as it would find it
+        # numpy would start BLAS threads that initx never uses, and they spin while it loads.
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        gc.set_threshold(_YOUNG_OBJECTS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -101,4 +107,5 @@ def main() -> None:
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(status)
+    gc.freeze()  # spares the last collection
     sys.exit(status)
