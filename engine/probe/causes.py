@@ -4,9 +4,9 @@ import math
 from collections import Counter
 from statistics import median
 
-from ..audit.tensors import named
+from ..audit.tensors import named, some
 from ..numbers import factor, short
-from .gains import UNCENTRED, Gain, gains
+from .gains import UNCENTRED, Gain, gains, odd_scales
 from .trace import Layer
 from .wiring import Wiring
 
@@ -26,6 +26,11 @@ def cause(wiring: Wiring, span: range, grows: bool, forward: bool) -> str:
     found = _between(wiring, span)
     if lone := culprit(wiring, span, grows):
         return f"The cause is {named(lone.use.name)}, which has {_scale(lone)}. {_remedy(lone)}"
+    if odd := [s for s in odd_scales(wiring, layers) if (s.values.rms > 1) == grows]:
+        return (
+            f"A norm's scale should start at one, but {some(scale.name for scale in odd)} "
+            f"{'has' if len(odd) == 1 else 'have'} a size of about {short(odd[0].values.rms)}."
+        )
     stale = ""
     if any(layer.stale for layer in layers):
         stale = (

@@ -149,7 +149,7 @@ def _outsized(wiring: Wiring) -> Iterator[Drift]:
     points = tuple(
         Point(layer, change, change)
         for layer in layers
-        if (change := decades(_std(layer), scale)) > ERROR_DECADES
+        if (change := decades(_std(layer), scale)) > WARNING_DECADES
         and not (layer.masked or wiring.rescaled(layer))
     )
     yield Drift(True, True, wiring.trace.layers[0], points)

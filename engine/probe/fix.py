@@ -7,6 +7,7 @@ from typing import Any
 
 from torch.nn.parameter import is_lazy
 
+from ..audit.tensors import named
 from ..errors import InputError
 from ..numbers import finite, short
 from . import proposals
@@ -109,19 +110,24 @@ def find_fix(subject: Subject, seed: int, before: Judgement, step: Callable[[], 
     outcome = Outcome.of(before)
     best = min((attempt for attempt in tried if attempt.ok), key=lambda a: a.drift, default=None)
     if not best:
-        reason = (
-            f"No re-initialization helps: none of the {len(tried)} tried on a copy removes every "
-            "error. The model itself, or its buffers or inputs, must change."
-            if tried
-            else "No re-initialization helps, as the model has no trainable weights to draw again."
-        )
-        return Fix(reason, outcome)
+        return Fix(_failure(tried), outcome)
     after, count = Outcome.of(best.draws[0]), len(best.draws)
     reason = (
         f"{best.what} turns {outcome.verdict} into {after.verdict}, confirmed on a copy"
         f"{f' with {count} seeds' if count > 1 else ''}."
     )
     return Fix(reason, outcome, after, best.code)
+
+
+def _failure(tried: list[_Try]) -> str:
+    if not tried:
+        return "No re-initialization helps, as the model has no trainable weights to draw again."
+    left = [finding for draw in tried[-1].draws[-1:] for finding in draw.findings]
+    remains = f", and {left[0].code} at {named(left[0].name or '')} remains" if left else ""
+    return (
+        f"No re-initialization helps: {len(tried)} {'was' if len(tried) == 1 else 'were'} tried "
+        f"on a copy{remains}. The model's structure, buffers or inputs must change."
+    )
 
 
 def _attempts(subject: Subject, seed: int, before: Judgement) -> Iterator[_Try]:

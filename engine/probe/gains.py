@@ -5,10 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ..audit.tensors import Tensor
+from ..numbers import decades
 from .trace import Layer, Use
 from .wiring import Wiring
 
 RECTIFIER = math.sqrt(2)
+FAR_DECADES = 0.7
+"""No common scheme is this far from the needed scale."""
 
 _GAINS = {
     None: 1.0,
@@ -45,8 +48,7 @@ class Gain:
     @property
     def decades(self) -> float:
         """How far the weights are from what is needed; nan for zeros and overflows."""
-        rms = self.tensor.values.rms
-        return math.log10(rms / self.needed_std) if 0 < rms < math.inf else math.nan
+        return decades(self.tensor.values.rms, self.needed_std)
 
 
 def gains(wiring: Wiring, layers: Iterable[Layer]) -> Iterator[Gain]:
@@ -56,6 +58,16 @@ def gains(wiring: Wiring, layers: Iterable[Layer]) -> Iterator[Gain]:
             if use.direct and use.fan_in > 0:
                 tensor = wiring.trace.parameters[use.name].tensor
                 yield Gain(layer, use, tensor, _activation(wiring, layer))
+
+
+def odd_scales(wiring: Wiring, layers: Iterable[Layer]) -> Iterator[Tensor]:
+    """Norms' scales that are far from one, as when a loop draws every parameter alike."""
+    for layer in layers:
+        for use in layer.using("scale"):
+            tensor = wiring.trace.parameters[use.name].tensor
+            far = abs(decades(tensor.values.rms, 1)) > FAR_DECADES
+            if far and use.direct and layer.normalizes and layer not in wiring.branch_ends:
+                yield tensor
 
 
 def _activation(wiring: Wiring, layer: Layer) -> str | None:

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 from ..audit.tensors import garbage, some
 from . import parameters, signals
-from .gains import RECTIFIER, UNCENTRED, Gain, gains
+from .gains import FAR_DECADES, RECTIFIER, UNCENTRED, Gain, gains, odd_scales
 from .snippet import Plan
 from .wiring import Wiring
 
-_FAR_DECADES = 0.7
 _LARGE = 5.0
 """For a bias or a scale."""
 _SMALL_STD = 0.02
@@ -42,9 +41,9 @@ def repairs(wiring: Wiring) -> Iterator[Proposal]:
     suspects = {
         gain.use.name
         for gain in gains(wiring, trace.layers)
-        if gain.decades > _FAR_DECADES
-        or (gain.decades < -_FAR_DECADES and gain.layer in wiring.body)
+        if gain.decades > FAR_DECADES or (gain.decades < -FAR_DECADES and gain.layer in wiring.body)
     }
+    suspects |= {scale.name for scale in odd_scales(wiring, trace.layers)}
     matrices = sum(parameter.tensor.matrix for parameter in trace.parameters.values())
     for names in (faulty, faulty | suspects)[: 1 + bool(suspects - faulty)]:
         few = {name: action for name, action in plan.items() if name in names}

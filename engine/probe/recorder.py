@@ -25,6 +25,8 @@ from .values import measurable, storage_of, tensors_in
 
 MAX_LAYERS = 20_000
 
+_SET_REQUIRES_GRAD = Tensor.requires_grad.__set__  # type: ignore[attr-defined]
+
 
 @dataclass
 class _Call:
@@ -107,6 +109,8 @@ class Recorder(TorchFunctionMode):
         kwargs, spelling = kwargs or {}, functions.name_of(func)
         if self._own_work:
             return func(*args, **kwargs)
+        if func == _SET_REQUIRES_GRAD and not args[0].is_leaf:
+            return None  # it would be a leaf, had the probe not asked for the input's gradient
         name, call = spelling.strip("_"), self._calls[-1]
         operands = functions.read(name, args, kwargs)
         origins = [self.flow.carried(operand) for operand in operands]

@@ -13,6 +13,7 @@ from .trace import Layer
 from .wiring import Wiring
 
 _FLAT_AT_ZERO = ("relu", "relu6", "threshold")
+_NEAR_UNDERFLOW = {"float16": 1e-6, "float64": 1e-300}
 _LOSS_MARGIN = 3.0
 """Nats above ln(classes), or as much again if that is more. Logits of std 1 add only a half."""
 
@@ -20,11 +21,13 @@ _LOSS_MARGIN = 3.0
 def findings(wiring: Wiring, drifts: Sequence[Drift]) -> Iterator[Finding]:
     dead = list(_dead(wiring))[:1]
     yield from dead
-    yield from (_drift(wiring, drift) for drift in _worth_telling(drifts))
-    yield from _overflow(wiring)
+    told = _worth_telling(drifts)
+    yield from (_drift(wiring, drift) for drift in told if drift.forward)
     if not dead:
         yield from _collapse(wiring)
         yield from _dead_units(wiring)
+    yield from _overflow(wiring)
+    yield from (_drift(wiring, drift) for drift in told if not drift.forward)
     yield from _saturated(wiring)
     yield from _initial_loss(wiring)
 
@@ -136,24 +139,16 @@ def _silent(wiring: Wiring, layer: Layer) -> Iterator[Finding]:
     before = source.figures["activation_rms"] if source else math.nan
     if not before > 0 or layer.zero:
         return
-    if before < _SMALLEST.get(wiring.trace.dtype, 1e-35):
+    if before < _NEAR_UNDERFLOW.get(wiring.trace.dtype, 1e-35):
         message = f"The activations underflow {wiring.trace.dtype} and are all zeros at {layer}."
         yield at(layer, "underflow", "error", message)
-    elif source and (layer in wiring.body or layer.activation and wiring.depth(layer) > 0):
+    elif source and (layer in wiring.body or layer.activation):
         mean, std = (short(source.figures[key]) for key in ("activation_mean", "activation_std"))
         message = (
             f"Every activation of {layer} is zero; its input has mean {mean} and std {std}. Look "
             "for a negative bias, or weights with a negative mean."
         )
-        yield at(
-            layer,
-            "dead",
-            "error" if layer.width > 1 or layer in wiring.body else "warning",
-            message,
-        )
-
-
-_SMALLEST = {"float16": 1e-6, "float64": 1e-300}
+        yield at(layer, "dead", "error", message)
 
 
 def _collapse(wiring: Wiring) -> Iterator[Finding]:
@@ -177,13 +172,9 @@ def _collapse(wiring: Wiring) -> Iterator[Finding]:
 def _dead_units(wiring: Wiring) -> Iterator[Finding]:
     for layer in wiring.trace.layers:
         dead = layer.figures["dead_fraction"]
-        live_input = layer.figures["preactivation_std"] > 0
-        if (
-            layer.activation
-            and live_input
-            and dead > DEAD_UNITS
-            and layer.size >= 4 * layer.width > 32
-        ):
+        # With few units, or few values for each, chance alone silences most.
+        telling = layer.width > 8 and layer.size >= 4 * layer.width
+        if telling and layer.figures["preactivation_std"] > 0 and dead > DEAD_UNITS:
             message = (
                 f"{dead:.0%} of the units of {layer} are zero on the whole batch, so they get no "
                 "gradient. Look for a negative bias, or weights with a mean."
