@@ -1,7 +1,9 @@
 import json
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -45,3 +47,23 @@ def cli(capsys):
         return Finished(status, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="session")
+def assert_reference():
+    """Asserts that values are those of a row of theory.json, within that row's tolerance."""
+    rows = json.loads((Path(__file__).parent / "reference" / "theory.json").read_text())
+
+    def check(id, measured):
+        (row,) = (row for row in rows if row["id"] == id)
+        ((kind, tolerance),) = row["tolerance"].items()
+        measured, expected = np.asarray(measured), np.asarray(row["value"])
+        assert measured.shape == expected.shape
+        errors = {
+            "abs": lambda: np.abs(measured - expected),
+            "rel": lambda: np.abs(measured / expected - 1),
+            "factor": lambda: np.maximum(measured / expected, expected / measured),
+        }
+        assert (errors[kind]() <= tolerance).all(), (measured, expected)
+
+    return check
