@@ -31,7 +31,8 @@ def native(dtype: np.dtype[Any]) -> Encoding:
 
 def _bfloat16(raw: bytes) -> Array:
     """bfloat16 is the upper half of a float32."""
-    return np.left_shift(np.frombuffer(raw, "<u2"), 16, dtype=np.uint32).view(np.float32)
+    bits: Array = np.left_shift(np.frombuffer(raw, "<u2"), 16, dtype=np.uint32)
+    return bits.view(np.float32)
 
 
 def _float8(name: str, mantissa_bits: int, bias: int, special: dict[int, float]) -> Encoding:

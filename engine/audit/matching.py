@@ -51,7 +51,7 @@ _scheme = cache(Scheme.parse)
 def consistent_schemes(values: Summary, kernel: Kernel, dtype: str) -> tuple[str, ...]:
     """The well-known schemes whose mean, std and range these values have."""
     if values.constant:
-        return ({0: "zeros", 1: "ones"}.get(values.low, f"constant:value={exact(values.low)}"),)
+        return ({0.0: "zeros", 1.0: "ones"}.get(values.low, f"constant:value={exact(values.low)}"),)
     if values.finite < max(values.size, _FEWEST):
         return ()
     found = []

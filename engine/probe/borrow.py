@@ -89,8 +89,8 @@ def _stand_in(module: nn.Module, device: torch.device | None, made: dict[int, An
             if tensor is None or (table is module._parameters and not is_lazy(tensor)):
                 continue
             if id(tensor) not in made and is_lazy(tensor):
-                place = device or tensor.device
-                made[id(tensor)] = type(tensor)(tensor.requires_grad, place, tensor.dtype)
+                lazy: Any = type(tensor)
+                made[id(tensor)] = lazy(tensor.requires_grad, device or tensor.device, tensor.dtype)
             elif id(tensor) not in made:
                 made[id(tensor)] = tensor.detach().to(device, copy=True)
             table[name] = made[id(tensor)]

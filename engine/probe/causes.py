@@ -53,8 +53,9 @@ def cause(wiring: Wiring, span: range, grows: bool, forward: bool) -> str:
     if off > _MATCHED:
         typical = min(found, key=lambda gain: abs(_off(gain, grows) - off))
         return (
-            f"{stale}The weights are too {'large' if grows else 'small'}: {named(typical.use.name)}, "
-            f"a typical one of {len(found)}, has {_scale(typical)}. {_remedy(typical)}"
+            f"{stale}The weights are too {'large' if grows else 'small'}: "
+            f"{named(typical.use.name)}, typical of {len(found)}, has {_scale(typical)}. "
+            + _remedy(typical)
         )
     return stale + _architecture(layers, grows, forward)
 
@@ -87,9 +88,7 @@ def _scale(gain: Gain) -> str:
 
 
 def _after(gain: Gain) -> str:
-    return {None: "a linear layer", "other": "its activation"}.get(gain.activation) or str(
-        gain.activation
-    )
+    return "its activation" if gain.activation == "other" else gain.activation or "a linear layer"
 
 
 def _remedy(gain: Gain) -> str:
@@ -106,6 +105,6 @@ def _architecture(layers: list[Layer], grows: bool, forward: bool) -> str:
     used = Counter(layer.activation for layer in layers if layer.activation not in (None, "other"))
     suspects = "".join(f"{name}, " for name, _ in used.most_common(1))
     return (
-        f"The matrices' scale does not explain it, so look at {suspects}the biases and scales, zero "
-        "padding, very narrow layers, and constant factors in the forward pass."
+        f"The matrices' scale does not explain it, so look at {suspects}the biases, "
+        "zero padding, very narrow layers, and constant factors in the forward pass."
     )

@@ -1,6 +1,5 @@
 """Looks for a fix, and confirms it by running the very code that is printed on a copy."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -40,12 +39,13 @@ class Outcome:
         def furthest(forward: bool) -> float | None:
             found = (drift for drift in judgement.drifts if drift.forward == forward)
             worst = max(found, key=lambda drift: drift.furthest.excess, default=None)
-            return worst and finite(worst.furthest.change * (1 if worst.grows else -1))
+            return finite(worst.furthest.change * (1 if worst.grows else -1)) if worst else None
 
         loss = judgement.wiring.trace.cross_entropy
-        errors = Counter(finding.severity for finding in judgement.findings)["error"]
+        errors = sum(finding.severity == "error" for finding in judgement.findings)
         verdict = judgement.run("", 0).verdict
-        return cls(verdict, errors, furthest(True), furthest(False), loss and finite(loss.value))
+        entropy = finite(loss.value) if loss else None
+        return cls(verdict, errors, furthest(True), furthest(False), entropy)
 
 
 @dataclass(frozen=True)
@@ -113,8 +113,8 @@ def find_fix(subject: Subject, seed: int, before: Judgement, step: Callable[[], 
         return Fix(_failure(tried), outcome)
     after, count = Outcome.of(best.draws[0]), len(best.draws)
     reason = (
-        f"{best.what} turns {outcome.verdict} into {after.verdict}, confirmed on a copy"
-        f"{f' with {count} seeds' if count > 1 else ''}."
+        f"{best.what}. On a copy, that turns {outcome.verdict} into {after.verdict}"
+        f"{f', with no error in {count} draws' if count > 1 else ''}."
     )
     return Fix(reason, outcome, after, best.code)
 

@@ -32,7 +32,7 @@ class Flow:
     """Holds no tensor alive."""
 
     def __init__(self) -> None:
-        self._origins = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self._origins = WeakIdKeyDictionary()
         self.parameters: dict[str, Tensor] = {}
         self.latest = 0
 

@@ -13,7 +13,7 @@ RECTIFIER = math.sqrt(2)
 FAR_DECADES = 0.7
 """No common scheme is this far from the needed scale."""
 
-_GAINS = {
+_GAINS: dict[str | None, float] = {
     None: 1.0,
     # A little above 1 keeps both passes in range; 5/3 makes a deep net's gradient explode.
     **dict.fromkeys(("tanh", "softsign"), 1.1),

@@ -8,10 +8,11 @@ from ..audit.tensors import garbage, some
 from . import parameters, signals
 from .gains import FAR_DECADES, RECTIFIER, UNCENTRED, Gain, gains, odd_scales
 from .snippet import Plan
+from .trace import Layer, Use
 from .wiring import Wiring
 
 _LARGE = 5.0
-"""For a bias or a scale."""
+"""For a bias, a scale or a table."""
 _SMALL_STD = 0.02
 _SMOOTH = ("gelu", "silu", "mish", "hardswish", "other")
 
@@ -26,76 +27,55 @@ class Proposal:
 
 def repairs(wiring: Wiring) -> Iterator[Proposal]:
     """Those that touch only a few parameters."""
-    plan, trace = redraw(wiring).plan, wiring.trace
-    raw = _raw(wiring)
-    if len(raw) > 1 or parameters.blank(trace):
-        return  # the rest may be raw memory too, that happens not to look it
-    faulty = raw | {parameter.tensor.name for parameter in parameters.symmetric(wiring)}
-    for layer, _ in signals.faulty_zeros(wiring):
-        faulty |= {use.name for use in layer.weights or layer.using("scale")}
+    trace = wiring.trace
+    if _afresh(wiring):
+        return
+    plan, faulty = redraw(wiring).plan, _lost(wiring)
     if head := signals.confident_head(wiring):
         faulty |= {use.name for use in head.uses}
-    for name, (layer, use) in trace.first_uses().items():
-        if use not in layer.weights and trace.parameters[name].tensor.values.rms > _LARGE:
-            faulty.add(name)
-    suspects = {
+    suspects = {scale.name for scale in odd_scales(wiring, trace.layers)} | {
         gain.use.name
         for gain in gains(wiring, trace.layers)
         if gain.decades > FAR_DECADES or (gain.decades < -FAR_DECADES and gain.layer in wiring.body)
     }
-    suspects |= {scale.name for scale in odd_scales(wiring, trace.layers)}
-    matrices = sum(parameter.tensor.matrix for parameter in trace.parameters.values())
-    for names in (faulty, faulty | suspects)[: 1 + bool(suspects - faulty)]:
+    matrices = {name for name, parameter in trace.parameters.items() if parameter.tensor.matrix}
+    for names in (faulty, faulty | suspects) if suspects - faulty else (faulty,):
         few = {name: action for name, action in plan.items() if name in names}
-        if few and 2 * sum(trace.parameters[name].tensor.matrix for name in few) <= max(
-            2, matrices
-        ):
-            yield Proposal(f"Resetting {some(few)}", few)
+        if few and len(names & matrices) <= max(1, len(matrices) / 2):
+            yield Proposal(f"Reset {some(few)}", few)
     if ends := {name: plan[name] for name in _ends(wiring) if name in plan}:
-        yield Proposal("Scaling down the last layer of each residual branch", ends)
+        yield Proposal("Scale down the last layer of each residual branch", ends)
 
 
 def redraw(wiring: Wiring, times: float = 1.0, bias_std: float = 0.0) -> Proposal:
     """Every matrix at `times` the gain that it needs. Frozen parameters stay, as pretrained."""
-    trace, ends, raw = wiring.trace, _ends(wiring), _raw(wiring)
-    afresh = len(raw) > 1 or parameters.blank(trace)
+    trace, ends, lost = wiring.trace, _ends(wiring), _lost(wiring)
     damped = 1 / math.sqrt(max(1, len(wiring.branch_ends)))
-    faulty = {layer for layer, _ in signals.faulty_zeros(wiring)}
-    alike = {parameter.tensor.name for parameter in parameters.symmetric(wiring)}
-    plan = {}
+    plan = {
+        name: _normal(_SMALL_STD) if trace.parameters[name].tensor.matrix else _ZEROS
+        for name in lost
+    }
     for name, (layer, use) in trace.first_uses().items():
-        values = trace.parameters[name].tensor.values
-        lost = afresh or name in raw or name in alike or (layer in faulty and use.zero)
-        if use.role == "shift" and (lost or layer.weights or layer.normalizes):
+        if use.role == "shift" and (layer.weights or layer.normalizes):
             plan[name] = _normal(bias_std) if bias_std and layer.weights else _ZEROS
-        elif (
-            use.role == "scale"
-            and use.direct
-            and (lost or values.rms > _LARGE or (layer.normalizes and not use.zero))
-        ):
+        elif use.role == "scale" and use.direct and (name in lost or _norm_scale(layer, use)):
             plan[name] = f"torch.nn.init.constant_(p, {damped:.2g})" if name in ends else _ONES
-        elif use.role == "table" and (lost or values.rms > _LARGE):
-            plan[name] = _normal(_SMALL_STD)
-    head, drawn = signals.confident_head(wiring), set()
-    for gain in gains(wiring, trace.layers):
+    head = signals.confident_head(wiring)
+    tables = {use.name for layer in trace.layers for use in layer.using("table")}
+    # Backwards, so that a shared matrix is drawn for its first use.
+    for gain in gains(wiring, reversed(trace.layers)):
         name = gain.use.name
-        deliberate = gain.use.zero and not (afresh or gain.layer in faulty)
-        if gain.layer is head or (
-            trace.cross_entropy and gain.layer.index == trace.cross_entropy.layer
-        ):
+        if gain.layer is head:
             plan[name] = _normal(min(_SMALL_STD, 1 / math.sqrt(gain.use.fan_in)))
-        elif name not in drawn and not deliberate:
+        elif name in tables:
+            continue  # a tied head keeps its embedding's scale
+        elif name in lost or not gain.use.zero:
             plan[name] = _matrix(gain, damped if name in ends else times)
-        drawn.add(name)
-    for name, parameter in trace.parameters.items():
-        if parameter.tensor.real and (afresh or name in raw):
-            plan.setdefault(name, _normal(_SMALL_STD) if parameter.tensor.matrix else _ZEROS)
-        elif not parameter.trainable:
-            plan.pop(name, None)
-    what = "Drawing each weight at the scale that its activation needs"
+    plan = {n: action for n, action in plan.items() if trace.parameters[n].trainable or n in lost}
+    what = "Draw each weight at the scale that its activation needs"
     what += f", times {times:.3g}" if times != 1 else ""
     what += f", with biases of std {bias_std:g}" if bias_std else ""
-    return Proposal(what + (", and damping the residual branches" if ends else ""), plan)
+    return Proposal(what + (", with damped residual branches" if ends else ""), plan)
 
 
 def wants_biases(wiring: Wiring) -> bool:
@@ -105,6 +85,31 @@ def wants_biases(wiring: Wiring) -> bool:
 
 def _raw(wiring: Wiring) -> set[str]:
     return {name for name, p in wiring.trace.parameters.items() if garbage(p.tensor, masks=False)}
+
+
+def _afresh(wiring: Wiring) -> bool:
+    """Whether the whole model is raw memory, of which some happens not to look it."""
+    raw, zeros = len(_raw(wiring)), any(layer.zero for layer in wiring.trace.layers)
+    return raw > 1 or bool(raw and zeros) or parameters.blank(wiring.trace)
+
+
+def _lost(wiring: Wiring) -> set[str]:
+    """The parameters whose values are of no use, whatever the others are."""
+    trace = wiring.trace
+    if _afresh(wiring):
+        return {name for name, parameter in trace.parameters.items() if parameter.tensor.real}
+    lost = _raw(wiring) | {parameter.tensor.name for parameter in parameters.symmetric(wiring)}
+    for layer, _ in signals.faulty_zeros(wiring):
+        lost |= {use.name for use in layer.weights or layer.using("scale")}
+    for name, (_, use) in trace.first_uses().items():
+        parameter = trace.parameters[name]
+        if use.role != "matrix" and parameter.trainable and parameter.tensor.values.rms > _LARGE:
+            lost.add(name)
+    return lost
+
+
+def _norm_scale(layer: Layer, use: Use) -> bool:
+    return layer.normalizes and not use.zero
 
 
 def _ends(wiring: Wiring) -> set[str]:

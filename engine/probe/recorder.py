@@ -153,9 +153,9 @@ class Recorder(TorchFunctionMode):
             if not any(tensor is operand for operand in operands):
                 self.flow[tensor] = origin
         for target in targets:
-            for tensor in (target, target._base):
-                if tensor is not None and not isinstance(tensor, nn.Parameter):
-                    self.flow[tensor] = Origin.of([origin, self.flow[tensor]])
+            for changed in (target, target._base):
+                if changed is not None and not isinstance(changed, nn.Parameter):
+                    self.flow[changed] = Origin.of([origin, self.flow[changed]])
 
     def _uses(
         self, layer: Layer, name: str, operands: list[Tensor], origins: list[Origin], result: Tensor

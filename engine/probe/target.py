@@ -16,11 +16,11 @@ from .borrow import seeded
 
 @contextmanager
 def loaded(target: str, seed: int) -> Iterator[tuple[nn.Module, object]]:
-    """The model, and its inputs if the builder returns some. Its folder stays importable meanwhile."""
+    """The model, and its inputs if the builder returns some. Its folder stays importable."""
     place, _, attribute = target.rpartition(":")
     if not (place and all(part.isidentifier() for part in attribute.split("."))):
         raise InputError(
-            f"target {quoted(target, 200)} is not of the form model.py:build or package.module:build"
+            f"target {quoted(target, 200)} is not like model.py:build or package.module:build"
         )
     with ExitStack() as undo:
         undo.callback(setattr, sys, "path", sys.path)

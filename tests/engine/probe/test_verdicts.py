@@ -1,0 +1,230 @@
+"""Sound models pass, and broken ones fail at the right layer for the right reason."""
+
+import math
+from functools import partial
+
+import pytest
+
+import initx
+
+torch = pytest.importorskip("torch")
+nn = torch.nn
+models = pytest.importorskip("torch_models")
+mlp, he, normal, changed = models.mlp, models.he, models.normal, models.changed
+codes, finding = models.codes, models.finding
+
+check = partial(initx.check, fix=False)
+
+
+def _with_input(built, inputs):
+    return built[0], inputs
+
+
+def _small_norm_scales():
+    model, inputs = models.encoder(6)
+    for parameter in model.parameters():
+        nn.init.normal_(parameter, std=0.02)
+    return model, inputs
+
+
+def _behind_a_skip():
+    body, inputs = mlp([32] * 21)
+    return models.Wired(lambda net, x: x - net.body(x), body=body), inputs
+
+
+SOUND = {
+    "He MLP": lambda: mlp([64] * 51, he),
+    "He conv net": lambda: models.convnet(30, he),
+    "shallow default MLP": lambda: mlp([784, 256, 128, 64, 10]),
+    "shallow default conv net": lambda: models.convnet(5),
+    "default autoencoder": lambda: mlp([784, 128, 64, 12, 3, 12, 64, 128, 784]),
+    "Glorot tanh MLP": lambda: mlp([64] * 31, nn.init.xavier_normal_, nn.Tanh),
+    "two sigmoid layers": lambda: mlp([100, 30, 30, 10], activation=nn.Sigmoid),
+    "28 batch norms": lambda: mlp([64] * 30, norm=nn.BatchNorm1d),
+    "tiny weights before norms": lambda: mlp([64] * 6, normal(0.002), norm=nn.BatchNorm1d),
+    "raw pixels": lambda: _with_input(mlp([64, 64, 64, 10]), torch.rand(8, 64) * 255),
+    "one example": lambda: _with_input(mlp([8, 64, 64, 1]), torch.randn(1, 8)),
+    "zero head": lambda: changed(mlp([64] * 4, he), "4.weight", torch.Tensor.zero_),
+    "tiny head": lambda: changed(mlp([64] * 4, he), "4.weight", lambda p: p.mul_(1e-3)),
+    "ResNet": lambda: models.resnet(16),
+    "ResNet with zero last scales": lambda: models.resnet(16, zero_last=True),
+    "U-Net without norms": models.unet,
+    "LSTM": lambda: models.recurrent(nn.LSTM),
+    "GRU": lambda: models.recurrent(nn.GRU),
+    "GRU written as a loop": models.unrolled_gru,
+    "GPT": models.language_model,
+    "GPT with tied weights": lambda: models.language_model(tied=True, own_loss=True),
+    "TransformerEncoder": lambda: models.encoder(6),
+    "low-rank adapter": models.adapted,
+}
+
+# The code, the module or tensor that it names (None for any), and words of its cause.
+BROKEN = {
+    "30 default convolutions": (lambda: models.convnet(30), "input_collapse", None, "too small"),
+    "std 1": (lambda: mlp([64] * 21, normal(1)), "exploding", "4", "too large"),
+    "std 1 until overflow": (lambda: mlp([64] * 61, normal(1)), "overflow", None, "too large"),
+    "std 0.01": (lambda: mlp([64] * 11, normal(0.01)), "vanishing", "4", "too small"),
+    "std 0.01 until underflow": (lambda: mlp([64] * 51, normal(0.01)), "underflow", None, "32"),
+    "sigmoids": (lambda: mlp([64] * 21, None, nn.Sigmoid), "gradient_vanishing", None, "1/4"),
+    "chaotic tanh": (lambda: mlp([64] * 21, normal(1), nn.Tanh), "gradient_exploding", None, "lar"),
+    "80 batch norms": (
+        lambda: mlp([32] * 81, norm=nn.BatchNorm1d),
+        *("gradient_exploding", None, "skip connections"),
+    ),
+    "ResNet without norms": (lambda: models.resnet(30, nn.Identity), "exploding", None, "branch"),
+    "deep net behind a skip": (_behind_a_skip, "gradient_vanishing", None, "too small"),
+    "norm scales of 0.02": (_small_norm_scales, "gradient_vanishing", None, "start at one"),
+    "chaotic RNN": (lambda: models.recurrent(nn.RNN, normal(1)), "gradient_exploding", None, ""),
+    "head at std 1": (lambda: models.language_model(1), "initial_loss", "head", "5.30"),
+    "tied head at std 1": (lambda: models.language_model(1, tied=True), "initial_loss", "head", ""),
+    "adapter of two zeros": (lambda: models.adapted(zero_both=True), "dead", "up", "neither"),
+    "raw memory": (lambda: models.raw_memory(models.resnet(2)), "uninitialized", None, "to_empty"),
+    "raw memory of zeros": (lambda: mlp([8] * 4, nn.init.zeros_), "uninitialized", None, "zero"),
+    "constant weights": (
+        lambda: mlp([32] * 4, partial(nn.init.constant_, val=0.03)),
+        *("symmetric", "0.weight", "0.0300 throughout"),
+    ),
+    "zero first scale of a branch": (
+        lambda: changed(models.resnet(3), "2.norm1.weight", torch.Tensor.zero_),
+        *("dead", "2.norm1", "Start it at one"),
+    ),
+}
+
+ONE_BAD_PARAMETER = {
+    "large": ("6.weight", lambda p: p.mul_(1e3), "exploding", "6"),
+    "small": ("6.weight", lambda p: p.mul_(1e-4), "vanishing", "6"),
+    "large first": ("0.weight", lambda p: p.mul_(1e3), "exploding", "0"),
+    "small first": ("0.weight", lambda p: p.mul_(1e-4), "vanishing", "0"),
+    "zero before a ReLU": ("6.weight", torch.Tensor.zero_, "dead", "6"),
+    "one row repeated": ("6.weight", lambda p: p.copy_(p[0].clone()), "symmetric", "6.weight"),
+    "negative bias": ("6.bias", lambda p: p.fill_(-20), "dead", "7"),
+    "one nan": ("6.weight", lambda p: p[0, :1].fill_(math.nan), "uninitialized", "6.weight"),
+}
+
+
+@pytest.mark.parametrize("name", SOUND)
+def test_a_sound_model_passes(name):
+    report = initx.check(*SOUND[name]())
+    assert report.ok, report
+    assert report.to_dict()["fix"] is None
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_broken_model_fails_with_its_cause(name):
+    build, code, module, words = BROKEN[name]
+    report = check(*build())
+    assert code in codes(report), report
+    assert module in (None, finding(report, code).name)
+    assert words in finding(report, code).message
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_the_printed_fix_mends_the_model_under_another_seed(name):
+    model, inputs = BROKEN[name][0]()
+    fix = initx.check(model, inputs).to_dict()["fix"]
+    if name == "80 batch norms":
+        assert (fix["ok"], fix["code"], fix["after"]) == (False, None, None)
+        assert "No re-initialization helps" in fix["reason"]
+        return
+    assert fix["ok"] and fix["before"]["errors"] and not fix["after"]["errors"]
+    assert len(fix["code"].splitlines()) < 20
+    torch.manual_seed(99)
+    exec(fix["code"], {"model": model})
+    report = check(model, inputs)
+    assert report.ok, report
+
+
+@pytest.mark.parametrize("name", ONE_BAD_PARAMETER)
+def test_one_bad_parameter_is_named_and_is_all_that_the_fix_touches(name):
+    parameter, change, code, module = ONE_BAD_PARAMETER[name]
+    model, inputs = changed(mlp([64] * 9, he), parameter, change)
+    report = initx.check(model, inputs)
+    assert finding(report, code).name == module
+    before = {key: value.clone() for key, value in model.state_dict().items()}
+    exec(report.fix.code, {"model": model})
+    assert [k for k, v in model.state_dict().items() if not v.equal(before[k])] == [parameter]
+
+
+def test_a_flat_activation_curve_does_not_hide_a_dead_net():
+    report = check(*models.convnet(30))
+    run = report.runs[0]
+    assert 0.3 < run.at("activation_std", 60) / run.at("activation_std", 20) < 3
+    assert run.at("input_variation", 60) < 1e-6
+    assert codes(report) == {"input_collapse", "gradient_vanishing"}
+    # A default layer has a sixth of He's variance.
+    assert "0.41×" in finding(report, "input_collapse").message
+
+
+def test_a_zero_last_scale_earns_only_a_note():
+    report = check(*models.resnet(8, zero_last=True))
+    still = [row for row in report.parameters if row["gradient_std"] == 0]
+    assert len(still) == 8 * 6  # both convolutions and the first norm of each block
+    assert codes(report, "note") == {"no_gradient"} and not codes(report, "warning")
+
+
+def test_mode_decides_whether_a_deep_batch_norm_resnet_explodes():
+    model, inputs = models.resnet(50)
+    assert check(model, inputs).ok
+    report = check(model, inputs, mode="eval")
+    assert report.runs[0].verdict == "exploding"
+    assert "eval mode" in finding(report, "exploding").message
+
+
+def test_cloned_layers_are_duplicates_and_tied_weights_are_not():
+    report = check(*models.encoder(3))
+    assert codes(report, "warning") == {"duplicate_weights"}
+    assert finding(report, "duplicate_weights").name == "layers.1.self_attn.in_proj_weight"
+    assert not check(*models.language_model(tied=True)).runs[0].findings
+
+
+@pytest.mark.parametrize("own_loss", [True, False])
+def test_the_first_loss_is_the_real_cross_entropy(own_loss):
+    model, ids = models.language_model(1, own_loss=own_loss)
+    logits = model(ids)[0] if own_loss else model(ids)
+    log_p = logits.detach().log_softmax(-1)
+    expected = -(log_p.gather(2, ids.roll(-1, 1)[..., None]) if own_loss else log_p).mean()
+    loss = check(model, ids).to_dict()["loss"]
+    assert loss["cross_entropy"] == pytest.approx(float(expected), rel=1e-5)
+    assert (loss["classes"], loss["estimated"]) == (200, not own_loss)
+
+
+def test_an_unused_parameter_warns_and_a_detached_output_fails():
+    parts = {"used": nn.Linear(4, 4), "spare": nn.Linear(4, 4)}
+    report = check(models.Wired(lambda net, x: net.used(x), **parts), torch.randn(8, 4))
+    assert report.ok and finding(report, "no_gradient").name == "spare.weight"
+    report = check(models.Wired(lambda net, x: net.used(x).detach(), **parts), torch.randn(8, 4))
+    assert codes(report) == {"no_gradient"}
+
+
+def test_outliers_saturation_and_dead_units_are_warnings():
+    spiked = changed(mlp([64] * 3, he), "0.weight", lambda p: p[0, :1].fill_(4))
+    assert codes(check(*spiked), "warning") == {"outliers"}
+    assert "saturated" in codes(check(*mlp([64] * 3, normal(1), nn.Tanh)), "warning")
+    mostly_off = changed(mlp([64] * 3, he), "0.bias", lambda p: p[:56].fill_(-9))
+    assert "88%" in finding(check(*mostly_off), "dead_units").message
+
+
+def test_a_nan_in_the_gradient_alone_is_found():
+    model = models.Wired(lambda net, x: net.a(x).relu().sqrt() * 0 + 1, a=nn.Linear(8, 8))
+    assert "gradient_overflow" in codes(check(model, torch.randn(8, 8)))
+
+
+def test_a_constant_filter_that_is_frozen_or_depthwise_is_not_symmetric():
+    blur, mean = nn.Conv2d(8, 8, 3, groups=8), nn.Conv2d(8, 8, 1).requires_grad_(False)
+    nn.init.constant_(blur.weight, 1 / 9)
+    nn.init.constant_(mean.weight, 1 / 8)
+    report = check(nn.Sequential(nn.Conv2d(3, 8, 3), blur, mean), torch.randn(4, 3, 8, 8))
+    assert report.ok, report
+
+
+def test_the_fix_leaves_frozen_weights_alone():
+    model, inputs = mlp([64] * 21)
+    frozen = model[0].requires_grad_(False).weight.clone()
+    exec(initx.check(model, inputs).fix.code, {"model": model})
+    assert model[0].weight.equal(frozen) and check(model, inputs).ok
+
+
+def test_a_failed_assertion_shows_the_findings_and_the_fix():
+    text = repr(initx.check(*mlp([64] * 21, normal(1))))
+    assert text.startswith("Sequential: exploding\n  error exploding: ")
+    assert "torch.nn.init.kaiming_normal_" in text
