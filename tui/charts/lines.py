@@ -200,18 +200,31 @@ class Chart:
             self._grid.put(self._left + x, y, character, style)
 
     def _draw_labels(self, ordered: Sequence[Series]) -> None:
-        """A letter at each line's right end, and a mark where it overflows or reaches zero."""
-        free = set(range(self._rows))
+        """A letter at each line's right end. Of lines that end together, each has its letter on
+        the line where it runs apart from the others, if it does anywhere."""
+        lines: dict[Series, Array] = {}
         for series in reversed(ordered):
             curves = [self._axis.heights(v) for v in self._curves(series)[:2] if v is not None]
-            heights = next((h for h in curves if not np.isnan(h).all()), None)
-            if heights is None:
-                continue
-            self._mark_losses(series, heights)
-            wanted = self._row(float(heights[~np.isnan(heights)][-1]))
-            if free:
-                free.remove(y := min(free, key=lambda row: (abs(row - wanted), -row)))
+            if (heights := next((h for h in curves if not np.isnan(h).all()), None)) is not None:
+                lines[series] = heights
+                self._mark_losses(series, heights)
+        ends = [self._row(float(heights[~np.isnan(heights)][-1])) for heights in lines.values()]
+        free = set(range(self._rows))
+        for (series, heights), end in zip(lines.items(), ends, strict=True):
+            others = [h for other, h in lines.items() if other is not series]
+            if ends.count(end) > 1 and (layer := self._furthest_apart(heights, others)):
+                self._grid.put(self._column(layer), self._row(heights[layer]), *series.badge[0])
+            elif free:
+                free.remove(y := min(free, key=lambda row: (abs(row - end), -row)))
                 self._grid.put(self._grid.width - 1, y, *series.badge[0])
+
+    def _furthest_apart(self, heights: Array, others: list[Array]) -> int | None:
+        """The layer, clear of the chart's sides, where this line has the most room: over a row."""
+        layers = np.linspace(0.1 * self._depth, 0.9 * self._depth, 17).round().astype(int)
+        own = heights[layers]
+        layers, own = (values[(own >= 0) & (own <= 1)] for values in (layers, own))
+        room = np.nan_to_num(np.abs([other[layers] - own for other in others]), nan=1).min(0)
+        return int(layers[room.argmax()]) if room.max(initial=0) * self._rows > 1 else None
 
     def _mark_losses(self, series: Series, heights: Array) -> None:
         backward = "gradient" in self._figure

@@ -123,4 +123,4 @@ def _failing(run: Run) -> str:
 
 
 def _signed(decades: float) -> str:
-    return "-" if math.isnan(decades) else f"{decades:+.1f}"
+    return "-" if math.isnan(decades) else f"{decades:+z.1f}"

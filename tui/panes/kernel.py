@@ -9,7 +9,7 @@ from ...engine.frameworks.description import Description, describe
 from ...engine.frameworks.true_fans import KINDS
 from ...engine.kernel import Kernel
 from ...engine.numbers import short
-from ..charts.cells import Line, beside
+from ..charts.cells import Line, beside, cut
 from ..field import Field
 from ..session import Session
 from .pane import Pane
@@ -117,8 +117,7 @@ class KernelPane(Pane):
 
     def draw(self, width: int, height: int) -> list[Line]:
         side = width if width < 64 else min(48, width // 2 - 1)
-        shape = self.field.line(side - 6) if self.field else [(self._text, "bold")]
-        top = [[("shape ", "dim"), *shape]]
+        top = self._shape_lines(max(1, side - 6))
         try:
             description = self.description()
         except InputError as error:
@@ -138,6 +137,12 @@ class KernelPane(Pane):
         fans = next(i for i, line in enumerate(facts) if line[0][0].startswith("scheme"))
         right = notes + facts[fans:] if self.error else facts[fans:] + notes
         return beside([(top + facts[:fans], side), (right, side)])
+
+    def _shape_lines(self, width: int) -> list[Line]:
+        """A long text takes a second line before it scrolls."""
+        starts = range(0, min(2 * width, len(self._text) + 1), width)
+        line = self.field.line(width * len(starts)) if self.field else [(self._text, "bold")]
+        return [[("      " if x else "shape ", "dim"), *cut(line, x, x + width)] for x in starts]
 
     def _facts(self, description: Description, width: int) -> list[Line]:
         facts = description.facts()

@@ -45,7 +45,8 @@ class Reader(Sheet):
 
     @property
     def hint(self) -> str:
-        return "↑↓ scrolls" if self._hidden else ""
+        hints = {"a number copies": len(self.copyable) > 1, "↑↓ scrolls": self._hidden}
+        return " · ".join(hint for hint, applies in hints.items() if applies)
 
     def lines(self, width: int) -> list[Line]:
         return self._content(width)

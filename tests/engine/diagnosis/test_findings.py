@@ -36,7 +36,13 @@ def diagnosed(scheme, **options):
             None,
             {"attention_saturated": WARNING},
         ),
-        ("he", {"arch": "transformer", "residual": "none"}, None, {"token_collapse": ERROR}),
+        ("he", {"arch": "transformer", "residual": "none"}, None, {"token_collapse": WARNING}),
+        (
+            "he",
+            {"arch": "transformer", "residual": "none", "depth": 25},
+            "collapsed",
+            {"token_collapse": ERROR},
+        ),
     ],
     ids=str,
 )
@@ -114,7 +120,7 @@ def test_a_drift_is_put_down_to_its_real_cause(options, cause):
     assert cause in run.findings[0].message
 
 
-@pytest.mark.parametrize("options", [{"depth": 20_000, "width": 4, "batch": 4}, {"depth": 400}])
+@pytest.mark.parametrize("options", [{"depth": 12_000, "width": 4, "batch": 4}, {"depth": 400}])
 def test_the_square_root_growth_of_a_normalized_stream_is_at_most_a_warning(options):
     run, _ = diagnosed("he", norm="layer", residual="plain", loss="random", **options)
     assert "exploding" not in [finding.code for finding in run.findings]

@@ -19,7 +19,7 @@ def in_pytorch(o):
     data, rng, drawn = np.random.default_rng(0), np.random.default_rng(1), []
     h = torch.tensor(data.standard_normal((BATCH, *positions, inputs)), requires_grad=True)
     target = torch.tensor(data.standard_normal((BATCH, *positions, width)))
-    f = getattr(functional, o["activation"])
+    f = getattr(functional, o["activation"].partition(":")[0])
     projects = o["residual"] != "none" and inputs != width
     branches = 2 * DEPTH if o["tokens"] else DEPTH - projects
     scale = {"scaled": branches**-0.5, "zero": 0}.get(o["residual"], 1)
@@ -166,10 +166,11 @@ def test_gpt2s_stream_has_its_known_size(id, residual, assert_reference):
 )
 def test_a_plain_stack_has_its_known_figures(id, activation, gain, depth, assert_reference):
     options = {"width": 256, "batch": 128, "depth": depth, "activation": activation}
+    # The factors are those at the variance's fixed point, which takes some layers to reach.
     runs = over_seeds(8, f"normal:std={gain / 16}", **options)
     figures = [
         np.mean([run.at("activation_std", depth) for run in runs]),
-        per_layer(runs, 0, depth),
+        per_layer(runs, 5, depth),
     ]
     assert_reference(id, figures[1] if activation == "sigmoid" else figures)
 

@@ -17,7 +17,8 @@ def test_a_format_runs_out_at_the_layer_where_pytorch_does(row):
     options = {"seed": row["seed"], "dtype": row["dtype"], "depth": layer + 5}
     (run,) = initx.propagate(f"normal:std={row['std']}", **options).runs
     (found,) = (finding.layer for finding in run.findings if finding.code == code)
-    assert abs(found - layer) <= (row["dtype"] != "float64")
+    # Whether one last value survives a layer depends on how the BLAS rounds subnormal sums.
+    assert abs(found - layer) <= ((row["dtype"], code) != ("float64", "overflow"))
 
 
 @pytest.mark.parametrize("name", FORMATS)

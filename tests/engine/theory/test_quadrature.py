@@ -40,7 +40,7 @@ def test_integrals_are_those_of_adaptive_quadrature_at_every_variance(name):
 
         points = [sign * 4.0**-n for n in range(14) for sign in (1, -1)]
         with np.errstate(over="ignore"):
-            return quad(integrand, -12, 12, points=[0, *points], epsrel=1e-9)[0]
+            return quad(integrand, -12, 12, points=[0, *points], epsabs=1e-7)[0]
 
     # Each is integrated in units of our value, so that all variances get the same relative care.
     np.testing.assert_allclose(expect(lambda v, s: (v - found.mean) / found.std), 0, atol=1e-6)

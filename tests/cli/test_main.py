@@ -1,0 +1,97 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+import initx
+from initx.cli.main import COMMANDS
+
+INITX = f"'{sys.executable}' -m initx"
+
+
+def shell(command, **environment):
+    return subprocess.run(
+        ["bash", "-o", "pipefail", "-c", command],
+        capture_output=True,
+        text=True,
+        env=os.environ | environment,
+        stdin=subprocess.DEVNULL,
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "use `initx propagate`"),
+        (["propogate"], "did you mean propagate"),
+        (["propagate", "--init", "he_normol"], "did you mean he_normal"),
+        (["propagate", "--dept", "3"], "--depth"),
+        (["propagate", "--depth"], "requires an argument"),
+        (["propagate", "--depth", "many"], "whole number"),
+        (["propagate", "--format", "xml"], "table, json or csv"),
+        (["propagate", "--plot", "--format", "json"], "table only"),
+        (["propagate", "--input", "absent.npy"], "No such file"),
+        (["propagate", "--init", "\x1b[31m"], "\\x1b[31m"),
+        (["propagate", "--init", "__import__('os').getcwd()"], "__import__"),
+        (["tune", "--example", "gpt3"], "did you mean gpt2"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(cli, arguments, message):
+    finished = cli(*arguments)
+    assert (finished.status, finished.out) == (2, "")
+    assert message in finished.err
+    assert finished.err.removesuffix("\n").isprintable()
+
+
+@pytest.mark.parametrize("command", [[], *([name] for name in COMMANDS)], ids=str)
+def test_every_help_has_examples(cli, command):
+    finished = cli(*command, "--help")
+    assert finished.status == 0
+    assert f"initx {' '.join(command)}" in finished.out.partition("Examples:")[2]
+
+
+def test_the_version(cli):
+    assert cli("--version").out == f"initx {initx.__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "word"),
+    [("prop", "propagate"), ("propagate --init he_u", "he_uniform"), ("tune --norm b", "batch")],
+)
+def test_the_shell_completes_commands_and_values(line, word):
+    words = {"COMP_WORDS": f"initx {line}", "COMP_CWORD": str(len(line.split()))}
+    assert shell(INITX, _INITX_COMPLETE="complete_bash", **words).stdout.split() == [word]
+
+
+def test_a_closed_pipe_is_no_error():
+    finished = shell(f"{INITX} propagate --width 4 --depth 2000 --format csv | head -1")
+    assert (finished.returncode, finished.stderr) == (0, "")
+
+
+def test_an_ascii_stdout_gets_ascii():
+    finished = shell(f"{INITX} propagate --plot", PYTHONIOENCODING="ascii")
+    assert (finished.returncode, finished.stdout.isascii()) == (0, True)
+    assert "0.0463 -> 2.67e-63" in finished.stdout
+    assert "\\u" not in finished.stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce ulimit -v")
+def test_under_ulimit_the_default_runs_and_what_cannot_fit_is_refused():
+    assert shell(f"ulimit -v 700000; {INITX} propagate").returncode == 0
+    finished = shell(f"ulimit -v 700000; {INITX} propagate --width 8192")
+    assert finished.returncode == 2
+    assert "GB of memory" in finished.stderr
+
+
+def test_headless_commands_load_nothing_heavy():
+    program = """
+import sys
+from initx.cli.main import run
+for line in ("propagate", "histogram", "tune --depth 3", "describe he 4x4", "list", "--help"):
+    assert run(line.split()) == 0
+heavy = {"textual", "plotext", "rich", "torch", "jax", "keras", "scipy", "ml_dtypes"}
+sys.exit(" ".join(heavy & set(sys.modules)) or 0)
+"""
+    finished = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (finished.returncode, finished.stderr) == (0, "")

@@ -1,0 +1,116 @@
+"""The real program on a real pseudo-terminal."""
+
+import base64
+import os
+import re
+import signal
+import sys
+import termios
+
+import pytest
+from terminal import RIGHT, Terminal
+
+SLOW = ("--width", "2048", "--depth", "1000")
+
+
+@pytest.fixture
+def start():
+    terminals = []
+
+    def run(*arguments, size=(120, 40), **environment):
+        terminals.append(Terminal([sys.executable, "-m", "initx", *arguments], size, environment))
+        return terminals[-1]
+
+    yield run
+    for terminal in terminals:
+        if terminal.fd >= 0:
+            os.kill(terminal.pid, signal.SIGKILL)
+            terminal.wait()
+
+
+def opened(terminal):
+    terminal.until("vanishing", "exploding", "stable", absent="running")
+    terminal.settle()
+    return terminal
+
+
+def cells(terminal):
+    """A blank looks the same in any foreground."""
+    return [
+        [
+            c if c.data != " " or c.reverse else (c.bg, c.underscore)
+            for c in map(row.__getitem__, range(120))
+        ]
+        for row in map(terminal.screen.buffer.__getitem__, range(40))
+    ]
+
+
+def test_a_step_sends_little_and_leaves_what_a_full_repaint_would(start):
+    terminal = opened(start(COLORTERM="truecolor"))
+    for layer in (2, 3, 4):
+        before = len(terminal.output)
+        terminal.send(RIGHT)
+        terminal.until(f"activation · layer {layer} ", f"@{layer}")
+        terminal.settle(0.05)
+        assert 0 < len(terminal.output) - before < 8000
+    terminal.send("jGe字é\x05")
+    terminal.until("naive-large:seed_offset=1字")
+    terminal.settle()
+    patched = cells(terminal)
+    for size in ((20, 5), (120, 40)):
+        terminal.resize(size)
+        terminal.settle(0.5)
+    terminal.until("Comparison")
+    assert cells(terminal) == patched
+
+
+def test_a_burst_of_keys_is_taken_in_order_and_the_command_is_copied(start):
+    terminal = opened(start())
+    terminal.send("n12\rnc")
+    terminal.until("initx propagate --depth 12")
+    terminal.settle()
+    (copied,) = re.findall(rb"\x1b]52;c;([^\x07]*)", terminal.output)
+    assert base64.b64decode(copied) == b"initx propagate --depth 12"
+
+
+@pytest.mark.parametrize(("flags", "environment"), [(["--ascii"], {}), ([], {"LANG": "C"})])
+def test_ascii_draws_everything_without_unicode(start, flags, environment):
+    terminal = opened(start(*flags, TERM="screen", **environment))
+    terminal.send("2?")
+    terminal.until("Help")
+    assert terminal.output.isascii()
+
+
+def test_no_color_sends_no_colour(start):
+    terminal = opened(start(NO_COLOR="1"))
+    assert {(c.fg, c.bg) for row in terminal.screen.buffer.values() for c in row.values()} == {
+        ("default", "default")
+    }
+
+
+@pytest.mark.parametrize("key", ["q", "\x03"])
+def test_quitting_in_the_middle_of_long_work_leaves_the_terminal_sane(start, key):
+    terminal = start(*SLOW)
+    terminal.until("running")
+    watcher = os.dup(terminal.fd)
+    terminal.send(key)
+    assert terminal.wait() == 0
+    assert termios.tcgetattr(watcher)[3] & termios.ECHO
+    os.close(watcher)
+    for mode, last in ((b"1049", b"l"), (b"25", b"h"), (b"1000", b"l")):  # screen, cursor, mouse
+        assert re.findall(rb"\x1b\[\?" + mode + b"([hl])", terminal.output)[-1] == last
+
+
+def test_a_dropped_connection_ends_the_program(start):
+    terminal = start(*SLOW)
+    terminal.until("running")
+    terminal.hang_up()
+    assert terminal.wait() == -signal.SIGHUP
+
+
+def test_a_long_command_shows_progress_and_ctrl_c_ends_it_quietly(start):
+    terminal = start("propagate", *SLOW)
+    terminal.until("simulating")
+    terminal.send("\x03")
+    assert terminal.wait() == 130
+    assert b"Traceback" not in terminal.output
