@@ -106,5 +106,5 @@ def _architecture(layers: list[Layer], grows: bool, forward: bool) -> str:
     suspects = "".join(f"{name}, " for name, _ in used.most_common(1))
     return (
         f"The matrices' scale does not explain it, so look at {suspects}the biases, "
-        "zero padding, very narrow layers, and constant factors in the forward pass."
+        "zero padding, very narrow layers, and sums or constant factors in the forward pass."
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 
 from .. import syntax
 from ..data import Data
@@ -95,7 +96,7 @@ def check_target(target: str, **options: Any) -> Check:
 
 
 def _check(label: str, model: nn.Module, given: object, settings: _Settings) -> Check:
-    _require_values(model)
+    _require_measurable(model)
     seed = settings.seed
     inputs = read_inputs(
         model, given, settings.input_shape, settings.vocabulary, settings.data, settings.batch, seed
@@ -108,7 +109,6 @@ def _check(label: str, model: nn.Module, given: object, settings: _Settings) -> 
         # The number of tries is not known ahead, so each covers a share of what is left.
         fix = find_fix(subject, seed, judgement, lambda: settings.progress(1 - 0.6 ** next(tries)))
 
-    values = sum(parameter.tensor.values.size for parameter in trace.parameters.values())
     experiment = {
         "target": label,
         "input_shape": list(inputs.first.shape),
@@ -122,21 +122,26 @@ def _check(label: str, model: nn.Module, given: object, settings: _Settings) -> 
         "loss": "random" if trace.loss is None else "model",
     }
     summary = (
-        f"{label} · {values:,} parameters · {experiment['depth']} layers · input {inputs} · "
+        f"{label} · {trace.size:,} parameters · {experiment['depth']} layers · input {inputs} · "
         f"{settings.mode} mode · {'random' if trace.loss is None else 'its own'} loss · seed {seed}"
     )
     runs, notes = (judgement.run(label, seed),), (*inputs.notes, *_notes(trace))
     return Check(summary, experiment, runs, notes, _parameters(trace), _loss(trace), fix)
 
 
-def _require_values(model: nn.Module) -> None:
-    if isinstance(model, torch.jit.ScriptModule):
-        raise InputError("a TorchScript module hides its layers; check the model before scripting")
+def _require_measurable(model: nn.Module) -> None:
+    if any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
+        raise InputError("TorchScript hides a module's layers; check the model before scripting")
     for name, tensor in (*model.named_parameters(), *model.named_buffers()):
         if tensor.is_meta:
             raise InputError(
                 f"{quoted(name)} is on the meta device and has no values; call to_empty and "
                 "initialize the model first"
+            )
+        if isinstance(tensor, nn.Parameter) and not is_lazy(tensor) and tensor.is_inference():
+            raise InputError(
+                f"{quoted(name)} was made under torch.inference_mode and can have no gradient; "
+                "build the model outside it"
             )
 
 

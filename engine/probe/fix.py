@@ -6,7 +6,7 @@ from typing import Any
 
 from torch.nn.parameter import is_lazy
 
-from ..audit.tensors import named
+from ..audit.tensors import named, some
 from ..errors import InputError
 from ..numbers import finite, short
 from . import proposals
@@ -156,11 +156,10 @@ def _rate(judgement: Judgement) -> float:
     return rate if worst.grows else -rate
 
 
-def _try(subject: Subject, seed: int, before: Judgement, proposal: Proposal) -> _Try:
+def _code(subject: Subject, before: Judgement, proposal: Proposal) -> str:
     tensors = [parameter.tensor for parameter in before.wiring.trace.parameters.values()]
-    lazy = any(is_lazy(parameter) for parameter in subject.model.parameters())
     lines = ["import torch", ""]
-    if lazy:
+    if _lazy(subject):
         lines.append("# Run this after a first forward pass, which gives lazy layers their shapes.")
     lines += snippet(proposal.plan, {tensor.name: len(tensor.kernel.shape) for tensor in tensors})
     raw = any(finding.code == "uninitialized" for finding in before.findings)
@@ -170,12 +169,23 @@ def _try(subject: Subject, seed: int, before: Judgement, proposal: Proposal) -> 
             '    if hasattr(module, "reset_running_stats"):',
             "        module.reset_running_stats()",
         ]
-    code, draws = "\n".join(lines), []
-    small = sum(tensor.values.size for tensor in tensors) < _LARGE_MODEL
+    buffers = [b.name for b in before.wiring.trace.buffers if "running_" not in b.name]
+    if raw and buffers:
+        lines.append(f"# Buffers may be raw memory too; compute them again: {some(buffers)}.")
+    return "\n".join(lines)
+
+
+def _lazy(subject: Subject) -> bool:
+    return any(is_lazy(parameter) for parameter in subject.model.parameters())
+
+
+def _try(subject: Subject, seed: int, before: Judgement, proposal: Proposal) -> _Try:
+    code, draws = _code(subject, before, proposal), []
+    small = before.wiring.trace.size < _LARGE_MODEL
     for draw in range(seed, seed + (_DRAWS if small else 1)):
         with subject.lent(draw, copied=True):
             try:
-                if lazy:
+                if _lazy(subject):
                     measure(subject, draw)
                 exec(code, {"model": subject.model})
                 draws.append(judge(measure(subject, draw)))

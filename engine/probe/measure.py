@@ -72,7 +72,7 @@ def measure(subject: Subject, seed: int, histograms: bool = False) -> Trace:
         if not outputs or len(recorder.layers) == 1:
             raise InputError(
                 f"the model returns {quoted(type(output).__name__)} and computes no new "
-                "floating-point tensor for it, so there is nothing to measure"
+                "real floating-point tensor for it, so there is nothing to measure"
             )
         loss = _own_loss(output, outputs, recorder)
         cross_entropy = recorder.cross_entropy or _of_logits(output, outputs, recorder)

@@ -84,13 +84,22 @@ def wants_biases(wiring: Wiring) -> bool:
 
 
 def _raw(wiring: Wiring) -> set[str]:
-    return {name for name, p in wiring.trace.parameters.items() if garbage(p.tensor, masks=False)}
+    """With the other parameters of their modules, since raw memory need not look it."""
+    found = wiring.trace.parameters
+    modules = {_module(name) for name, p in found.items() if garbage(p.tensor, masks=False)}
+    return {name for name, p in found.items() if p.tensor.real and _module(name) in modules}
+
+
+def _module(name: str) -> str:
+    return name.rpartition(".")[0]
 
 
 def _afresh(wiring: Wiring) -> bool:
-    """Whether the whole model is raw memory, of which some happens not to look it."""
-    raw, zeros = len(_raw(wiring)), any(layer.zero for layer in wiring.trace.layers)
-    return raw > 1 or bool(raw and zeros) or parameters.blank(wiring.trace)
+    """Whether the whole model is raw memory, rather than a new layer on pretrained ones."""
+    trace = wiring.trace
+    raw, modules = set(map(_module, _raw(wiring))), set(map(_module, trace.parameters))
+    zeros = {_module(layer.uses[0].name) for layer in trace.layers if layer.zero}
+    return bool(raw and len(raw | zeros) > max(1, len(modules) / 5)) or parameters.blank(trace)
 
 
 def _lost(wiring: Wiring) -> set[str]:

@@ -14,8 +14,9 @@ from .wiring import Wiring
 
 _FLAT_AT_ZERO = ("relu", "relu6", "threshold")
 _NEAR_UNDERFLOW = {"float16": 1e-6, "float64": 1e-300}
-_LOSS_MARGIN = 3.0
-"""Nats above ln(classes), or as much again if that is more. Logits of std 1 add only a half."""
+_LOSS_WARNING, _LOSS_ERROR = 2.5, 5.0
+"""Nats above ln(classes). Logits of std 1 add a half; at 5 the right class gets under 1% of an
+even share."""
 
 
 def findings(wiring: Wiring, drifts: Sequence[Drift]) -> Iterator[Finding]:
@@ -196,12 +197,9 @@ def _saturated(wiring: Wiring) -> Iterator[Finding]:
 
 
 def confident_head(wiring: Wiring) -> Layer | None:
-    """The layer behind a first cross-entropy that is far too high, if it is."""
+    """The layer behind a first cross-entropy that is too high, if it is."""
     loss = wiring.trace.cross_entropy
-    if not loss:
-        return None
-    uniform = math.log(loss.classes)
-    if not uniform + max(_LOSS_MARGIN, uniform) < loss.value < math.inf:
+    if not (loss and _LOSS_WARNING < loss.excess < math.inf):
         return None
     logits = wiring.trace.layers[loss.layer]
     return next((each for each in (logits, *wiring.behind(logits)) if each.using("matrix")), logits)
@@ -222,4 +220,5 @@ def _initial_loss(wiring: Wiring) -> Iterator[Finding]:
             f", from weights of std {short(weight.tensor.values.std)} on an input of size "
             f"{short(head.seen_rms)}"
         )
-    yield at(head, "initial_loss", "error", f"{message}. Scale them down to a std below 1.")
+    severity = "error" if loss.excess > _LOSS_ERROR else "warning"
+    yield at(head, "initial_loss", severity, f"{message}. Bring the logits' std below 1.")

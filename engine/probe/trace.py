@@ -104,6 +104,11 @@ class CrossEntropy:
     estimated: bool = False
     """Against random labels, because the model returned logits and no loss."""
 
+    @property
+    def excess(self) -> float:
+        """Nats above a uniform guess."""
+        return self.value - math.log(self.classes)
+
 
 @dataclass(frozen=True, eq=False)
 class Trace:
@@ -116,6 +121,10 @@ class Trace:
     """The model's own; None where a random projection stood in."""
     cross_entropy: CrossEntropy | None
     dtype: str
+
+    @property
+    def size(self) -> int:
+        return sum(parameter.tensor.values.size for parameter in self.parameters.values())
 
     def weight(self, layer: Layer) -> Parameter | None:
         """The parameter that stands for a layer: its largest matrix, else its scale."""

@@ -91,16 +91,16 @@ class Wiring:
         return bool(fed) and all(child.normalizes and not child.stale for child in fed)
 
     @cached_property
-    def branch_ends(self) -> list[Layer]:
+    def branch_ends(self) -> set[Layer]:
         """The last layer with a matrix or a scale in each branch that is added to a trunk."""
-        ends = []
+        ends = set()
         for merge in (layer for layer in self.trace.layers if layer.merges and layer in self.trunk):
             for parent in self.parents(merge):
                 for layer in (parent, *self.behind(parent)):
                     if layer in self.trunk:
                         break
                     if layer.using("matrix", "scale"):
-                        ends.append(layer)
+                        ends.add(layer)
                         break
         return ends
 

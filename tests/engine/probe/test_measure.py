@@ -232,6 +232,8 @@ def test_a_constant_example_input_is_replaced_with_a_note():
         (lambda: nn.Linear(2, 2), torch.full((2, 2), torch.nan), {}, "nan"),
         (lambda: nn.Linear(2, 2, device="meta"), torch.eye(2), {}, "meta device"),
         (nn.Identity, torch.eye(2), {}, "nothing to measure"),
+        (lambda: nn.Sequential(torch.jit.script(nn.ReLU())), torch.eye(2), {}, "TorchScript"),
+        (torch.inference_mode()(lambda: nn.Linear(2, 2)), torch.eye(2), {}, "inference_mode"),
         (lambda: nn.Linear(2, 2), torch.eye(3), {}, "your code failed"),
         (lambda: nn.Linear(2, 2), torch.eye(2), {"mode": "test"}, "mode"),
         (lambda: nn.Linear(2, 2), torch.eye(2), {"seed": -1}, "seed"),

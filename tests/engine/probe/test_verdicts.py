@@ -145,6 +145,21 @@ def test_one_bad_parameter_is_named_and_is_all_that_the_fix_touches(name):
     assert [k for k, v in model.state_dict().items() if not v.equal(before[k])] == [parameter]
 
 
+def test_one_layer_of_raw_memory_is_reset_and_the_rest_is_kept():
+    model, ids = models.language_model()
+    models.raw_memory((model.blocks[1].mlp[0], None))
+    before = {key: value.clone() for key, value in model.state_dict().items()}
+    exec(initx.check(model, ids).fix.code, {"model": model})
+    touched = [k for k, v in model.state_dict().items() if not v.equal(before[k])]
+    assert touched == ["blocks.1.mlp.0.weight", "blocks.1.mlp.0.bias"]
+
+
+def test_a_somewhat_confident_head_is_only_a_warning():
+    # Logits of std 3.2 among 200 classes: about 4 nats above a uniform guess.
+    report = check(*models.language_model(0.4))
+    assert report.ok and codes(report, "warning") == {"initial_loss"}
+
+
 def test_a_flat_activation_curve_does_not_hide_a_dead_net():
     report = check(*models.convnet(30))
     run = report.runs[0]
