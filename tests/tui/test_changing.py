@@ -73,7 +73,7 @@ def test_a_bad_value_gets_a_message_in_place_and_changes_nothing(explore, openin
 def test_the_network_changes_without_leaving_and_the_command_reproduces_it(explore, cli):
     screen = explore().press("n 7 enter down right right down down left down right esc r + c")
     (command,) = screen.copied
-    assert command in screen.text
+    assert command in screen.text.replace("\n", "")
     document = cli(*shlex.split(command)[1:], "--format", "json").json
     settings = [document["experiment"][key] for key in ("depth", "activation", "batch", "loss")]
     assert settings == [7, "tanh", 128, "random"]

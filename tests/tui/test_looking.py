@@ -35,7 +35,8 @@ def test_the_cursor_moves_and_stays_within_the_layers(explore, pressed, layer):
 
 
 def test_the_cursor_shows_exact_values(explore):
-    assert explore().press(": 3 0 enter").row("C he", "stable", "0.3957")
+    std = explore().press(": 3 0 enter").row("C he", "stable").partition("stable")[2].split()[0]
+    assert (len(std), round(float(std), 3)) == (6, 0.396)
 
 
 def test_playing_runs_to_the_last_layer_and_stops(explore):

@@ -223,7 +223,7 @@ class Chart:
         layers = np.linspace(0.1 * self._depth, 0.9 * self._depth, 17).round().astype(int)
         own = heights[layers]
         layers, own = (values[(own >= 0) & (own <= 1)] for values in (layers, own))
-        room = np.nan_to_num(np.abs([other[layers] - own for other in others]), nan=1).min(0)
+        room = np.fmin(np.abs([other[layers] - own for other in others]), 1).min(0)
         return int(layers[room.argmax()]) if room.max(initial=0) * self._rows > 1 else None
 
     def _mark_losses(self, series: Series, heights: Array) -> None:

@@ -57,7 +57,9 @@ class ComparisonPane(Pane):
         if not session.report and (error := session.jobs[session.view.selected].error):
             return self.paragraph(error, width, "error")
         if series.awaited or not run.trials:
-            return self.paragraph("Simulating. The dotted lines are the theory's.", width, "dim")
+            predicted = (series.awaited or run).has("predicted_activation_std")
+            theory = " The dotted lines are the theory's." * predicted
+            return self.paragraph(f"Simulating.{theory}", width, "dim")
         lines: list[Line] = []
         for finding in run.findings:
             mark = [(f"{_MARKS[finding.severity]} ", f"{finding.severity} bold")]
