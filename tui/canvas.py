@@ -113,7 +113,7 @@ def _changes(old: Row, new: Row) -> list[tuple[int, int]]:
 
 def _marks_blanks(*styles: str | None) -> bool:
     """Otherwise a space looks the same in each of these styles."""
-    return any(names is None or "reverse" in names or "underline" in names for names in styles)
+    return any(s is None or "reverse" in s or "underline" in s or "on-" in s for s in styles)
 
 
 @lru_cache(maxsize=512)
@@ -128,7 +128,7 @@ def _style(names: str, theme: str, colours: str | None) -> Style:
     if colours == "standard":
         return style + Style(color=SIXTEEN[theme][name], bgcolor=SIXTEEN[theme]["background"])
     colour, background = Color.parse(palette[name]), Color.parse(palette["background"])
-    if "faint" in words:
-        blend = blend_rgb(colour.get_truecolor(), background.get_truecolor(), 0.35)
-        colour = Color.from_triplet(blend)
-    return style + Style(color=colour, bgcolor=background)
+    if tint := names.partition("on-")[2]:
+        tinted = Color.parse(palette[tint]).get_truecolor()
+        background = Color.from_triplet(blend_rgb(tinted, background.get_truecolor(), 0.78))
+    return style + Style(color=background if "faint" in words else colour, bgcolor=background)

@@ -32,7 +32,9 @@ def arrange(
     name = {number: name for name, number in NUMBERS.items()}
     if zoomed or width < _USABLE[0] or height < _USABLE[1]:
         whole = Box(0, 1, width, rows, closed=rows > 8)
-        return _charts(whole) if focus == 3 else {name[focus]: whole}
+        if focus == 3:  # where no chart would fit, the verdicts take its place
+            return _charts(whole) if rows > 4 else {"comparison": whole}
+        return {name[focus]: whole}
 
     if width >= _WIDE[0] and height >= _WIDE[1]:
         side = (36 if width < 180 else 42) if editable else 0

@@ -57,6 +57,7 @@ def open_explorer(
 
 
 def _plain_locale() -> bool:
-    """Python turns the C locale into UTF-8, so its encoding cannot tell."""
-    name = next(filter(None, map(os.environ.get, ("LC_ALL", "LANG"))), "")
+    """In the C locale Python sets LC_CTYPE to C.UTF-8, so the encoding alone cannot tell."""
+    chosen = os.environ.get("LC_CTYPE", "").removeprefix("C.UTF-8")
+    name = os.environ.get("LC_ALL") or chosen or os.environ.get("LANG")
     return name in ("C", "POSIX") or not sys.stdout.encoding.lower().startswith("utf")

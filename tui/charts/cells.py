@@ -1,6 +1,6 @@
 """Styled text as plain data, so that drawing needs no terminal library.
 
-A style is some names of `palette.py`, such as "series2 bold".
+A style is some names of `palette.py`, such as "series2 bold"; "on-series2" tints the background.
 """
 
 import textwrap
@@ -69,6 +69,8 @@ class Grid:
     def __init__(self, width: int, height: int) -> None:
         self.width = max(0, width)
         self.rows = [[(" ", "")] * self.width for _ in range(height)]
+        self.tints: dict[tuple[int, int], str] = {}
+        """Added to the style of whatever ends up in a cell."""
 
     def put(self, x: int, y: int, text: str, style: str = "") -> None:
         if 0 <= y < len(self.rows):
@@ -76,11 +78,12 @@ class Grid:
                 if 0 <= column < self.width:
                     self.rows[y][column] = character, style
 
-    def is_blank(self, x: int, y: int, length: int = 1) -> bool:
-        return all(character == " " for character, _ in self.rows[y][max(0, x) : x + length])
+    def is_blank(self, x: int, y: int) -> bool:
+        return self.rows[y][x] == (" ", "")
 
     def line(self, y: int) -> Line:
-        runs = groupby(self.rows[y], key=lambda cell: cell[1])
+        row = [(c, style + self.tints.get((x, y), "")) for x, (c, style) in enumerate(self.rows[y])]
+        runs = groupby(row, key=lambda cell: cell[1])
         return [("".join(character for character, _ in cells), style) for style, cells in runs]
 
     def lines(self) -> list[Line]:

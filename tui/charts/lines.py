@@ -32,7 +32,7 @@ TITLES = {
 _LINEAR = {"dead_fraction", "saturated_fraction", "attention_entropy", "token_cosine"}
 _UNITLESS = _LINEAR | {"input_variation"}
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase + string.digits + "@$"
-_ASCII_MARKERS = "*o+x#="
+_ASCII_MARKERS = "*ox#+="
 PREVIEW = -1
 
 
@@ -97,12 +97,12 @@ class Chart:
         self._columns = width - self._left - 2
         if self._rows >= 2 and self._columns >= 4:
             self._draw_axes(ticks)
-            self._draw_limits(dtype)
             ordered = sorted(series, key=lambda s: (s.selected, s.slot == PREVIEW))
             for draw in (self._draw_band, self._draw_prediction, self._draw_line):
                 for one in ordered:
                     draw(one)
             self._draw_labels(ordered)
+            self._draw_limits(dtype)
         self._lines = self._grid.lines()
 
     def lines(self, cursor: int | None = None) -> list[Line]:
@@ -156,22 +156,30 @@ class Chart:
             self._grid.put(x, self._rows, str(layer), "dim")
 
     def _draw_limits(self, dtype: str | None) -> None:
+        """In the cells that the lines have left free, and named where there is room."""
         for name, value in self._limits.items():
             height = float(self._axis.heights(np.array(value)))
             if -0.001 <= height <= 1.001:
-                rule = f"╌ {dtype} {name} ".ljust(self._columns, "╌")[: self._columns]
-                self._grid.put(self._left, self._row(height), rule, "limit")
+                y, label = self._row(height), f" {dtype} {name} "
+                columns = range(self._left, self._left + self._columns)
+                rule = "".join("╌" if self._grid.is_blank(x, y) else "\0" for x in columns)
+                rule = rule.replace("╌" * (len(label) + 2), f"╌{label}╌", 1)
+                for x, character in zip(columns, rule, strict=True):
+                    self._grid.put(x, y, character.strip("\0"), "limit")
 
     def _draw_band(self, series: Series) -> None:
+        """It tints the background, which stays behind whatever is drawn later. Where a terminal
+        has too few colours for that, a shade shows."""
         *_, low, high = self._curves(series)
         if low is None or high is None:
             return
         layers = np.linspace(0, self._depth, self._columns).round().astype(int)
         lows, highs = (self._axis.heights(edge[layers]).tolist() for edge in (low, high))
         for x, (bottom, top) in enumerate(zip(lows, highs, strict=True), self._left):
-            if top >= 0 and bottom <= 1 and (top - bottom) * self._rows > 0.5:
+            if top >= 0 and bottom <= 1 and (top - bottom) * self._rows > 0.3:
                 for y in range(self._row(top), self._row(bottom) + 1):
                     self._grid.put(x, y, "░", f"{series.style} faint")
+                    self._grid.tints[x, y] = f" on-{series.style}"
 
     def _draw_prediction(self, series: Series) -> None:
         if (values := self._curves(series)[1]) is not None:
@@ -206,8 +214,9 @@ class Chart:
         for series in reversed(ordered):
             curves = [self._axis.heights(v) for v in self._curves(series)[:2] if v is not None]
             if (heights := next((h for h in curves if not np.isnan(h).all()), None)) is not None:
-                lines[series] = heights
                 self._mark_losses(series, heights)
+                if not np.isinf(heights[-1]):  # else its mark has its letter
+                    lines[series] = heights
         ends = [self._row(float(heights[~np.isnan(heights)][-1])) for heights in lines.values()]
         free = set(range(self._rows))
         for (series, heights), end in zip(lines.items(), ends, strict=True):

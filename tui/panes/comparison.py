@@ -79,15 +79,15 @@ class ComparisonPane(Pane):
         runs = [one.run for one in series]
 
         def column(title: str, texts: list[str], least: int = 0) -> tuple[int, list[Span]]:
-            cells = [
-                (text, "dim" if s.awaited else "") for text, s in zip(texts, series, strict=True)
-            ]
+            title, *texts = map(session.text, (title, *texts))
+            styles = ("dim" if one.awaited else "" for one in series)
+            cells = list(zip(texts, styles, strict=True))
             return max(least, len(title), *map(len, texts)), [(title, "dim"), *cells]
 
         def ends(figure: str, start: int, end: int) -> list[str]:
             return [f"{short(r.at(figure, start))} → {short(r.at(figure, end))}" for r in runs]
 
-        longest, names = column("scheme", [session.text(run.scheme) for run in runs])
+        longest, names = column("scheme", [run.scheme for run in runs])
         columns = [(min(longest, max(14, width // 3)), names)]
         columns.append((9, [("verdict", "dim"), *map(verdict, series)]))
         if any(run.failing_fraction is not None for run in runs):
