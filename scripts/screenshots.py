@@ -6,7 +6,6 @@ pictures look the same whatever fonts the viewer has.
 
 import asyncio
 import os
-import runpy
 from collections import defaultdict
 from collections.abc import Iterator
 from html import escape
@@ -14,17 +13,16 @@ from pathlib import Path
 
 from textual.strip import Strip
 
-import initx
 from initx.engine.examples import experiment_from
 from initx.engine.experiment import Experiment
+from initx.engine.probe.check import check_target
 from initx.engine.report import Report
 from initx.tui.app import Explorer
 from initx.tui.canvas import Canvas
 from initx.tui.session import Session
 
-ROOT = Path(__file__).parents[1]
 WIDTH, HEIGHT, MARGIN = 10, 20, 14
-FONT = "'DejaVu Sans Mono',Menlo,Consolas,monospace"
+FONT = 'font-family="DejaVu Sans Mono,Menlo,Consolas,monospace" font-size="16"'
 
 # The arms of each box-drawing character: left, right, up and down.
 ARMS = {"─━╌": "lr", "│┃": "ud", "╭┏": "rd", "╮┓": "ld", "╰┗": "ru", "╯┛": "lu", "┤": "lud"}
@@ -40,7 +38,7 @@ def outline(character: str, x: int, y: int) -> str | None:
     if "\u2800" <= character <= "\u28ff":
         dots = (dot for bit, dot in enumerate(DOTS) if ord(character) >> bit & 1)
         return "".join(
-            f"M{x + 5 * i + 0.7} {y + 5 * j + 2.5}{'a1.8 1.8 0 1 0 0-.01z'}" for i, j in dots
+            f"M{x + 5 * i + 0.7} {y + 5 * j + 2.5}a1.8 1.8 0 1 0 0-.01z" for i, j in dots
         )
     if "▁" <= character <= "█":
         height = HEIGHT * (ord(character) - ord("▁") + 1) / 8
@@ -97,14 +95,14 @@ async def shoot(
         await pilot.pause(0.1)
         rows = [app.query_one(Canvas).render_line(y) for y in range(size[1])]
     box = f"{-MARGIN} {-MARGIN} {size[0] * WIDTH + 2 * MARGIN} {size[1] * HEIGHT + 2 * MARGIN}"
-    svg = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="{box}" font-family="{FONT}" font-size="16">'
+    svg = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="{box}" {FONT}>'
     lines = [svg, *elements(rows), "</svg>\n"]
-    (ROOT / "screenshots" / f"{name}.svg").write_text("\n".join(lines), encoding="utf-8")
+    Path(f"screenshots/{name}.svg").write_text("\n".join(lines), encoding="utf-8")
 
 
 async def main() -> None:
     await shoot("explorer", experiment_from(), (150, 44), "colon 3 0 enter")
-    await shoot("small", experiment_from(example="frameworks"), (80, 24), "x u j 5")
+    await shoot("small", experiment_from(example="frameworks"), (80, 24), "j L L")
     await shoot(
         "band",
         experiment_from(["he", "glorot_uniform"], depth=30, trials=100),
@@ -112,10 +110,12 @@ async def main() -> None:
         "p f G",
         light=True,
     )
-    model, inputs = runpy.run_path(str(ROOT / "examples" / "deep_convnet.py"))["build"]()
-    await shoot("check", initx.check(model, inputs, histograms=True), (130, 40), "L L L")
+    report = check_target("examples/deep_convnet.py:build", histograms=True)
+    await shoot("check", report, (130, 40), "L L L")
 
 
 if __name__ == "__main__":
+    os.chdir(Path(__file__).parents[1])
     os.environ.pop("NO_COLOR", None)
+    os.environ["COLORTERM"] = "truecolor"
     asyncio.run(main())

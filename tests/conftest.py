@@ -22,6 +22,22 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def _fail_if_skipped(report):
+    if report.skipped and os.environ.get("INITX_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"no skip is allowed: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped((yield))
+
+
 def _refuse(constant):
     raise AssertionError(f"{constant} is not strict JSON")
 

@@ -1,0 +1,68 @@
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from initx.engine.examples import EXAMPLES
+from initx.engine.options import OPTIONS
+from initx.engine.run import ATTENTION_FIGURES, FIGURES
+from initx.tui import keys
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    path: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+
+
+def blocks(language):
+    pattern = rf"^```{language}\n(.*?)^```"
+    return [block for text in PAGES.values() for block in re.findall(pattern, text, re.M | re.S)]
+
+
+COMMANDS = [
+    line for block in blocks("sh") for line in block.splitlines() if line.startswith("initx")
+]
+
+
+@pytest.mark.parametrize("command", dict.fromkeys(COMMANDS))
+def test_a_command_in_the_docs_runs(cli, command, monkeypatch):
+    if "initx check" in command:
+        pytest.importorskip("torch")
+    monkeypatch.chdir(ROOT)
+    finished = cli(*shlex.split(command, comments=True)[1:])
+    assert finished.status == ("deep_convnet" in command), finished.err
+    assert finished.out
+
+
+@pytest.mark.parametrize(
+    "code", [c for c in blocks("python") if "import initx" in c], ids=lambda c: ""
+)
+def test_a_program_in_the_docs_runs_and_its_assertions_hold(code):
+    if "torch" in code:
+        pytest.importorskip("torch")
+    assert "assert" in code
+    exec(code, {})
+
+
+def test_every_link_leads_somewhere():
+    for page, text in PAGES.items():
+        for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+            target = (page.parent / file).resolve() if file else page
+            assert target.exists(), (page, file)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", PAGES[target].lower(), re.M)
+                assert anchor.replace("-", " ") in headings, (page, anchor)
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("commands", [*(option.flag for option in OPTIONS.values()), *EXAMPLES]),
+        ("json", FIGURES + ATTENTION_FIGURES),
+        ("explorer", [action.help[1:] for action in keys.ACTIONS]),
+    ],
+    ids=["options", "figures", "keys"],
+)
+def test_the_manual_leaves_nothing_out(page, names):
+    assert [name for name in names if name not in PAGES[ROOT / "docs" / f"{page}.md"]] == []
