@@ -1,8 +1,8 @@
 """A run: per-layer figures and findings for one scheme or model, and never a tensor."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -65,6 +65,15 @@ def by_severity(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)))
 
 
+def in_brief(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """For reading one after another: a cause is not told twice in a row."""
+    last = ""
+    for finding in findings:
+        what, _, why = finding.message.partition("; ")
+        yield replace(finding, message=f"{what}; same cause") if why and why == last else finding
+        last = why
+
+
 def no_error(findings: Iterable[Finding]) -> bool:
     return all(finding.severity != "error" for finding in findings)
 
@@ -89,6 +98,12 @@ class Run:
     @property
     def depth(self) -> int:
         return len(self.figures["activation_std"]) - 1
+
+    @property
+    def title(self) -> str:
+        """The scheme, what it resolved to, and its seed."""
+        resolved = f" = {self.resolved}" if self.resolved not in (None, self.scheme) else ""
+        return f"{self.scheme}{resolved}, seed {self.seed}"
 
     @property
     def ok(self) -> bool:

@@ -10,6 +10,7 @@ from ..engine.errors import InputError
 from ..engine.experiment import Experiment
 from ..engine.formats import as_json
 from ..engine.schemes.scheme import Scheme
+from ..engine.theory.predict import MSE_CAVEAT
 from .field import Field
 from .lab import Job
 from .panes.initializer import arguments_of, editable
@@ -92,10 +93,11 @@ class Commands:
         self._desk.toggle("theory")
         view = self._session.view
         note = self._session.series()[view.selected].run.prediction_note
-        if view.theory:
-            self._desk.say(
-                f"No theory: {note}." if note else "Dotted: the theory. f fits the axes."
-            )
+        if view.theory and (note or self._session.report):
+            self._desk.say(f"No theory: {note or 'this is a measurement'}.")
+        elif view.theory:
+            caveat = MSE_CAVEAT * (self._session.experiment.loss == "mse")
+            self._desk.say(f"Dotted: the theory. {caveat}")
 
     def export(self) -> None:
         text = as_json(self._session.finished_report().to_dict())

@@ -82,9 +82,9 @@ def _drift(experiment: Experiment, along: Pass) -> Iterator[Symptom]:
     change = abs(along.drift - along.decades[start])
     what = (
         f"the {along.tensor} std {'gains' if grows else 'loses'} "
-        f"{change:.{0 if change >= 10 else 1}f} decades, from {short(along.std[start])} at layer "
-        f"{along.layer(start)} to {short(along.std[end])} at layer {along.layer(end)} "
-        f"({factor(along.rate)} a layer), and is {10**threshold}× off from layer {crossing}"
+        f"{change:.{0 if change >= 10 else 1}f} decades from layer {along.layer(start)} to "
+        f"{along.layer(end)} ({factor(along.rate)} a layer, to {short(along.std[end])}), "
+        f"{10**threshold}× off by layer {crossing}"
     )
     yield Symptom(code, severity, crossing, what, along)
 

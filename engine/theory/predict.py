@@ -25,6 +25,9 @@ from ..statistics import moments
 from .quadrature import expectations
 
 SMALLEST_NORMALIZED_BATCH = 64
+MSE_CAVEAT = (
+    "Under mse the theory's gradient is rough; --loss random makes it exact for a wide net."
+)
 
 
 class NoTheoryError(Exception):

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..engine import formats, syntax
 from ..engine.errors import InputError, printable
-from ..engine.run import Finding
+from ..engine.run import Finding, in_brief
 from ..tui import plain
 
 _read_format = syntax.choice("table", "json", "csv")
@@ -90,11 +90,8 @@ class Output:
         ]
 
     def findings(self, findings: Iterable[Finding]) -> list[str]:
-        return [
-            line
-            for finding in findings
-            for line in self.wrap(f"{finding.code}: {finding.message}", f"  {finding.severity:8}")
-        ]
+        texts = (f"{f.severity} {f.code}: {f.message}" for f in in_brief(findings))
+        return [line for text in texts for line in self.wrap(text, "  ", "    ")]
 
 
 @contextmanager

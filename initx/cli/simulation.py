@@ -32,6 +32,7 @@ def propagate(
       initx propagate --arch transformer --init normal:std=0.02 --format json
     """
     from ..engine.propagate import propagate
+    from ..engine.theory.predict import MSE_CAVEAT
 
     output = Output.of(format, ascii)
     check_plot(plot, output)
@@ -42,11 +43,15 @@ def propagate(
         yield from tables.heading(output, report)
         if plot:
             yield from [*tables.charts(output, report.runs), ""]
-        yield from tables.summary(output, report.runs)
+        theory = all_layers or experiment.trials > 1
+        yield from tables.summary(output, report.runs, theory)
+        if theory and experiment.loss == "mse" and not all(r.prediction_note for r in report.runs):
+            yield from output.wrap(MSE_CAVEAT)
+        yield ""
         for run in report.runs:
-            yield from tables.findings(output, [run])
+            yield from tables.findings(output, run)
             if all_layers:
-                yield from ["", *tables.layer_table(output, run)]
+                yield from ["", *tables.layer_table(output, run), ""]
 
     output.emit(report.to_dict, report.rows, lines, report.notes)
     if check and not report.ok:
@@ -124,7 +129,8 @@ def tune(experiment: Experiment, format: Format = "table", ascii: Ascii = False)
         before = len(experiment.schemes)
         yield from ["Before", *tables.summary(output, tuning.runs[:before]), ""]
         if tuning.tuned:
-            yield from ["After", *tables.summary(output, tuning.runs[before:]), ""]
+            changes = f", with {' '.join(tuning.arguments[2:])}" if tuning.arguments[2:] else ""
+            yield from [f"After{changes}", *tables.summary(output, tuning.runs[before:]), ""]
         yield from output.wrap(tuning.reason)
         if tuning.tuned:
             yield from ["", f"Arguments  {' '.join(tuning.arguments)}"]

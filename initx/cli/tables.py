@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from ..engine.histogram import Histogram
 from ..engine.numbers import short
@@ -39,8 +39,8 @@ def heading(output: Output, report: Report) -> list[str]:
     return [*output.wrap(report.summary), *notes, ""]
 
 
-def summary(output: Output, runs: Sequence[Run]) -> list[str]:
-    """Both ends of both passes, with the prediction and the band beneath each run."""
+def summary(output: Output, runs: Sequence[Run], theory: bool = False) -> list[str]:
+    """Both ends of both passes, with the band and the prediction beneath each run."""
     depth = runs[0].depth
 
     def ends(run: Run, key: str) -> list[str]:
@@ -56,19 +56,16 @@ def summary(output: Output, runs: Sequence[Run]) -> list[str]:
         if run.failing_fraction is not None:
             rows.append(["  5% of seeds", f"{run.failing_fraction:.0%} fail", *ends(run, "{}_p05")])
             rows.append(["  95% of seeds", "", *ends(run, "{}_p95")])
-        if not run.prediction_note:
+        if theory and not run.prediction_note:
             rows.append(["  theory", "", *ends(run, "predicted_{}")])
     return output.table(rows)
 
 
-def findings(output: Output, runs: Iterable[Run]) -> Iterator[str]:
-    for run in runs:
-        yield ""
-        resolved = f" = {run.resolved}" if run.resolved not in (None, run.scheme) else ""
-        yield from output.wrap(f"{run.scheme}{resolved}, seed {run.seed}", rest="    ")
-        yield from output.findings(run.findings) or ["  no findings"]
-        if run.prediction_note:
-            yield from output.wrap(run.prediction_note, "  no theory: ")
+def findings(output: Output, run: Run) -> Iterator[str]:
+    yield from output.wrap(run.title + ": ok" * (not run.findings), rest="    ")
+    yield from output.findings(run.findings)
+    if run.prediction_note:
+        yield from output.wrap(f"no theory: {run.prediction_note}", "  ", "    ")
 
 
 def layer_table(output: Output, run: Run) -> list[str]:

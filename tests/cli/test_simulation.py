@@ -7,12 +7,13 @@ import pytest
 import initx
 
 
-def test_the_default_table_fits_a_screen_with_the_summary_and_the_findings(cli):
+def test_the_default_table_fits_a_screen_with_the_summary_and_the_findings(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
     finished = cli("propagate")
     lines = finished.out.splitlines()
     assert (finished.status, finished.err) == (0, "")
-    assert len(lines) <= 40
-    assert max(map(len, lines)) <= 100
+    assert len(lines) <= 24
+    assert max(map(len, lines)) <= 80
     assert "naive-small vanishing 0.0463 → 2.67e-63 0.00390 → 1.40e-65" in [
         " ".join(line.split()) for line in lines
     ]

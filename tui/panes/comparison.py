@@ -3,7 +3,7 @@
 import math
 
 from ...engine.numbers import short
-from ...engine.run import Run
+from ...engine.run import Run, in_brief
 from ..charts.cells import Line, Span, fitted, window
 from ..charts.lines import Series
 from .pane import Pane
@@ -61,7 +61,7 @@ class ComparisonPane(Pane):
             theory = " The dotted lines are the theory's." * predicted
             return self.paragraph(f"Simulating.{theory}", width, "dim")
         lines: list[Line] = []
-        for finding in run.findings:
+        for finding in in_brief(run.findings):
             mark = [(f"{_MARKS[finding.severity]} ", f"{finding.severity} bold")]
             first, *rest = self.paragraph(f"{finding.code}: {finding.message}", width, "", mark)
             code, _, message = first[1][0].partition(":")

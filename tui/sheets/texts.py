@@ -49,13 +49,7 @@ def findings(session: Session, comparison: ComparisonPane) -> Reader:
 
     def content(width: int) -> list[Line]:
         series, width = session.series()[session.view.selected], min(width, _PROSE)
-        run = series.run
-        name = run.scheme + (f" = {run.resolved}" if run.resolved not in (None, run.scheme) else "")
-        heading = [
-            *series.badge,
-            (session.text(f" {name}, seed {run.seed}: "), ""),
-            verdict(series),
-        ]
+        heading = [*series.badge, (session.text(f" {series.run.title}: "), ""), verdict(series)]
         notes = (session.report or session.experiment).notes
         noted = [line for note in notes for line in comparison.paragraph(note, width, "accent")]
         advice = session.report.advice if session.report else []
