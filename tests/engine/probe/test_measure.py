@@ -5,6 +5,7 @@ import gc
 import random
 from collections import namedtuple
 from dataclasses import dataclass
+from importlib import import_module
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,7 +16,7 @@ from initx.engine.run import FIGURES
 
 torch = pytest.importorskip("torch")
 nn, functional = torch.nn, torch.nn.functional
-models = pytest.importorskip("torch_models")
+models = import_module("torch_models")
 Wired = models.Wired
 
 
@@ -243,6 +244,7 @@ def test_a_constant_example_input_is_replaced_with_a_note():
         (lambda: nn.Embedding(2, 2), None, {"input_shape": "2x2"}, "--vocabulary"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script.*")
 def test_bad_input_gets_one_line(model, inputs, options, words):
     with pytest.raises(initx.InputError, match=words) as raised:
         initx.check(model(), inputs, **options)

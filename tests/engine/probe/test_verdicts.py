@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from importlib import import_module
 
 import pytest
 
@@ -9,7 +10,7 @@ import initx
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
-models = pytest.importorskip("torch_models")
+models = import_module("torch_models")
 mlp, he, normal, changed = models.mlp, models.he, models.normal, models.changed
 codes, finding = models.codes, models.finding
 
