@@ -84,6 +84,11 @@ class Lab:
         self._jobs = dict(reversed(spare)) | wanted
         return [wanted[experiment] for experiment in experiments]
 
+    def take(self, experiment: Experiment, run: Run) -> None:
+        """A run that was simulated elsewhere."""
+        self._jobs[experiment] = Job(lambda job: run, self._changed)
+        self._jobs[experiment].thread.join()
+
     def _start(self, experiment: Experiment) -> Job[Run]:
         def work(job: Job[Run]) -> Run:
             # A plan takes the whole memory and every core to be its own, so heavy ones take turns.

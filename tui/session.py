@@ -1,7 +1,6 @@
 """The explorer's model: the experiment being edited, the view, and the runs to show."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -34,8 +33,14 @@ class Session:
     """Explores an experiment, or shows a finished report such as a real model's."""
 
     def __init__(
-        self, subject: Experiment | Report, *, ascii: bool = False, light: bool = False
+        self,
+        subject: Experiment | Report,
+        ready: Sequence[Run] = (),
+        *,
+        ascii: bool = False,
+        light: bool = False,
     ) -> None:
+        """`ready` has the experiment's runs, if they are simulated already."""
         self.view = View(ascii=ascii, light=light)
         self.on_change: Callable[[], None] = lambda: None
         """Called from a worker's thread when there is something new to show."""
@@ -46,6 +51,8 @@ class Session:
         self._jobs: dict[int, tuple[Experiment, Job[Run]]] = {}
         self._shown: dict[int, Run] = {}
         if isinstance(subject, Experiment):
+            for scheme, run in zip(subject.schemes, ready, strict=False):
+                self._lab.take(replace(subject, schemes=(scheme,)), run)
             self.open(subject)
 
     @property
@@ -121,12 +128,6 @@ class Session:
             self._previewed = self.experiment.comparing([scheme]) if scheme else None
         finally:
             self._request()
-
-    def wait(self, seconds: float) -> None:
-        """Until every scheme is simulated, but no longer than this."""
-        deadline = time.monotonic() + seconds
-        for job in self.jobs:
-            job.thread.join(deadline - time.monotonic())
 
     def close(self) -> None:
         self._lab.want([])

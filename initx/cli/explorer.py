@@ -10,10 +10,8 @@ import typer
 from ..engine.errors import InputError
 from ..engine.experiment import Experiment
 from ..engine.report import Report
+from .head_start import head_start
 from .options import Ascii, with_experiment
-
-_OPENING_SECONDS = 0.2
-"""A quick experiment opens already drawn, and sooner than if it shared the GIL with the opening."""
 
 
 @with_experiment
@@ -44,13 +42,14 @@ def require_terminal() -> None:
 def open_explorer(
     subject: Experiment | Report, *, ascii: bool = False, light: bool = False
 ) -> None:
-    from ..tui.app import Explorer
-    from ..tui.session import Session
+    with head_start(subject) as runs:
+        import plotext  # noqa: F401  (loaded meanwhile, for the first chart)
+
+        from ..tui.app import Explorer
+        from ..tui.session import Session
 
     gc.freeze()  # or a key would now and then wait for a walk over every imported module
-    session = Session(subject, ascii=ascii or _plain_locale(), light=light)
-    session.wait(_OPENING_SECONDS)
-    app = Explorer(session)
+    app = Explorer(Session(subject, runs, ascii=ascii or _plain_locale(), light=light))
     app.run()
     if app.return_code:
         raise typer.Exit(app.return_code)

@@ -86,7 +86,7 @@ def run(arguments: Sequence[str]) -> int:
     except typer.TyperException as error:
         message = error.format_message()
     except MemoryError:
-        message = "out of memory; reduce the width, the batch or the depth"
+        message = "out of memory; use a smaller network or batch"
     print(f"initx: {printable(message)}", file=sys.stderr)
     return 2
 

@@ -46,14 +46,18 @@ class Screen:
                 rows[y] = rows[y][: box.x] + text + rows[y][box.x + box.width :]
         return "\n".join(rows)
 
+    def wait(self, seconds=120):
+        for job in self.session.jobs:
+            job.thread.join(seconds)
+
     @property
     def text(self):
         """What is on the screen once the work is done."""
-        self.session.wait(120)
+        self.wait()
         if tuning := self.desk.commands.tuning:
             tuning.thread.join(120)
             self.draw()
-            self.session.wait(120)
+            self.wait()
         return self.draw()
 
     def row(self, *words):

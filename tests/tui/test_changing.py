@@ -185,6 +185,6 @@ def test_a_random_walk_of_keys_and_sizes_never_fails(explore, seed):
         else:
             screen.desk.press(rng.choice(pool))
         screen.desk.tick()
-        screen.session.wait(0.002)
+        screen.wait(0.002)
         assert all(row.isprintable() for row in screen.draw().split("\n"))
         assert not any(job.error for job in screen.session.jobs)

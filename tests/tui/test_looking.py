@@ -84,7 +84,9 @@ def test_the_theory_can_be_dotted_in_and_says_where_it_does_not_apply(explore):
 
 
 def test_slow_work_shows_its_prediction_and_its_progress_at_once(explore):
-    text = explore("he", width=1024, depth=1000).until("The dotted lines are the theory's")
+    screen = explore("he", width=1024, depth=1000)
+    screen.until("The dotted lines are the theory's")
+    text = screen.draw()
     assert "running…" in text
     assert re.search(r"░ +\d+%", text)
 
