@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import pty
 import select
 import struct
 import termios
@@ -27,11 +26,16 @@ class Terminal:
         self._stream = pyte.ByteStream(self.screen)
         inherited = {k: v for k, v in os.environ.items() if k in ("PATH", "HOME")}
         variables = inherited | {"TERM": "xterm-256color", "LANG": "C.UTF-8"}
+        self.fd, device = os.openpty()
+        _set_size(device, size)
+        # A new session's first open of a terminal makes it the one that controls the session.
+        streams = [(os.POSIX_SPAWN_OPEN, n, os.ttyname(device), os.O_RDWR, 0) for n in range(3)]
+        variables |= environment or {}
         self.started = time.perf_counter()
-        self.pid, self.fd = pty.fork()
-        if self.pid == 0:
-            _set_size(0, size)
-            os.execvpe(command[0], list(command), variables | dict(environment or {}))
+        self.pid = os.posix_spawnp(
+            command[0], command, variables, file_actions=streams, setsid=True
+        )
+        os.close(device)
 
     @property
     def text(self) -> str:
