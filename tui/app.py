@@ -10,6 +10,7 @@ from textual.message import Message
 
 from .canvas import Canvas
 from .desk import Desk
+from .frame import composed
 from .session import Session
 
 _TICK_SECONDS = 0.1
@@ -27,7 +28,7 @@ class Explorer(App[None], inherit_bindings=False):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.desk = Desk(session, self)
-        self._canvas = Canvas(session.view.ascii)
+        self._canvas = Canvas()
         self._outdated = False
 
     def compose(self) -> ComposeResult:
@@ -83,8 +84,9 @@ class Explorer(App[None], inherit_bindings=False):
 
     def on_outdated(self) -> None:
         self._outdated = False
-        parts = self.desk.draw(*self.size)
-        patch = self._canvas.show(parts, "light" if self.desk.session.view.light else "dark")
+        view = self.desk.session.view
+        rows = composed(self.desk.draw(*self.size), *self.size, view.ascii)
+        patch = self._canvas.show(rows, "light" if view.light else "dark")
         if patch and self._driver:
             self._driver.write(patch)
             self._driver.flush()

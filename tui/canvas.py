@@ -4,11 +4,10 @@ Textual repaints a changed row from its widget's left edge, and repeats both col
 stretch of text. For a step of the cursor that is five times the bytes that are needed.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import groupby
 
-from rich.cells import cell_len
 from rich.color import Color, blend_rgb
 from rich.console import COLOR_SYSTEMS
 from rich.segment import Segment
@@ -17,36 +16,23 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from . import plain
-from .charts.cells import Line, Span
 from .charts.palette import SIXTEEN, THEMES
-from .layout import Box
+from .frame import Row, changes
 
-Row = list[Span]
-"""A character and its style for each column. A wide character is followed by an empty one."""
-
-_BLANK = " ", ""
-_JUMP = 8  # fewer unchanged cells than this are cheaper to resend than to skip
 _RESET = "\x1b[0m"
 
 
 class Canvas(Widget):
     ALLOW_SELECT = False
 
-    def __init__(self, ascii: bool) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._ascii, self._theme = ascii, "dark"
+        self._theme = "dark"
         self._rows: list[Row] = []
 
-    def show(self, parts: Iterable[tuple[Box, list[Line]]], theme: str) -> str:
-        """Later parts cover earlier ones. Returns what brings the terminal up to date, or nothing
-        where Textual is to repaint it all."""
-        (width, height), before = self.app.size, self._rows
-        rows = self._rows = [[_BLANK] * width for _ in range(height)]
-        for box, lines in parts:
-            for y in range(max(box.y, 0), min(box.y + box.height, height)):
-                line = lines[y - box.y] if y - box.y < len(lines) else []
-                rows[y][box.x : box.x + box.width] = _cells(tuple(line), box.width, self._ascii)
+    def show(self, rows: list[Row], theme: str) -> str:
+        """Returns what brings the terminal up to date, or nothing where Textual is to repaint."""
+        before, self._rows = self._rows, rows
         if theme != self._theme or list(map(len, before)) != list(map(len, rows)):
             self._theme = theme
             self.refresh()
@@ -65,7 +51,7 @@ class Canvas(Widget):
     def _patch(self, before: list[Row]) -> Iterator[str]:
         current = None
         for y, (old, new) in enumerate(zip(before, self._rows, strict=True)):
-            for start, stop in _changes(old, new):
+            for start, stop in changes(old, new):
                 yield f"\x1b[{y + 1};{start + 1}H"
                 for character, names in new[start:stop]:
                     if names != current and (character != " " or _marks_blanks(names, current)):
@@ -84,31 +70,6 @@ class Canvas(Widget):
     def _codes(self, names: str) -> str:
         system = COLOR_SYSTEMS[self._colours or "standard"]
         return self._style(names).render("\0", color_system=system).partition("\0")[0]
-
-
-@lru_cache(maxsize=1024)
-def _cells(line: tuple[Span, ...], width: int, ascii: bool) -> Row:
-    """Exactly `width` of them."""
-    row: Row = []
-    for text, names in line:
-        text = plain.drawn(text) if ascii else text
-        if cell_len(text) == len(text):
-            row += [(character, names) for character in text]
-        else:
-            row += [(part, names) for c in text for part in (c, "")[: cell_len(c)]]
-    if len(row) > width and not row[width][0]:
-        row[width - 1] = _BLANK  # half of a wide character
-    return row[:width] + [_BLANK] * (width - len(row))
-
-
-def _changes(old: Row, new: Row) -> list[tuple[int, int]]:
-    """The stretches of columns to send again."""
-    stretches: list[tuple[int, int]] = []
-    for x in range(len(new)) if old != new else ():
-        if old[x] != new[x]:
-            near = stretches and x - stretches[-1][1] < _JUMP
-            stretches.append((stretches.pop()[0] if near else x - (not new[x][0]), x + 1))
-    return stretches
 
 
 def _marks_blanks(*styles: str | None) -> bool:

@@ -4,6 +4,7 @@ import pytest
 
 from initx.engine.examples import experiment_from
 from initx.tui.desk import Desk
+from initx.tui.frame import composed
 from initx.tui.session import Session
 
 NAMED = {"space": " ", "esc": "escape"}
@@ -37,14 +38,9 @@ class Screen:
 
     def draw(self):
         """What is on the screen now."""
-        width, height = self.size
-        rows = [" " * width] * height
-        for box, lines in self.desk.draw(width, height):
-            for y in range(max(0, box.y), min(height, box.y + box.height)):
-                line = lines[y - box.y] if y - box.y < len(lines) else []
-                text = "".join(text for text, _ in line)[: box.width].ljust(box.width)
-                rows[y] = rows[y][: box.x] + text + rows[y][box.x + box.width :]
-        return "\n".join(rows)
+        rows = composed(self.desk.draw(*self.size), *self.size, self.session.view.ascii)
+        assert [len(row) for row in rows] == [self.size[0]] * self.size[1]
+        return "\n".join("".join(character for character, _ in row) for row in rows)
 
     def wait(self, seconds=120):
         for job in self.session.jobs:
