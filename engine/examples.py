@@ -5,6 +5,7 @@ from typing import Any
 
 from . import syntax
 from .experiment import DEFAULT_SCHEMES, Experiment, overridden
+from .options import MAX_SCHEMES
 
 
 @dataclass(frozen=True)
@@ -90,8 +91,13 @@ EXAMPLES = {
 _read_name = syntax.choice(*EXAMPLES)
 
 
-def experiment_from(init: object = None, example: object = None, **options: Any) -> Experiment:
+def experiment_from(
+    init: object = None, example: object = None, last: object = None, **options: Any
+) -> Experiment:
     """An experiment as the user gave it. Schemes and options replace those of an example."""
+    if last is not None:
+        count = syntax.whole(1, MAX_SCHEMES)(last, "last")
+        init = init[-count:] if isinstance(init, list | tuple) else init
     if example is None:
         return Experiment.parse(init, **options)
     chosen = EXAMPLES[_read_name(example, "example")]

@@ -9,6 +9,7 @@ from . import memory
 from .arrays import Shape
 from .data import Data
 from .errors import InputError, printable, unknown
+from .frameworks.remarks import on_layout
 from .kernel import Kernel
 from .network.activations import Activation
 from .network.architecture import Network
@@ -79,7 +80,7 @@ class Experiment:
             batch,
             input=data,
             given=given,
-            notes=tuple(notes),
+            notes=tuple(filter(None, notes)),
             **{k: settings[k] for k in plain},
         )
         _check_sense(experiment)
@@ -243,7 +244,9 @@ def _network(
     positions = (settings["tokens"],) if transformer else settings.get("spatial", ())
     rank = 1 if transformer else len(kernel.window)
     positions *= rank if len(positions) == 1 else 1
-    data, notes = settings.get("input"), []
+    data, notes = settings.get("input"), [on_layout(kernel)]
+    if settings["norm"] == "none" and settings["norm_position"] == "post":
+        notes.append("the norm's position has no effect without --norm")
     if data:
         data = data.arranged(rank, "keras" if transformer else kernel.layout)
         *sizes, channels = data.example_shape(rank)
@@ -251,6 +254,9 @@ def _network(
         kernel = kernel.with_channels(channels, channels if transformer else kernel.outputs)
         where = f" and the {'tokens' if transformer else 'spatial size'} to {dimensions(sizes)}"
         notes.append(f"{data.name} sets the kernel to {kernel}{where if sizes else ''}")
+        if kernel.window and min(sizes) <= 4 < channels:
+            other = "keras" if kernel.layout == "torch" else "torch"
+            notes.append(f"if its axis of {min(sizes)} holds the channels, use --layout {other}")
     if len(positions) != rank:
         raise InputError(
             f"the kernel {kernel} has {rank} window axes, so the spatial size needs {rank} too, "

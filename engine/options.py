@@ -37,6 +37,13 @@ def _choice(name: str, help: str, *words: str, **synonyms: str) -> Option:
     )
 
 
+def _dtype(given: object, what: str) -> str:
+    """Also `fp16`, `torch.float16`, or the type itself."""
+    short = {"fp64": "float64", "fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
+    read = syntax.choice(*FORMATS, **short, double="float64", half="float16")
+    return str(read(str(getattr(given, "__name__", given)).rpartition(".")[2], what))
+
+
 _size = syntax.whole(1, syntax.MAX_AXIS)
 _seed = syntax.whole(0, MAX_SEED)
 
@@ -95,16 +102,12 @@ OPTIONS = {
         _choice("arch", "The architecture", "stack", "transformer", mlp="stack"),
         Option("heads", "N", "A transformer's attention heads: 4.", _size),
         Option("tokens", "N", "A transformer's sequence length: 32.", _size),
-        _choice(
+        Option(
             "dtype",
-            "The format of stored values",
-            *FORMATS,
-            fp64="float64",
-            fp32="float32",
-            bf16="bfloat16",
-            fp16="float16",
-            double="float64",
-            half="float16",
+            "NAME",
+            f"The format of stored values: {', '.join(FORMATS)}.",
+            _dtype,
+            tuple(FORMATS),
         ),
         _choice("loss", "What starts the backward pass", "mse", "random"),
         Option("input", "FILE.npy", "Real data in place of the normal batch.", Data.read),

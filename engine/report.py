@@ -23,7 +23,7 @@ class Report:
 
     @property
     def advice(self) -> list[str]:
-        """Lines on what to change, beyond what the findings say."""
+        """What to change, beyond what the findings say: a sentence, then lines of code."""
         return []
 
     def rows(self) -> list[dict[str, Any]]:

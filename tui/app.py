@@ -39,6 +39,7 @@ class Explorer(App[None], inherit_bindings=False):
         self.desk.session.on_change = self._redraw_soon
         with contextlib.suppress(NotImplementedError, AttributeError, RuntimeError):  # not POSIX
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.quit)
+        self.app_resume_signal.subscribe(self, lambda _: self._canvas.refresh())
         self.on_outdated()
 
     def on_unmount(self) -> None:

@@ -184,9 +184,14 @@ class Desk:
             self.commands.collect_tuning()
         session = self.session
         parts = [(Box(0, 0, width, 1), [self._header(width)])]
+        message, style = self._message
+        footer = [chrome.footer(self._footer_actions(), width)]
+        if message:
+            footer = wrapped(message, width - 1, style, [(" ", "")])[: max(1, height // 3)]
+        bottom = height - len(footer)
         self._boxes = layout.arrange(
             width,
-            height,
+            bottom + 1,
             focus=self._focus,
             slot=self._slot,
             zoomed=self._zoomed,
@@ -198,11 +203,6 @@ class Desk:
             lines = pane.draw(*chrome.inside(box))
             parts.append((box, chrome.framed(lines, pane.title, pane.hint, box, focused)))
 
-        message, style = self._message
-        footer = [chrome.footer(self._footer_actions(), width)]
-        if message:
-            footer = wrapped(message, width - 1, style, [(" ", "")])[: max(1, height // 3)]
-        bottom = height - len(footer)
         if sheet := self.sheet:
             rows = max(0, min(len(sheet.lines(width)), bottom - 2))
             lines = sheet.draw(width, rows)[:rows]

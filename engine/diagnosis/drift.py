@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array
+from ..kernel import Kernel
 from ..run import Figures
 
 WARNING_DECADES = 1
@@ -49,6 +50,16 @@ class Pass:
     @property
     def drift(self) -> float:
         return float(self.decades[self.furthest])
+
+    def reshaped(self, first: Kernel) -> float:
+        """The decades of the gradient's last step that come from the first kernel's shape.
+
+        What many units send back gathers on few inputs, or the other way round.
+        """
+        if self.forward or len(self.decades) < len(self.std):
+            return 0.0
+        low, high = sorted((0, math.log10(first.outputs / first.inputs)))
+        return min(max(float(self.decades[-1] - self.decades[-2]), low), high)
 
     @property
     def origin(self) -> int:

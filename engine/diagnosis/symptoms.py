@@ -62,6 +62,7 @@ def _symmetry(experiment: Experiment, scheme: Scheme) -> Iterator[Symptom]:
     skipped = network.residual != "none" and not (network.projects or network.transformer)
     if isinstance(recipe.weights, Constant) and network.width > 1 and not (parted or skipped):
         what = f"every weight is {recipe.weights.value:g}, so from layer 1 all units are the same"
+        what += " inside each branch" * network.transformer
         yield Symptom("symmetric", "error", 1, what)
 
 
@@ -70,7 +71,9 @@ def _drift(experiment: Experiment, along: Pass) -> Iterator[Symptom]:
     # A normalized stream grows as the root of the number of branches, and that is no error.
     branches = network.depth * (2 if network.transformer else 1)
     excused = math.log10(1 + branches) / 2 if network.normalized_stream and grows else 0
-    if size - excused > ERROR_DECADES:
+    # Nor is what the first kernel's shape does to the input's gradient, which no weight gets.
+    felt = np.append(along.decades[:-1], along.decades[-1] - along.reshaped(network.kernel))
+    if (felt * np.sign(along.drift)).max() - excused > ERROR_DECADES:
         code = ("" if along.forward else "gradient_") + ("exploding" if grows else "vanishing")
         severity, threshold = "error", ERROR_DECADES
     elif size > WARNING_DECADES:

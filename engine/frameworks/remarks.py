@@ -69,9 +69,7 @@ def on_fans(scheme: Scheme, scaling: Scaling | None, fans: Fans, true: Fans) -> 
         if math.isclose(scheme.gain, gain, rel_tol=1e-3):
             return f"{counts} That would make the variance {off}; this scheme's gain mends it."
         instead = "" if scheme.gain == 1 else f" in place of {scheme.gain:.4g}"
-        return (
-            f"{counts} So the variance is {off}; gain={scheme.gain * gain:.4g}{instead} mends it."
-        )
+        return f"The variance is {off}; gain={scheme.gain * gain:.4g}{instead} mends it. {counts}"
     unharmed = f"uses {scaling.mode}, so its variance is right" if scaling else "does not use them"
     others = (
         f"Scaled by {mode}, the variance would be {_off(factors[mode])}; "

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -121,6 +121,7 @@ class Activation:
             raise unknown(what, call.name, FUNCTIONS)
         name = _read_name(call.name.rpartition(".")[2], what)
         parameters = FUNCTIONS[name].parameters
+        call = replace(call, keywords=tuple(pair for pair in call.keywords if pair[0] != "inplace"))
         given = {**parameters, **call.bind(name, parameters, _SYNONYMS)}
         read = syntax.number(-1000, 1000)
         return cls(name, tuple(read(value, f"{name}'s {key}") for key, value in given.items()))

@@ -33,6 +33,8 @@ _INCIDENTAL_VALUES = {
 
 def look_up(path: str) -> tuple[Entry, str]:
     """Find `he_normal`, `keras.HeNormal` or `torch.nn.init.kaiming_normal_`, and our name."""
+    if re.fullmatch(r"\d*\.?\d+(e-?\d+)?", path):
+        raise InputError(f"a scheme needs a name; for a std of {path}, write normal:std={path}")
     *modules, name = map(fold, path.split("."))
     if not modules and name in _PRESETS:
         preset = _PRESETS[name]

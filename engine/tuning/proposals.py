@@ -117,7 +117,7 @@ def _best_gain(experiment: Experiment, step: Callable[[], None]) -> Proposal:
 
 def _predicted_drifts(experiment: Experiment, gains: Array, step: Callable[[], None]) -> Array:
     cases = np.repeat(gains, len(INPUT_SCALES)), np.tile(INPUT_SCALES, len(gains))
-    drifts = _objective(*predict(experiment, experiment.schemes[0], *cases, step=step))
+    drifts = _objective(experiment, *predict(experiment, experiment.schemes[0], *cases, step=step))
     return np.asarray(drifts.reshape(len(gains), -1).max(1))
 
 
@@ -129,17 +129,20 @@ def _simulated_drifts(experiment: Experiment, gains: Array, step: Callable[[], N
         scaled = replace(experiment, trials=1, input_scale=experiment.input_scale * scale)
         runs = propagate(scaled.comparing(schemes), progress=lambda share: step()).runs
         stds = ([run.figures[key] for run in runs] for key in ("activation_std", "gradient_std"))
-        drift = _objective(*map(np.transpose, stds))
+        drift = _objective(experiment, *map(np.transpose, stds))
         drifts.append(np.where([run.ok for run in runs], drift, math.inf))
     return np.asarray(np.max(drifts, axis=0))
 
 
-def _objective(activation_std: Array, gradient_std: Array) -> Array:
+def _objective(experiment: Experiment, activation_std: Array, gradient_std: Array) -> Array:
     """The drift from layer 1, as long as that from the input stays within a decade of it.
 
-    What the first layer does to the input's scale happens once. A gain that fought it would pay
-    for that in the gradient at every layer.
+    What the first layer does to the input's scale happens once, and so does what its shape does to
+    the input's gradient. A gain that fought either would pay for that at every layer.
     """
+    kernel = experiment.network.kernel
+    if kernel.inputs != kernel.outputs:
+        gradient_std = gradient_std[1:]
     compounding = worst_drift(activation_std[1:], gradient_std)
     return np.asarray(np.maximum(compounding, worst_drift(activation_std, gradient_std) - 1))
 

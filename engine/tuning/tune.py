@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..experiment import Experiment
+from ..diagnosis.case import input_advice
+from ..errors import listed
+from ..experiment import DEFAULT_SCHEMES, Experiment
 from ..frameworks.code import bias_snippets, snippets
 from ..options import MAX_TRIALS, OPTIONS
 from ..propagate import Progress, propagate
@@ -41,8 +43,14 @@ class Tuning(Report):
         """To append to the same options of `initx propagate`."""
         if not self.found:
             return []
-        changes = [word for k, v in self.found.changes.items() for word in (OPTIONS[k].flag, v)]
-        return ["--init", str(self.found.scheme), *changes]
+        inherited = self.experiment["init"] != list(DEFAULT_SCHEMES)
+        return ["--init", str(self.found.scheme), *self.changes, *["--last", "1"] * inherited]
+
+    @property
+    def changes(self) -> list[str]:
+        """The arguments that change the network."""
+        changes = self.found.changes if self.found else {}
+        return [word for name, value in changes.items() for word in (OPTIONS[name].flag, value)]
 
     def code(self, bias: bool = False) -> dict[str, str | None]:
         """What draws the recommended weights, or their bias, in each framework."""
@@ -99,6 +107,8 @@ def tune(experiment: Experiment, progress: Progress = lambda share: None) -> Tun
     offset = max(scheme.seed_offset for scheme in experiment.schemes)
     seeds = itertools.count(experiment.seed + offset + MAX_TRIALS, MAX_TRIALS)
     result = Tuning(before.summary, before.experiment, before.runs, before.notes)
+    advice = input_advice(before.runs[0].figures)
+    first = advice and f" But first, {advice}, and tune again."
 
     def attempts(proposal: Proposal) -> Iterator[tuple[Proposal, _Trials]]:
         trials = _simulate(proposal.applied_to(experiment), seeds, progress)
@@ -112,7 +122,8 @@ def tune(experiment: Experiment, progress: Progress = lambda share: None) -> Tun
                 return replace(
                     result,
                     runs=(*before.runs, trials.runs[1.0]),
-                    reason=_reason(experiment, proposal, trials),
+                    reason=_reason(experiment, proposal, trials)
+                    + (first if proposal.changes else ""),
                     found=proposal,
                     tuned=proposal.applied_to(experiment),
                 )
@@ -121,7 +132,7 @@ def tune(experiment: Experiment, progress: Progress = lambda share: None) -> Tun
         f"both passes within 2 decades on {1 - FAILING:.0%} of seeds at width "
         f"{experiment.network.width}. Make it wider or shallower, or change the activation."
     )
-    return replace(result, reason=reason)
+    return replace(result, reason=reason + first)
 
 
 def _simulate(experiment: Experiment, seeds: Iterator[int], progress: Progress) -> _Trials:
@@ -167,7 +178,10 @@ def _reason(experiment: Experiment, proposal: Proposal, trials: _Trials) -> str:
             f"With {' '.join(extras)} and {weights}, it holds"
         )
     seeds = sum(run.trials for run in trials.runs.values())
+    warnings = {f.code for f in trials.runs[1.0].findings if f.severity == "warning"}
+    remains = f" It still warns of {listed(sorted(warnings), 'and')}." if warnings else ""
     return (
         f"{lead}: on {seeds} fresh seeds, with the input scaled by 0.5, 1 and 2, the worst median "
         f"drift is {trials.drift:.2f} decades, and {trials.failing:.0%} of the seeds fail."
+        + remains
     )

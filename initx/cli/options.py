@@ -64,6 +64,7 @@ def with_experiment(command: Command) -> Command:
     example_help = f"Start from a ready-made experiment: {', '.join(EXAMPLES)}."
     shared = [
         _flag("init", list[str] | None, "SCHEME", init_help, scheme_names),
+        _flag("last", str | None, "N", "Use only the last N of the --init schemes.", None),
         *(
             _flag(option.name, str | None, option.metavar, option.help, _constant(option.choices))
             for option in OPTIONS.values()

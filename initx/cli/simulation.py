@@ -129,7 +129,7 @@ def tune(experiment: Experiment, format: Format = "table", ascii: Ascii = False)
         before = len(experiment.schemes)
         yield from ["Before", *tables.summary(output, tuning.runs[:before]), ""]
         if tuning.tuned:
-            changes = f", with {' '.join(tuning.arguments[2:])}" if tuning.arguments[2:] else ""
+            changes = f", with {' '.join(tuning.changes)}" if tuning.changes else ""
             yield from [f"After{changes}", *tables.summary(output, tuning.runs[before:]), ""]
         yield from output.wrap(tuning.reason)
         if tuning.tuned:

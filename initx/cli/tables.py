@@ -69,13 +69,21 @@ def findings(output: Output, run: Run) -> Iterator[str]:
 
 
 def layer_table(output: Output, run: Run) -> list[str]:
-    """A row for each layer, with the columns that apply to this run."""
+    """A row for each layer, with the columns that apply. A narrow terminal gets several tables."""
     shown = {key: run.figures[key].tolist() for key in _COLUMNS if run.has(key)}
     columns = [["layer", *map(str, range(run.depth + 1))]]
     columns += [["module", *run.names]] if run.names else []
     columns += [[_COLUMNS[key], *map(short, values)] for key, values in shown.items()]
+    leading = 2 if run.names else 1
+    parts = [columns[:leading]]
+    for column in columns[leading:]:
+        needed = sum(max(map(len, cells)) + 2 for cells in (*parts[-1], column)) - 2
+        if sys.stdout.isatty() and needed > output.width and len(parts[-1]) > leading:
+            parts.append(columns[:leading])
+        parts[-1].append(column)
     right = [index for index in range(len(columns)) if not (run.names and index == 1)]
-    return output.table(zip(*columns, strict=True), right)
+    tables = (["", *output.table(zip(*part, strict=True), right)] for part in parts)
+    return [line for table in tables for line in table][1:]
 
 
 def charts(output: Output, runs: Sequence[Run]) -> list[str]:

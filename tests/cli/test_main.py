@@ -26,6 +26,7 @@ def shell(command, **environment):
         ([], "use `initx propagate`"),
         (["propogate"], "did you mean propagate"),
         (["propagate", "--init", "he_normol"], "did you mean he_normal"),
+        (["propagate", "--init", "0.02"], "write normal:std=0.02"),
         (["propagate", "--dept", "3"], "--depth"),
         (["propagate", "--depth"], "requires an argument"),
         (["propagate", "--depth", "many"], "whole number"),

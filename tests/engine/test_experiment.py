@@ -2,6 +2,7 @@ import json
 import shlex
 import tracemalloc
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -119,6 +120,23 @@ def test_the_printed_command_gives_the_same_experiment(init, options):
 
 def test_the_default_command_has_no_options():
     assert Experiment.parse().command() == "initx propagate"
+
+
+@pytest.mark.parametrize("dtype", ["torch.float32", "FP32", np.float32, np.dtype("f4")], ids=str)
+def test_a_dtype_may_be_given_as_in_code(dtype):
+    assert Experiment.parse(dtype=dtype, activation="nn.ReLU(inplace=True)").dtype == "float32"
+
+
+@pytest.mark.parametrize(
+    ("options", "note"),
+    [
+        ({"kernel": "64x3x7x7"}, "use --layout torch"),
+        ({"kernel": "3x3x3x8", "input": np.ones((2, 3, 16, 16))}, "use --layout torch"),
+        ({"norm_position": "post"}, "no effect without --norm"),
+    ],
+)
+def test_what_is_probably_not_meant_gets_a_note(options, note):
+    assert note in Experiment.parse(**options).notes[-1]
 
 
 def test_defaults_follow_the_kind_of_network():

@@ -103,6 +103,10 @@ def test_findings_can_be_read_in_full_on_a_small_screen(explore):
     assert all(part in text for part in ("gains 45 decades", "gains 47 decades", "double_penalty"))
 
 
+def test_an_examples_text_does_not_hide_its_verdict(explore):
+    assert explore(example="symmetric", size=(80, 24)).row("C he ", "drifting")
+
+
 def test_the_focus_shows_without_colour_and_a_pane_zooms(explore):
     screen = explore()
     for number, title in enumerate(["Initializer", "Kernel", "Activation", "Histogram"], 1):

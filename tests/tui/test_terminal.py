@@ -101,6 +101,22 @@ def test_quitting_in_the_middle_of_long_work_leaves_the_terminal_sane(start, key
         assert re.findall(rb"\x1b\[\?" + mode + b"([hl])", terminal.output)[-1] == last
 
 
+def test_the_screen_comes_back_after_a_suspension(start):
+    terminal = opened(start())
+    terminal.send("\x1a")
+    terminal.settle()
+    terminal.screen.reset()
+    os.kill(terminal.pid, signal.SIGCONT)
+    terminal.until("Initializer", "Comparison", "vanishing")
+
+
+def test_a_table_of_all_layers_fits_the_terminal(start):
+    terminal = start("propagate", "--depth", "2", "--trials", "3", "--all-layers", size=(80, 24))
+    assert terminal.wait() == 0
+    assert max(map(len, terminal.output.decode().splitlines())) <= 80
+    assert b"variation" in terminal.output
+
+
 def test_a_dropped_connection_ends_the_program(start):
     terminal = start(*SLOW)
     terminal.until("running")

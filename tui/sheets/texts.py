@@ -52,11 +52,19 @@ def findings(session: Session, comparison: ComparisonPane) -> Reader:
         heading = [*series.badge, (session.text(f" {series.run.title}: "), ""), verdict(series)]
         notes = (session.report or session.experiment).notes
         noted = [line for note in notes for line in comparison.paragraph(note, width, "accent")]
-        advice = session.report.advice if session.report else []
-        advised = [line for row in advice for line in _verbatim(session.text(row), width) or [[]]]
-        return [heading, *comparison.findings(width), *noted, *advised]
+        lines = [heading, *comparison.findings(width), *noted]
+        if session.report and session.report.advice:
+            reason, *code = map(session.text, session.report.advice)
+            lines += [[], *wrapped(reason, width, "", [("Fix: ", "good bold")])]
+            lines += _verbatim("\n".join(code), width)
+        return lines
 
-    return Reader(session, "Findings", content)
+    return Reader(
+        session,
+        "Findings",
+        content,
+        ["\n".join(session.report.advice[1:] if session.report else ())],
+    )
 
 
 def tuned(session: Session, tuning: "Tuning") -> Reader:

@@ -130,3 +130,58 @@ def test_the_square_root_growth_of_a_normalized_stream_is_at_most_a_warning(opti
 def test_silent_branches_are_no_fault():
     assert not diagnosed("he", residual="zero")[0].findings
     assert not diagnosed("he", residual="zero", arch="transformer", depth=3)[0].findings
+
+
+@pytest.mark.parametrize("kernel", ["2x256", "8x1024", "1x512", "3x3x1x64"])
+def test_few_inputs_into_a_wide_layer_are_no_error(kernel):
+    run, found = diagnosed("he", kernel=kernel, depth=4, batch=16)
+    assert run.ok
+    assert "no weight gets the input's gradient" in found["drifting"].message
+
+
+OFFSET = 1000 + np.random.default_rng(0).standard_normal((100, 64))
+
+
+@pytest.mark.parametrize(
+    ("scheme", "options", "said", "unsaid"),
+    [
+        ("he:bias_std=10", {"depth": 5, "width": 256}, "biases of std 10", "narrow"),
+        (
+            "torch.kaiming_normal:mode=fan_out",
+            {"kernel": "4096x16", "depth": 3},
+            "gives 512/4096",
+            "narrow",
+        ),
+        ("he", {"input": OFFSET, "depth": 5}, "mean is 1.00e+03", "narrow"),
+        (
+            "he",
+            {"width": 512, "depth": 60, "batch": 16, "input_scale": 3},
+            "the mse loss",
+            "narrow",
+        ),
+        ("identity:gain=2", {}, "multiplies its input by 2", "mean of"),
+        ("torch.dirac", {"kernel": "3x3x3x16"}, "without any input", "wider"),
+        ("jax.uniform", {}, "factor of 0.320", "variance shrinks"),
+        ("zeros", {"activation": "sigmoid"}, "zero weights", "mean of 0"),
+        ("he", {"width": 4}, "all units can be off", "underflowed"),
+        (
+            "he",
+            {"norm": "batch", "activation": "tanh", "depth": 100},
+            "--residual scaled",
+            "the mean",
+        ),
+        ("he", {"norm": "batch", "batch": 2}, "over only 2 values", "another activation"),
+        (
+            "he",
+            {"kernel": "3x3x32x16", "spatial": 2, "depth": 20},
+            "zero padding",
+            "delta_orthogonal",
+        ),
+        ("lecun_normal:gain=10", {"activation": "sigmoid"}, "use tanh", "use lecun_normal"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_cause_is_named_and_its_lookalike_is_not(scheme, options, said, unsaid):
+    told = str(diagnosed(scheme, **options)[0])
+    assert said in told
+    assert unsaid not in told

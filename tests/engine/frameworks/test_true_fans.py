@@ -147,7 +147,7 @@ def test_the_stated_factor_and_gain_show_in_a_real_layers_output_variance():
 @pytest.mark.parametrize(
     ("scheme", "words"),
     [
-        ("lecun_uniform", "the variance is 64× too small; gain=8 mends it"),
+        ("lecun_uniform", "The variance is 64× too small; gain=8 mends it"),
         ("lecun_uniform:gain=8", "this scheme's gain mends it"),
         ("lecun_uniform:gain=2", "gain=16 in place of 2 mends it"),
         ("glorot_uniform", f"32.5× too small; gain={math.sqrt(32.5):.4g} mends it"),

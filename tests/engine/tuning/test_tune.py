@@ -48,9 +48,21 @@ def test_the_gated_activations_need_more_than_a_gain(cli, activation):
     ],
 )
 def test_the_arguments_appended_to_the_same_options_pass_the_check(cli, options):
-    finished = cli("tune", "--init", "naive-large", *options.split(), "--format", "json")
+    same = ["--init", "naive-large", *options.split()]
+    finished = cli("tune", *same, "--format", "json")
     assert finished.status == 0
-    assert_holds(cli, options.split(), finished.json)
+    assert_holds(cli, same, finished.json)
+
+
+def test_the_first_kernels_shape_does_not_bend_the_gain():
+    assert initx.tune(kernel="2x128", depth=5, batch=32).arguments == [
+        "--init",
+        "lecun_normal:gain=1.414",
+    ]
+
+
+def test_it_tells_of_a_warning_that_remains():
+    assert "still warns of saturated" in initx.tune(activation="sigmoid", depth=20).reason
 
 
 def test_where_no_gain_can_help_it_changes_the_network():
