@@ -128,11 +128,11 @@ def symmetric(tensor: Tensor, severity: str = "error") -> Finding:
 
 
 def duplicates(tensors: Iterable[Tensor], advice: str) -> Iterator[Finding]:
-    """Random matrices that are equal. Constants, identities and masks are meant to repeat."""
+    """Random matrices that are equal. Constants, masks and ramps are meant to repeat."""
     groups: dict[object, list[str]] = {}
     for tensor in tensors:
         values = tensor.values
-        drawn = values.std > 0 and 3 * values.zeros < values.size
+        drawn = values.std > abs(values.mean) and 3 * values.zeros < values.size
         if tensor.matrix and drawn and not garbage(tensor):
             groups.setdefault((tensor.kernel.shape, values), []).append(tensor.name)
     for original, *copies in groups.values():

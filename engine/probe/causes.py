@@ -5,6 +5,7 @@ from collections import Counter
 from statistics import median
 
 from ..audit.tensors import named, some
+from ..diagnosis.case import on_input
 from ..numbers import factor, short
 from .gains import UNCENTRED, Gain, gains, odd_scales
 from .trace import Layer
@@ -17,7 +18,18 @@ def culprit(wiring: Wiring, span: range, grows: bool) -> Gain | None:
     """The one matrix that is decades off while the others between are not."""
     found = sorted(_between(wiring, span), key=lambda gain: _off(gain, grows), reverse=True)
     others = sum(max(0, _off(gain, grows)) for gain in found[1:])
-    return found[0] if found and _off(found[0], grows) > max(1, others) else None
+    # A layer that drifts all by itself is recurrent, and applies its matrix again and again.
+    least = 0.3 if len({gain.layer for gain in found}) == 1 < len(found) else 1
+    return found[0] if found and _off(found[0], grows) > max(least, others) else None
+
+
+def unscaled_input(wiring: Wiring) -> str:
+    """A sentence, if the input is far from standard. Token ids have no scale."""
+    first = wiring.trace.layers[0]
+    if any(child.using("table") for child in wiring.children[first]):
+        return ""
+    advice = on_input(*(first.figures[f"activation_{key}"] for key in ("mean", "std", "rms")))
+    return advice and f"{advice[0].upper()}{advice[1:]}."
 
 
 def cause(wiring: Wiring, span: range, grows: bool, forward: bool) -> str:
@@ -49,6 +61,13 @@ def cause(wiring: Wiring, span: range, grows: bool, forward: bool) -> str:
         return (
             f"{stale}Each of {merges} residual branches adds to the stream in proportion to its "
             f"size. Scale each branch's last layer by 1/√{merges}, or start it at zero."
+        )
+    rates = [layer.dropout for layer in layers if 0 < layer.dropout < 1]
+    if grows and len(rates) > 2 and -math.log10(1 - median(rates)) / 2 > max(off, _MATCHED):
+        kept = 1 - median(rates)
+        return (
+            f"{stale}Each of {len(rates)} dropouts raises the mean square {1 / kept:.3g} times in "
+            f"train mode. Multiply the weights' std by √{kept:.3g}."
         )
     if off > _MATCHED:
         typical = min(found, key=lambda gain: abs(_off(gain, grows) - off))

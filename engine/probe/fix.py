@@ -10,6 +10,7 @@ from ..audit.tensors import named, some
 from ..errors import InputError
 from ..numbers import finite, short
 from . import proposals
+from .causes import unscaled_input
 from .judge import Judgement, judge
 from .measure import Subject, measure
 from .proposals import Proposal
@@ -110,7 +111,7 @@ def find_fix(subject: Subject, seed: int, before: Judgement, step: Callable[[], 
     outcome = Outcome.of(before)
     best = min((attempt for attempt in tried if attempt.ok), key=lambda a: a.drift, default=None)
     if not best:
-        return Fix(_failure(tried), outcome)
+        return Fix(_failure(tried, before), outcome)
     after, count = Outcome.of(best.draws[0]), len(best.draws)
     reason = (
         f"{best.what}. On a copy, that turns {outcome.verdict} into {after.verdict}"
@@ -119,14 +120,15 @@ def find_fix(subject: Subject, seed: int, before: Judgement, step: Callable[[], 
     return Fix(reason, outcome, after, best.code)
 
 
-def _failure(tried: list[_Try]) -> str:
+def _failure(tried: list[_Try], before: Judgement) -> str:
     if not tried:
         return "No re-initialization helps, as the model has no trainable weights to draw again."
     left = [finding for draw in tried[-1].draws[-1:] for finding in draw.findings]
-    remains = f", and {left[0].code} at {named(left[0].name or '')} remains" if left else ""
+    remains = f", and the last left {left[0].code} at {named(left[0].name or '')}" if left else ""
+    change = unscaled_input(before.wiring) or "The model's structure or buffers must change."
     return (
         f"No re-initialization helps: {len(tried)} {'was' if len(tried) == 1 else 'were'} tried "
-        f"on a copy{remains}. The model's structure, buffers or inputs must change."
+        f"on a copy{remains}. {change}"
     )
 
 

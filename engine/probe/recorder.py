@@ -137,11 +137,15 @@ class Recorder(TorchFunctionMode):
         layer.stale |= name == "batch_norm" and not kwargs.get("training", True)
         merges = name in functions.ADDITIONS and _two_paths(operands, origins)
         layer.merges |= merges
+        if name.startswith("dropout") and kwargs.get("training"):
+            call.layer.dropout = kwargs.get("p", 0.0)
         if call.leaf and activates:
             call.result = storage_of(results[0]), results[0].numel()
         elif not call.leaf and (uses or activates or merges) and results[0].ndim:
             if layer.weights:
                 layer.name = layer.weights[0].name.removesuffix(".weight")
+            elif merges and "(" not in (branch := self.layers[max(origin.layers)].name):
+                layer.name = f"{layer.name[:-1]}{branch})"  # a loop's sums are told by their terms
             self._add(layer, [tensor for tensor in results if measurable(tensor)], origin)
             call.layer, call.result = layer, (storage_of(results[0]), results[0].numel())
         return result

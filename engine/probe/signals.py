@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from ..audit.tensors import named
 from ..diagnosis.symptoms import COLLAPSED, DEAD_UNITS, SATURATED
-from ..numbers import factor, short
+from ..numbers import decades, factor, short
 from ..run import Finding
-from .causes import cause, culprit
+from .causes import cause, culprit, unscaled_input
 from .drifts import Drift
 from .trace import Layer
 from .wiring import Wiring
@@ -63,7 +63,12 @@ def _drift(wiring: Wiring, drift: Drift) -> Finding:
     layer = lone.layer if lone else drift.crossing
     if drift.crossing is not end:
         what += f"; it is out of range from {drift.crossing}"
-    message = f"{what}. {cause(wiring, span, drift.grows, drift.forward)}"
+    if change - drift.furthest.excess > 0.3:
+        what += f"; {change - drift.furthest.excess:.1f} decades of that are usual for such layers"
+    # Either the input's own size shows, or a layer that sets its own scale takes it away.
+    by_input = abs(decades(wiring.trace.layers[0].figures["activation_rms"], 1)) > change - 1
+    why = unscaled_input(wiring) if drift.forward and by_input else ""
+    message = f"{what}. {why or cause(wiring, span, drift.grows, drift.forward)}"
     if drift.severity == "warning":
         return at(layer, "drifting", "warning", message)
     code = ("" if drift.forward else "gradient_") + ("exploding" if drift.grows else "vanishing")
@@ -187,10 +192,13 @@ def _dead_units(wiring: Wiring) -> Iterator[Finding]:
 def _saturated(wiring: Wiring) -> Iterator[Finding]:
     for layer in wiring.trace.layers:
         if (share := layer.figures["saturated_fraction"]) > SATURATED:
+            std, why = layer.figures["preactivation_std"], "Scale the weights before it down."
+            if std < 1:
+                why = "A bias puts them there, which is sound only if it is a deliberate prior."
             message = (
                 f"{share:.0%} of the values of {layer} are within 1% of {layer.activation}'s "
                 f"limits, where its slope is near zero; its input has std "
-                f"{short(layer.figures['preactivation_std'])}. Scale the weights before it down."
+                f"{short(std)}. {unscaled_input(wiring) or why}"
             )
             yield at(layer, "saturated", "warning", message)
             return

@@ -44,6 +44,8 @@ class Layer:
     normalizes: bool = False
     stale: bool = False
     """Whether it normalizes with stored statistics in place of the batch's."""
+    dropout: float = 0.0
+    """The rate of an active dropout in it, or right after it."""
     merges: bool = False
     """Whether it adds two paths."""
     masked: bool = False

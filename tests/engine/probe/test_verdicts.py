@@ -244,3 +244,61 @@ def test_a_failed_assertion_shows_the_findings_and_the_fix():
     text = repr(initx.check(*mlp([64] * 21, normal(1))))
     assert text.startswith("Sequential: exploding\n  error exploding: ")
     assert "torch.nn.init.kaiming_normal_" in text
+
+
+def _raw_pixels(activation):
+    layers = [layer for _ in range(3) for layer in (nn.Linear(64, 64), activation())]
+    return nn.Sequential(*layers, nn.Linear(64, 10)), 255 * torch.rand(16, 64)
+
+
+def _dropped():
+    model, inputs = mlp([128] * 31, he)
+    dropouts = ([m, nn.Dropout(0.5)] if isinstance(m, nn.ReLU) else [m] for m in model)
+    return nn.Sequential(*(module for pair in dropouts for module in pair)), inputs
+
+
+def _hot_recurrence():
+    model = nn.RNN(16, 64, nonlinearity="relu", batch_first=True)
+    nn.init.normal_(model.weight_hh_l0, std=0.4)
+    return model, torch.randn(4, 40, 16)
+
+
+def _prior():
+    head = nn.Linear(64, 80)
+    nn.init.normal_(head.weight, std=0.01)
+    nn.init.constant_(head.bias, -5)
+    return nn.Sequential(head, nn.Sigmoid()), torch.randn(16, 64)
+
+
+def _looped_sums():
+    def forward(net, x):
+        for block in net.blocks:
+            x = x + block(x.relu())
+        return x
+
+    blocks = nn.ModuleList(nn.Linear(64, 64) for _ in range(30))
+    for block in blocks:
+        nn.init.kaiming_normal_(block.weight)
+    return models.Wired(forward, blocks=blocks), torch.randn(16, 64)
+
+
+@pytest.mark.parametrize(
+    ("build", "said", "unsaid"),
+    [
+        (partial(_raw_pixels, nn.Tanh), "scale it to about 1", "The weights are too"),
+        (_dropped, "dropouts raises the mean square 2 times", "does not explain"),
+        (_hot_recurrence, "The cause is 'weight_hh_l0'", "does not explain"),
+        (_prior, "A bias puts them there", "Scale the weights"),
+        (_looped_sums, "'add(blocks.29)'", "'add()'"),
+    ],
+)
+def test_a_cause_is_named_and_its_lookalike_is_not(build, said, unsaid):
+    told = str(check(*build()))
+    assert said in told
+    assert unsaid not in told
+
+
+def test_equal_matrices_that_were_never_drawn_are_no_duplicates():
+    ramps = nn.ParameterList(torch.arange(1.0, 17).log().repeat(8, 1) for _ in range(2))
+    model = models.Wired(lambda net, x: x * net.ramps[0] * net.ramps[1], ramps=ramps)
+    assert "duplicate_weights" not in str(check(model, torch.randn(4, 8, 16)))
