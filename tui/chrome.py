@@ -30,7 +30,7 @@ def framed(lines: list[Line], title: str, hint: str, box: Box, focused: bool) ->
     top = [(top_left, frame), *rule(title, hint, box.width - 2, focused), (top_right, frame)]
     rows = (lines + [[]] * height)[:height]
     if rows and any(width_of(line) for line in lines[height:]):
-        rows[-1] = spread(rows[-1], [(" … z", "dim")], width)  # the zoom shows the rest
+        rows[-1] = spread(cut(rows[-1], 0, width - 10), [("… z zooms", "dim")], width)
     body = [[(f"{side} ", frame), *fitted(row, width), (f" {side}", frame)] for row in rows]
     bottom = [(bottom_left + stroke * (box.width - 2) + bottom_right, frame)]
     return [top, *body, bottom][: box.height]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from ..audit.tensors import named
+from ..diagnosis.drift import ERROR_DECADES
 from ..diagnosis.symptoms import COLLAPSED, DEAD_UNITS, SATURATED
 from ..numbers import decades, factor, short
 from ..run import Finding
@@ -63,8 +64,9 @@ def _drift(wiring: Wiring, drift: Drift) -> Finding:
     layer = lone.layer if lone else drift.crossing
     if drift.crossing is not end:
         what += f"; it is out of range from {drift.crossing}"
-    if change - drift.furthest.excess > 0.3:
-        what += f"; {change - drift.furthest.excess:.1f} decades of that are usual for such layers"
+    if drift.severity == "warning" and change > ERROR_DECADES:
+        excused = change - drift.furthest.excess
+        what += f"; pooling, norms or the activations' own scale excuse {excused:.1f} decades"
     # Either the input's own size shows, or a layer that sets its own scale takes it away.
     by_input = abs(decades(wiring.trace.layers[0].figures["activation_rms"], 1)) > change - 1
     why = unscaled_input(wiring) if drift.forward and by_input else ""

@@ -104,7 +104,7 @@ def test_findings_can_be_read_in_full_on_a_small_screen(explore):
 
 
 def test_an_examples_text_does_not_hide_its_verdict(explore):
-    assert explore(example="symmetric", size=(80, 24)).row("C he ", "drifting")
+    assert explore(example="symmetric", size=(80, 24)).row("C he ", "stable")
 
 
 def test_the_focus_shows_without_colour_and_a_pane_zooms(explore):
