@@ -57,9 +57,9 @@ def process(*command: str) -> Callable[[], object]:
 
 def engine() -> None:
     for trials, width, dtype, speedup, turns in (
-        (3, 64, "float64", 1.25, 15),
+        (3, 64, "float64", 1.25, 31),
         (64, 64, "float64", 1.5, 5),
-        (2, 1024, "float32", 1, 3),
+        (2, 1024, "float32", 1, 5),
     ):
         scripts = peers.PEERS | {"floor": peers.floor}
         jobs: dict[str, Callable[[], object]] = {
