@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from . import syntax
 from .arrays import Array, Shape
+from .notation import syntax
 from .numbers import dimensions
 
 read_layout = syntax.choice("keras", "torch", pytorch="torch", jax="keras", flax="keras")

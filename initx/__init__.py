@@ -1,6 +1,6 @@
 """Will a signal and its gradient survive this network? The functions mirror the commands."""
 
-from .api import check, defaults, describe, histogram, inspect, propagate, sample, tune
+from .api import check, defaults, describe, histogram, inspect, load, propagate, sample, tune
 from .engine.errors import InputError
 
 __version__ = "0.1.0"
@@ -12,6 +12,7 @@ __all__ = [
     "describe",
     "histogram",
     "inspect",
+    "load",
     "propagate",
     "sample",
     "tune",

@@ -13,13 +13,14 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from .engine.arrays import Array
-    from .engine.audit.inspection import Inspection
+    from .engine.checkpoints.inspection import Inspection
     from .engine.frameworks.defaults import Defaults
     from .engine.frameworks.description import Description
-    from .engine.probe.report import Check
-    from .engine.report import Report
-    from .engine.snapshot import Snapshot
-    from .engine.tuning.tune import Tuning
+    from .engine.results.check import Check
+    from .engine.results.loading import Document
+    from .engine.results.report import Report
+    from .engine.results.tuning import Tuning
+    from .engine.simulation.layer_histograms import LayerHistograms
 
     Schemes = str | Sequence[str] | None
     Shape = str | Sequence[int]
@@ -27,8 +28,8 @@ if TYPE_CHECKING:
 
 def propagate(init: Schemes = None, **options: Any) -> Report:
     """Send a batch through a network and back: `propagate(["he"], depth=50).ok`."""
-    from .engine.examples import experiment_from
-    from .engine.propagate import propagate
+    from .engine.experiments.examples import experiment_from
+    from .engine.simulation.propagate import propagate
 
     return propagate(experiment_from(init, **options))
 
@@ -40,17 +41,17 @@ def histogram(
     of: str = "activation",
     bins: int = 64,
     **options: Any,
-) -> Snapshot:
+) -> LayerHistograms:
     """One tensor's values at one layer, by default the last. Takes the options of `propagate`."""
-    from .engine.examples import experiment_from
-    from .engine.snapshot import snapshot
+    from .engine.experiments.examples import experiment_from
+    from .engine.simulation.layer_histograms import layer_histograms
 
-    return snapshot(experiment_from(init, **options), layer, of, bins)
+    return layer_histograms(experiment_from(init, **options), layer, of, bins)
 
 
 def tune(init: Schemes = None, **options: Any) -> Tuning:
     """Settings that are confirmed to keep the network stable. Takes the options of `propagate`."""
-    from .engine.examples import experiment_from
+    from .engine.experiments.examples import experiment_from
     from .engine.tuning.tune import tune
 
     return tune(experiment_from(init, **options))
@@ -125,6 +126,13 @@ def inspect(
     path: str | os.PathLike[str], *, expect: Sequence[str] = (), layout: str = "torch"
 ) -> Inspection:
     """Audit the tensors of a checkpoint."""
-    from .engine.audit.inspection import inspect
+    from .engine.checkpoints.inspection import inspect
 
     return inspect(path, expect=expect, layout=layout)
+
+
+def load(path: str | os.PathLike[str]) -> Report | Document:
+    """The result that a command's JSON describes. A model's opens without its framework."""
+    from .engine.results.loading import load
+
+    return load(path)

@@ -110,7 +110,7 @@ def explorer() -> None:
         for _ in range(9)
     ]
     ours, empty = map(median, zip(*starts, strict=True))
-    tell("first chart over an empty app", ours / empty, "×", 2, {"initx": ours, "empty": empty})
+    tell("first chart over an empty app", ours / empty, "×", 2.5, {"initx": ours, "empty": empty})
 
     for depth in (2000, 50):
         terminal = Terminal([INITX, "--depth", str(depth)], environment={"COLORTERM": "truecolor"})

@@ -48,7 +48,7 @@ STATUSES = (
     "propagate --depth 0",
     "propagate --init nothing",
     "propagate --no-such-flag",
-    "tune --activation sigmoid --norm none --residual none --width 2 --depth 200 --batch 2",
+    "tune --norm none --residual none --width 2 --depth 30 --batch 2",
     "describe he 0.5",
     "check models.py:missing",
     "inspect missing.npz",

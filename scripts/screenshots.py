@@ -13,10 +13,10 @@ from pathlib import Path
 
 from textual.strip import Strip
 
-from initx.engine.examples import experiment_from
-from initx.engine.experiment import Experiment
+from initx.engine.experiments.examples import experiment_from
+from initx.engine.experiments.experiment import Experiment
 from initx.engine.probe.check import check_target
-from initx.engine.report import Report
+from initx.engine.results.report import Report
 from initx.tui.app import Explorer
 from initx.tui.canvas import Canvas
 from initx.tui.session import Session

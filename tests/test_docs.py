@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from initx.engine.examples import EXAMPLES
-from initx.engine.options import OPTIONS
-from initx.engine.run import ATTENTION_FIGURES, FIGURES
+from initx.engine.experiments.examples import EXAMPLES
+from initx.engine.experiments.options import OPTIONS
+from initx.engine.results.run import ATTENTION_FIGURES, FIGURES
 from initx.tui import keys
 
 ROOT = Path(__file__).parents[1]

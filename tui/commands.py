@@ -5,10 +5,10 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..engine import syntax
 from ..engine.errors import InputError
-from ..engine.experiment import Experiment
-from ..engine.formats import as_json
+from ..engine.experiments.experiment import Experiment
+from ..engine.notation import syntax
+from ..engine.results.formats import as_json
 from ..engine.schemes.scheme import Scheme
 from ..engine.theory.predict import MSE_CAVEAT
 from .field import Field
@@ -21,7 +21,7 @@ from .sheets.network import NetworkSheet
 from .sheets.sheet import Prompt, Reader
 
 if TYPE_CHECKING:
-    from ..engine.tuning.tune import Tuning
+    from ..engine.results.tuning import Tuning
     from .desk import Desk
 
 BAND_TRIALS = 32
@@ -139,8 +139,8 @@ class Commands:
             if job.result is None:
                 raise InputError(job.error)
             desk.sheet = texts.tuned(self._session, job.result)
-            if found := job.result.found:
-                self._session.add(found.scheme, **found.changes)
+            if job.result.scheme:
+                self._session.add(Scheme.parse(job.result.scheme), **job.result.changes)
 
 
 def _write_new(path: Path, text: str) -> None:

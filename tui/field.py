@@ -7,7 +7,7 @@ same step as every other key.
 
 from dataclasses import dataclass
 
-from ..engine.syntax import MAX_TEXT
+from ..engine.notation.syntax import MAX_TEXT
 from .charts.cells import Line, cut
 
 

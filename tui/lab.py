@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Generic, TypeVar
 
-from ..engine import memory
 from ..engine.errors import InputError
-from ..engine.experiment import Experiment
-from ..engine.propagate import propagate
-from ..engine.run import Run
+from ..engine.experiments.experiment import Experiment
+from ..engine.machine import cores
+from ..engine.results.run import Run
 from ..engine.schemes.scheme import Scheme
-from ..engine.simulate import Wanted
-from ..engine.workers import CancelledError
+from ..engine.simulation.propagate import propagate
+from ..engine.simulation.simulate import HistogramRequest
+from ..engine.simulation.workers import CancelledError
 
 Result = TypeVar("Result")
 
@@ -66,7 +66,7 @@ class Lab:
     def __init__(self, changed: Callable[[], None]) -> None:
         self._changed = changed
         self._jobs: dict[Experiment, Job[Run]] = {}
-        self._light = threading.Semaphore(min(4, memory.cores() + 1))
+        self._light = threading.Semaphore(min(4, cores() + 1))
         self._heavy = threading.Semaphore()
 
     def want(self, experiments: Sequence[Experiment]) -> list[Job[Run]]:
@@ -84,15 +84,10 @@ class Lab:
         self._jobs = dict(reversed(spare)) | wanted
         return [wanted[experiment] for experiment in experiments]
 
-    def take(self, experiment: Experiment, run: Run) -> None:
-        """A run that was simulated elsewhere."""
-        self._jobs[experiment] = Job(lambda job: run, self._changed)
-        self._jobs[experiment].thread.join()
-
     def _start(self, experiment: Experiment) -> Job[Run]:
         def work(job: Job[Run]) -> Run:
             # A plan takes the whole memory and every core to be its own, so heavy ones take turns.
-            plan = memory.plan(experiment)
+            plan = experiment.budget()
             gate = self._heavy if plan.workers > 1 or plan.bytes > _HEAVY_BYTES else self._light
             with ExitStack() as turn:
 
@@ -102,6 +97,6 @@ class Lab:
                         turn.enter_context(gate)
                         job.progress(0)
 
-                return propagate(experiment, Wanted(), job.progress, partial).runs[0]
+                return propagate(experiment, HistogramRequest(), job.progress, partial).runs[0]
 
         return Job(work, self._changed)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..engine.errors import InputError, printable
-from ..engine.experiment import Experiment
-from ..engine.report import Report
-from ..engine.run import Run
+from ..engine.experiments.experiment import Experiment
+from ..engine.results.report import Report
+from ..engine.results.run import Run
 from ..engine.schemes.scheme import Scheme
 from . import plain
 from .charts.lines import PREVIEW, Series
@@ -35,12 +35,10 @@ class Session:
     def __init__(
         self,
         subject: Experiment | Report,
-        ready: Sequence[Run] = (),
         *,
         ascii: bool = False,
         light: bool = False,
     ) -> None:
-        """`ready` has the experiment's runs, if they are simulated already."""
         self.view = View(ascii=ascii, light=light)
         self.on_change: Callable[[], None] = lambda: None
         """Called from a worker's thread when there is something new to show."""
@@ -51,8 +49,6 @@ class Session:
         self._jobs: dict[int, tuple[Experiment, Job[Run]]] = {}
         self._shown: dict[int, Run] = {}
         if isinstance(subject, Experiment):
-            for scheme, run in zip(subject.schemes, ready, strict=False):
-                self._lab.take(replace(subject, schemes=(scheme,)), run)
             self.open(subject)
 
     @property
@@ -156,7 +152,7 @@ class Session:
         runs = tuple(job.result for job in jobs if job.done and job.result and not job.error)
         if len(runs) < len(jobs):
             raise InputError("the simulation has not finished yet")
-        return Report(experiment.summary, experiment.to_dict(), runs, experiment.notes)
+        return Report(experiment.to_dict(), runs, experiment.notes)
 
     def _commit(self, experiment: Experiment, slots: Sequence[int]) -> None:
         if len(experiment.schemes) > MAX_COMPARED:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..engine.run import BANDED
+from ..engine.results.run import BANDED
 
 
 @dataclass(frozen=True)

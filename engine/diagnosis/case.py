@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from ..experiment import Experiment
+from ..experiments.experiment import Experiment
 from ..kernel import Kernel
 from ..network.architecture import Network
 from ..numbers import decades, short
-from ..run import Figures
+from ..results.run import Figures
 from ..schemes.distributions import Constant, Distribution
 from ..schemes.scheme import Scheme
 
@@ -57,7 +57,7 @@ class Case:
 
     @property
     def needed_gain(self) -> float:
-        return self.network.activation.usual_gain * math.sqrt(1 - self.network.dropout)
+        return self.network.activation.profile.gain * math.sqrt(1 - self.network.dropout)
 
     @property
     def mismatch(self) -> float:
@@ -72,10 +72,10 @@ class Case:
     def remedy(self) -> str:
         named = {"1": "lecun_normal", "1.414": "he_normal"}
         activation, gain = self.network.activation, f"{self.needed_gain:.4g}"
-        if activation.critical is None or self.matched:
+        if not activation.profile.holds or self.matched:
             return TUNE
         usual = named.get(gain, f"lecun_normal:gain={gain}")
-        return f"use {usual}" + ("" if activation.function.homogeneous else ", or `initx tune`")
+        return f"use {usual}" + ("" if activation.profile.homogeneous else ", or `initx tune`")
 
     @property
     def variances(self) -> str:
@@ -83,7 +83,7 @@ class Case:
         activation, fan_in = self.network.activation.name, self.kernel.fan_in
         if self.network.dropout:
             activation += f" with dropout {self.network.dropout:g}"
-        needs = "needs" if self.network.activation.critical else "usually gets"
+        needs = "needs" if self.network.activation.profile.holds else "usually gets"
         given, needed = (f"{g * g:.3g}/{fan_in}" for g in (self.gain, self.needed_gain))
         return f"{self.scheme.name} gives {given}, {activation} {needs} {needed}"
 

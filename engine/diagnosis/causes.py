@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from ..experiment import Experiment
+from ..experiments.experiment import Experiment
 from ..numbers import short
-from ..run import Figures, Finding, by_severity
+from ..results.findings import Finding, by_severity
+from ..results.run import Figures
 from ..schemes.scheme import Scheme
 from .case import TUNE, Case, input_advice
 from .drift_causes import why_drift
@@ -79,7 +80,7 @@ def _silence(case: Case) -> str:
             f"{activation.name} passes nothing for a negative input, and at width "
             f"{network.width} all units can be off at once; widen it or use leaky_relu"
         )
-    if activation.function.limits and case.mismatch > 0:
+    if activation.profile.limits and case.mismatch > 0:
         return f"{activation.name} is flat at its limits: {case.variances}; {case.remedy}"
     return case.wrong_scale or TUNE
 
@@ -89,7 +90,7 @@ def _saturation(case: Case, layer: int) -> str:
     lead = f"the pre-activation std there is {short(case.figures['preactivation_std'][layer])}"
     if case.mismatch <= 0.1:
         return f"{lead}; {case.odd_weights or input_advice(case.figures) or 'add --norm layer'}"
-    if activation.critical:
+    if activation.profile.holds:
         return f"{lead}: {case.variances}; use lecun_normal"
     return (
         f"{lead}: {case.variances}, though at depth only a gain that saturates it passes the "

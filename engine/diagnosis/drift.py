@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..kernel import Kernel
-from ..run import Figures
+from ..results.run import Figures
 
 WARNING_DECADES = 1
 ERROR_DECADES = 2

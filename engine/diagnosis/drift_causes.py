@@ -29,7 +29,7 @@ def _input(case: Case, along: Pass) -> str:
     """The first layer turns a mean into spread. A norm, a bound or a bias sets its own scale."""
     network, advice = case.network, input_advice(case.figures)
     std, rms = (float(case.figures[f"activation_{key}"][0]) for key in ("std", "rms"))
-    resets = network.norm != "none" or network.activation.function.limits or case.bias
+    resets = network.norm != "none" or network.activation.profile.limits or case.bias
     if advice and resets and _mostly(along, decades(1, std)):
         return f"this network sets a scale of its own, and {advice}"
     return advice if along.forward and _mostly(along, decades(rms, std)) else ""
@@ -114,7 +114,7 @@ def _norm(case: Case, along: Pass) -> str:
     if mean[0] > std[0] / 4 and (
         batch_norm or (network.norm, network.norm_position) == ("layer", "post")
     ):
-        other = ", or --norm layer with --norm-position pre" * activation.function.homogeneous
+        other = ", or --norm layer with --norm-position pre" * activation.profile.homogeneous
         return (
             f"{network.norm} norm takes out the mean that {activation.name} makes and scales up "
             "what is left, and the gradient with it, whatever the weights' size; "
@@ -168,18 +168,18 @@ def _carried_output(case: Case, along: Pass) -> float:
 
 def _activation(case: Case, along: Pass) -> str:
     activation = case.network.activation
-    name, function = activation.name, activation.function
+    name, function = activation.name, activation.profile
     exponent = 2 * (case.mismatch if function.homogeneous else along.rate)
     if not abs(exponent) > 0:
         exponent = 2 * along.rate
     change = f"variance {'grows' if exponent > 0 else 'shrinks'} {factor(exponent)} a layer"
-    if activation.critical and not case.matched:
+    if activation.profile.holds and not case.matched:
         hidden = function.limits and not along.forward and along.drift > 0
         masked = f", though {name}'s bound hides it going forward" if hidden else ""
         return f"{change}{masked}: {case.variances}; {case.remedy}"
     if function.homogeneous:
         return f"the weights' scale is right, and no single cause stands out; {TUNE}"
-    if activation.critical:
+    if activation.profile.holds:
         return f"{change}, as {name} is not linear at this scale; {case.remedy}"
     slope = float(activation(np.zeros(1))[1][0])
     return (

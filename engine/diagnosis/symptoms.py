@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..experiment import Experiment
+from ..experiments.experiment import Experiment
 from ..network.precision import FORMATS
 from ..numbers import factor, short
-from ..run import Figures
+from ..results.run import Figures
 from ..schemes.distributions import Constant
 from ..schemes.scheme import Scheme
 from .drift import ERROR_DECADES, WARNING_DECADES, Pass, first

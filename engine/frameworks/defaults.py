@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from .. import syntax
 from ..arrays import Shape
 from ..errors import InputError, listed
 from ..kernel import Kernel
+from ..notation import syntax
 from ..numbers import dimensions
-from ..report import SCHEMA
+from ..results.formats import header
 from ..schemes.scheme import Scheme
 from .description import figures
 from .true_fans import CONVOLUTIONS, LAYER_NAMES, SYNONYMS, read_count
@@ -251,7 +251,7 @@ class Defaults:
         size = self.sizes
         attention = size.kind == "attention"
         return {
-            "schema": SCHEMA,
+            **header("defaults"),
             "kind": size.kind,
             "in": size.inputs,
             "out": size.outputs,

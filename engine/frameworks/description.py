@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from .. import syntax
 from ..arrays import Array, Shape
 from ..errors import InputError
 from ..kernel import Kernel, label_axes
+from ..machine import check_size
+from ..notation import syntax
 from ..numbers import finite, short
-from ..report import SCHEMA
+from ..results.formats import header
 from ..schemes.distributions import Distribution
 from ..schemes.fans import Fans, fan_text
 from ..schemes.rules import Recipe
@@ -134,7 +135,7 @@ class Description:
     def to_dict(self) -> dict[str, Any]:
         bias, factor = self.recipe.bias, self.variance_factor
         return {
-            "schema": SCHEMA,
+            **header("describe"),
             "scheme": self.scheme.label,
             "resolved": self.scheme.resolved,
             "shape": list(self.kernel.shape),
@@ -189,8 +190,6 @@ def describe(
 
 def sample(scheme: object, shape: object, *, seed: object = 1, layout: object = None) -> Array:
     """A float64 array of this shape, drawn from `default_rng(seed + seed_offset)`."""
-    from ..memory import check_size  # it brings in the network, which `describe` does not need
-
     scheme, kernel = _read(scheme, shape, layout)
     start = syntax.whole(0, MAX_SEED)(seed, "seed")
     weights = scheme.recipe(kernel).weights

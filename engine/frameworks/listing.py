@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from .. import syntax
 from ..network.activations import FUNCTIONS
-from ..report import SCHEMA
+from ..notation import syntax
+from ..results.formats import header
 from ..schemes.catalogue import FRAMEWORKS, PRESETS, REQUIRED
 from ..schemes.scheme import COMMON, Scheme, starting_points
 
@@ -32,7 +32,7 @@ class Catalogue:
             for name, function in FUNCTIONS.items()
         ]
         return {
-            "schema": SCHEMA,
+            **header("list"),
             "schemes": [_row(scheme) for scheme in self.schemes],
             "activations": activations,
             "common_arguments": {name: parameter.default for name, parameter in COMMON.items()},

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..kernel import Kernel
+from ..results.statistics import moments
 from ..schemes.distributions import Distribution, Normal
 from ..schemes.structured import DeltaOrthogonal, Orthogonal, Sparse
-from ..statistics import moments
 
 MEASURED = 2**14
 """The most values drawn for a measured std, which is then good to about 0.6%."""

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from .. import syntax
 from ..arrays import Shape
 from ..errors import InputError, listed
 from ..kernel import Kernel
+from ..notation import syntax
 from ..numbers import dimensions
 from ..schemes.fans import FANS, Fans
 from ..schemes.scheme import Scheme

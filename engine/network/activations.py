@@ -1,15 +1,16 @@
 """Activation functions. Each returns its value and its slope at z."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from .. import syntax
 from ..arrays import Array
 from ..errors import unknown
+from ..notation import syntax
 from . import gaussian
+from .profile import PROBE, Profile
 
 ValueAndSlope = tuple[Array, Array]
 
@@ -75,30 +76,17 @@ def _mish(z: Array) -> ValueAndSlope:
 class Function:
     formula: str
     apply: Callable[..., ValueAndSlope]
-    critical: Callable[..., float] | None = None
-    """The fan_in · Var[w] that holds a bias-free stack steady, where there is one."""
     parameters: Mapping[str, float] = field(default_factory=dict)
-    limits: tuple[float, float] | None = None
-    homogeneous: bool = False
-    """Whether f(c·z) = c·f(z) for every c > 0."""
 
 
 FUNCTIONS = {
-    "linear": Function("z", _linear, lambda: 1, homogeneous=True),
-    "relu": Function("max(z, 0)", _relu, lambda: 2, homogeneous=True),
-    "leaky_relu": Function(
-        "z if z > 0, else slope·z",
-        _leaky_relu,
-        lambda slope: 2 / (1 + slope**2),
-        {"slope": 0.01},
-        homogeneous=True,
-    ),
-    "tanh": Function("tanh(z)", _tanh, lambda: 1, limits=(-1, 1)),
-    "sigmoid": Function("1 / (1 + exp(−z))", _sigmoid, limits=(0, 1)),
-    "elu": Function(
-        "z if z > 0, else alpha·(exp(z) − 1)", _elu, lambda alpha: 2 / (1 + alpha**2), {"alpha": 1}
-    ),
-    "selu": Function("1.0507·elu(z) with alpha 1.6733", _selu, lambda: 1),
+    "linear": Function("z", _linear),
+    "relu": Function("max(z, 0)", _relu),
+    "leaky_relu": Function("z if z > 0, else slope·z", _leaky_relu, {"slope": 0.01}),
+    "tanh": Function("tanh(z)", _tanh),
+    "sigmoid": Function("1 / (1 + exp(−z))", _sigmoid),
+    "elu": Function("z if z > 0, else alpha·(exp(z) − 1)", _elu, {"alpha": 1}),
+    "selu": Function("1.0507·elu(z) with alpha 1.6733", _selu),
     "gelu": Function("z·Φ(z), with the exact normal Φ", _gelu),
     "silu": Function("z·sigmoid(z)", _silu),
     "softplus": Function("log(1 + exp(z))", _softplus),
@@ -130,15 +118,10 @@ class Activation:
     def function(self) -> Function:
         return FUNCTIONS[self.name]
 
-    @property
-    def critical(self) -> float | None:
-        critical = self.function.critical
-        return critical(*self.arguments) if critical else None
-
-    @property
-    def usual_gain(self) -> float:
-        """The gain, relative to LeCun's, that people start from."""
-        return math.sqrt(self.critical or (1 if self.function.limits else 2))
+    @cached_property
+    def profile(self) -> Profile:
+        with np.errstate(all="ignore"):
+            return Profile.of(self.name, self(PROBE)[0])
 
     def __call__(self, z: Array) -> ValueAndSlope:
         return self.function.apply(z, *self.arguments)

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from statistics import median
 
-from ..audit.tensors import named, some
+from ..checkpoints.tensors import named, some
 from ..diagnosis.case import on_input
 from ..numbers import factor, short
 from .gains import UNCENTRED, Gain, gains, odd_scales

@@ -10,16 +10,16 @@ import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
 
-from .. import syntax
-from ..data import Data
 from ..errors import InputError, quoted
+from ..experiments.options import OPTIONS
+from ..notation import syntax
+from ..notation.data import Data
 from ..numbers import finite
-from ..options import OPTIONS
+from ..results.check import Check
 from .fix import find_fix
 from .inputs import dtype_name, read_inputs
 from .judge import judge
 from .measure import Subject, measure
-from .report import Check
 from .target import loaded
 from .trace import Trace
 
@@ -121,12 +121,8 @@ def _check(label: str, model: nn.Module, given: object, settings: _Settings) -> 
         "depth": len(trace.layers) - 1,
         "loss": "random" if trace.loss is None else "model",
     }
-    summary = (
-        f"{label} · {trace.size:,} parameters · {experiment['depth']} layers · input {inputs} · "
-        f"{settings.mode} mode · {'random' if trace.loss is None else 'its own'} loss · seed {seed}"
-    )
     runs, notes = (judgement.run(label, seed),), (*inputs.notes, *_notes(trace))
-    return Check(summary, experiment, runs, notes, _parameters(trace), _loss(trace), fix)
+    return Check(experiment, runs, notes, _parameters(trace), _loss(trace), fix)
 
 
 def _require_measurable(model: nn.Module) -> None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from torch.nn.parameter import is_lazy
 
-from ..audit.tensors import named, some
+from ..checkpoints.tensors import named, some
 from ..errors import InputError
-from ..numbers import finite, short
+from ..numbers import finite
+from ..results.check import Fix, Outcome
 from . import proposals
 from .causes import unscaled_input
 from .judge import Judgement, judge
@@ -26,64 +26,17 @@ _COMFORTABLE = 1.3
 _ADJUSTMENTS = 3
 
 
-@dataclass(frozen=True)
-class Outcome:
-    verdict: str
-    errors: int
-    activation_drift: float | None
-    gradient_drift: float | None
-    """Signed decades between like layers."""
-    cross_entropy: float | None
+def _outcome(judgement: Judgement) -> Outcome:
+    def furthest(forward: bool) -> float | None:
+        found = (drift for drift in judgement.drifts if drift.forward == forward)
+        worst = max(found, key=lambda drift: drift.furthest.excess, default=None)
+        return finite(worst.furthest.change * (1 if worst.grows else -1)) if worst else None
 
-    @classmethod
-    def of(cls, judgement: Judgement) -> "Outcome":
-        def furthest(forward: bool) -> float | None:
-            found = (drift for drift in judgement.drifts if drift.forward == forward)
-            worst = max(found, key=lambda drift: drift.furthest.excess, default=None)
-            return finite(worst.furthest.change * (1 if worst.grows else -1)) if worst else None
-
-        loss = judgement.wiring.trace.cross_entropy
-        errors = sum(finding.severity == "error" for finding in judgement.findings)
-        verdict = judgement.run("", 0).verdict
-        entropy = finite(loss.value) if loss else None
-        return cls(verdict, errors, furthest(True), furthest(False), entropy)
-
-
-@dataclass(frozen=True)
-class Fix:
-    reason: str
-    before: Outcome
-    after: Outcome | None = None
-    code: str | None = None
-    """Statements that act on `model`; None if nothing helped."""
-
-    @property
-    def ok(self) -> bool:
-        return self.code is not None
-
-    def comparison(self) -> list[list[str]]:
-        """A table of before and after."""
-
-        def row(label: str, outcome: Outcome) -> list[str]:
-            drifts = outcome.activation_drift, outcome.gradient_drift
-            cells = ["-" if drift is None else f"{drift:+.1f} decades" for drift in drifts]
-            return [label, outcome.verdict, *cells, short(outcome.cross_entropy)]
-
-        rows = [
-            ["", "verdict", "activations", "gradient", "cross-entropy"],
-            row("before", self.before),
-        ]
-        rows += [row("after", self.after)] if self.after else []
-        return rows if self.after and self.after.cross_entropy else [row[:-1] for row in rows]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "ok": self.ok,
-            "code": self.code,
-            "reason": self.reason,
-            "before": vars(self.before),
-            "after": self.after and vars(self.after),
-        }
+    loss = judgement.wiring.trace.cross_entropy
+    errors = sum(finding.severity == "error" for finding in judgement.findings)
+    verdict = judgement.run("", 0).verdict
+    entropy = finite(loss.value) if loss else None
+    return Outcome(verdict, errors, furthest(True), furthest(False), entropy)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,11 +61,11 @@ def find_fix(subject: Subject, seed: int, before: Judgement, step: Callable[[], 
         tried.append(attempt)
         if attempt.ok and attempt.drift < _COMFORTABLE:
             break
-    outcome = Outcome.of(before)
+    outcome = _outcome(before)
     best = min((attempt for attempt in tried if attempt.ok), key=lambda a: a.drift, default=None)
     if not best:
         return Fix(_failure(tried, before), outcome)
-    after, count = Outcome.of(best.draws[0]), len(best.draws)
+    after, count = _outcome(best.draws[0]), len(best.draws)
     reason = (
         f"{best.what}. On a copy, that turns {outcome.verdict} into {after.verdict}"
         f"{f', with no error in {count} draws' if count > 1 else ''}."

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ..audit.tensors import Tensor
+from ..checkpoints.tensors import Tensor
 from ..numbers import decades
 from .trace import Layer, Use
 from .wiring import Wiring

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .. import syntax
 from ..arrays import Shape
-from ..data import Data
 from ..errors import InputError, quoted
+from ..notation import syntax
+from ..notation.data import Data
 from ..numbers import dimensions, megabytes
 from .values import fields_of, storage_of, tensors_in
 

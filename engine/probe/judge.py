@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..run import BANDED, FIGURES, Finding, Run, by_severity, no_error
+from ..results.findings import Finding, by_severity, no_error
+from ..results.run import BANDED, FIGURES, Run
 from . import parameters, signals
 from .drifts import Drift, drifts
 from .trace import Trace

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from ..audit.summary import MASKED
+from ..checkpoints.summary import MASKED
 from .trace import CrossEntropy
 from .values import fields_of, measurable, tensors_in
 

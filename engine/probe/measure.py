@@ -10,12 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
-from ..audit import tensors as audit
-from ..audit.summary import Summary, blocks_of, summarize
+from ..checkpoints import tensors as audit
+from ..checkpoints.summary import Summary, blocks_of, summarize
 from ..errors import InputError, quoted
-from ..histogram import Histogram
 from ..kernel import Kernel
-from ..statistics import Moments
+from ..results.histogram import Histogram
+from ..results.statistics import Moments
 from . import losses
 from .blame import blamed
 from .borrow import borrowed, seeded

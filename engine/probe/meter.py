@@ -5,9 +5,9 @@ from functools import partial
 
 from torch import Tensor
 
-from .. import statistics
 from ..arrays import Array
-from ..histogram import Histogram
+from ..results import statistics
+from ..results.histogram import Histogram
 from .functions import ACTIVATIONS
 from .trace import Layer
 from .values import array_of, is_masked, measurable, moments, units

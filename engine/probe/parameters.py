@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ..audit import tensors as audit
-from ..run import Finding
+from ..checkpoints import tensors as audit
+from ..results.findings import Finding
 from .trace import Parameter, Trace
 from .wiring import Wiring
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..audit.tensors import garbage, some
+from ..checkpoints.tensors import garbage, some
 from . import parameters, signals
 from .gains import FAR_DECADES, RECTIFIER, UNCENTRED, Gain, gains, odd_scales
 from .snippet import Plan

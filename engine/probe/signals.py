@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from ..audit.tensors import named
+from ..checkpoints.tensors import named
 from ..diagnosis.drift import ERROR_DECADES
 from ..diagnosis.symptoms import COLLAPSED, DEAD_UNITS, SATURATED
 from ..numbers import decades, factor, short
-from ..run import Finding
+from ..results.findings import Finding
 from .causes import cause, culprit, unscaled_input
 from .drifts import Drift
 from .trace import Layer

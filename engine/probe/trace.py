@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..audit.tensors import Tensor, named
-from ..histogram import Histogram
-from ..statistics import Moments
+from ..checkpoints.tensors import Tensor, named
+from ..results.histogram import Histogram
+from ..results.statistics import Moments
 
 OTHER_INPUTS = -1
 """Stands among a layer's parents for every input but the first, which is layer 0."""

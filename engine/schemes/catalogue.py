@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .. import syntax
 from ..errors import InputError, listed, quoted
 from ..kernel import Kernel
+from ..notation import syntax
 from . import rules
 from .fans import FANS, Arguments
 from .notes import NOTES

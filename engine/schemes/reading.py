@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from ..errors import InputError, listed, quoted, unknown
-from ..syntax import Call, fold
+from ..notation.syntax import Call, fold
 from .catalogue import FRAMEWORKS, INCIDENTAL, PRESETS, Entry
 from .rules import MODES, TORCH_GAINS
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
-from .. import syntax
 from ..errors import InputError, listed
 from ..kernel import Kernel
-from ..syntax import Call
+from ..notation import syntax
+from ..notation.syntax import Call
 from .catalogue import FRAMEWORKS, GAIN, PRESETS, REQUIRED, Entry, Parameter
 from .distributions import Constant, Normal
 from .fans import AXIS_ARGUMENTS, FANS, Fans

@@ -15,13 +15,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, Shape
-from ..experiment import Experiment
+from ..experiments.experiment import Experiment
 from ..kernel import Kernel
 from ..network import operations as ops
 from ..network.operations import Backward
+from ..results.statistics import moments
 from ..schemes.scheme import Scheme
 from ..schemes.structured import DeltaOrthogonal
-from ..statistics import moments
 from .quadrature import expectations
 
 SMALLEST_NORMALIZED_BATCH = 64

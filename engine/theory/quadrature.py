@@ -27,7 +27,7 @@ class Expectations(NamedTuple):
 
 def expectations(activation: Activation, sigma: Array) -> Expectations:
     """E f(x), std f(x) and √E f′(x)² for x ~ N(0, σ²), for each σ."""
-    if activation.function.homogeneous:
+    if activation.profile.homogeneous:
         mean, std, slope = _at_unit_variance(activation)
         return Expectations(mean * sigma, std * sigma, slope * np.ones_like(sigma))
     # Most positions of an image share their variance with others.

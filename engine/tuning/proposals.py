@@ -9,9 +9,9 @@ import numpy as np
 from ..arrays import Array
 from ..diagnosis.drift import ERROR_DECADES, WARNING_DECADES
 from ..errors import InputError
-from ..experiment import Experiment
-from ..propagate import propagate
+from ..experiments.experiment import Experiment
 from ..schemes.scheme import Scheme
+from ..simulation.propagate import propagate
 from ..theory.predict import NoTheoryError, predict
 
 INPUT_SCALES = (0.5, 1.0, 2.0)
@@ -72,9 +72,7 @@ def _takes_bias(experiment: Experiment) -> bool:
     """A bias holds the signal at a size where the activation's slope is right. It is no help where
     the slope is the same at every size, or where a norm or a skip connection sets the size."""
     network = experiment.network
-    return (
-        network.norm == network.residual == "none" and not network.activation.function.homogeneous
-    )
+    return network.norm == network.residual == "none" and not network.activation.profile.homogeneous
 
 
 def _rebuilds(experiment: Experiment) -> Iterator[dict[str, str]]:
@@ -93,7 +91,7 @@ def _rebuilds(experiment: Experiment) -> Iterator[dict[str, str]]:
 def _best_gain(experiment: Experiment, step: Callable[[], None]) -> Proposal:
     """The gain with the least drift over both passes and the input scales."""
     network, (scheme,) = experiment.network, experiment.schemes
-    usual = network.activation.usual_gain * math.sqrt(1 - network.dropout)
+    usual = network.activation.profile.gain * math.sqrt(1 - network.dropout)
 
     def choose(gains: Array, drifts: Array) -> tuple[float, float]:
         index = np.argmin(np.maximum(drifts, _LEVEL_DECADES) + 0.01 * np.abs(np.log(gains / usual)))

@@ -4,16 +4,15 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 from ..diagnosis.case import input_advice
 from ..errors import listed
-from ..experiment import DEFAULT_SCHEMES, Experiment
+from ..experiments.experiment import DEFAULT_SCHEMES, Experiment
+from ..experiments.options import MAX_TRIALS, OPTIONS
 from ..frameworks.code import bias_snippets, snippets
-from ..options import MAX_TRIALS, OPTIONS
-from ..propagate import Progress, propagate
-from ..report import Report
-from ..run import Run
+from ..results.run import Run
+from ..results.tuning import Tuning
+from ..simulation.propagate import Progress, propagate
 from .proposals import INPUT_SCALES, Proposal, proposals, with_gain, worst_drift
 
 SEEDS = 12
@@ -22,62 +21,6 @@ WIDE_SEEDS = 4
 """From a width of 256, where seeds agree closely and each is slow."""
 FAILING = 0.1
 """The share of seeds that may fail."""
-
-
-@dataclass(frozen=True, eq=False)
-class Tuning(Report):
-    """`runs` are the user's schemes as they were, then the recommendation if there is one."""
-
-    reason: str = ""
-    found: Proposal | None = None
-    tuned: Experiment | None = None
-    """The user's experiment with the recommendation as its only scheme."""
-
-    @property
-    def ok(self) -> bool:
-        """Whether something was found and confirmed."""
-        return self.found is not None
-
-    @property
-    def arguments(self) -> list[str]:
-        """To append to the same options of `initx propagate`."""
-        if not self.found:
-            return []
-        inherited = self.experiment["init"] != list(DEFAULT_SCHEMES)
-        return ["--init", str(self.found.scheme), *self.changes, *["--last", "1"] * inherited]
-
-    @property
-    def changes(self) -> list[str]:
-        """The arguments that change the network."""
-        changes = self.found.changes if self.found else {}
-        return [word for name, value in changes.items() for word in (OPTIONS[name].flag, value)]
-
-    def code(self, bias: bool = False) -> dict[str, str | None]:
-        """What draws the recommended weights, or their bias, in each framework."""
-        if not self.tuned:
-            return {}
-        write = bias_snippets if bias else snippets
-        return write(self.tuned.schemes[0], self.tuned.network.inner_kernel)
-
-    def labelled_code(self) -> list[tuple[str, str]]:
-        """The code that exists, by framework."""
-        parts = {"weights": self.code(), "biases": self.code(bias=True)}
-        return [
-            (f"{framework}, {part}" if parts["biases"] else framework, code)
-            for framework in parts["weights"]
-            for part, written in parts.items()
-            if (code := written.get(framework))
-        ]
-
-    def to_dict(self) -> dict[str, Any]:
-        advice = {"ok": self.ok, "arguments": self.arguments, "reason": self.reason}
-        code = {"code": self.code() or None, "bias_code": self.code(bias=True) or None}
-        return {"schema": None} | advice | code | super().to_dict()
-
-    def __str__(self) -> str:
-        return "\n".join(filter(None, (self.reason, " ".join(self.arguments))))
-
-    __repr__ = __str__
 
 
 @dataclass(frozen=True)
@@ -106,7 +49,7 @@ def tune(experiment: Experiment, progress: Progress = lambda share: None) -> Tun
     # Each simulation gets seeds that neither the user's run nor an earlier proposal has seen.
     offset = max(scheme.seed_offset for scheme in experiment.schemes)
     seeds = itertools.count(experiment.seed + offset + MAX_TRIALS, MAX_TRIALS)
-    result = Tuning(before.summary, before.experiment, before.runs, before.notes)
+    result = Tuning(before.experiment, before.runs, before.notes)
     advice = input_advice(before.runs[0].figures)
     first = advice and f" But first, {advice}, and tune again."
 
@@ -119,13 +62,10 @@ def tune(experiment: Experiment, progress: Progress = lambda share: None) -> Tun
     for proposed in proposals(experiment, lambda: progress(0)):
         for proposal, trials in attempts(proposed):
             if trials.hold:
-                return replace(
-                    result,
-                    runs=(*before.runs, trials.runs[1.0]),
-                    reason=_reason(experiment, proposal, trials)
-                    + (first if proposal.changes else ""),
-                    found=proposal,
-                    tuned=proposal.applied_to(experiment),
+                reason = _reason(experiment, proposal, trials) + first * bool(proposal.changes)
+                runs = (*before.runs, trials.runs[1.0])
+                return _recommending(
+                    replace(result, runs=runs, reason=reason), experiment, proposal
                 )
     reason = (
         f"Nothing holds: no gain, bias, norm or residual scale that this network allows keeps "
@@ -133,6 +73,18 @@ def tune(experiment: Experiment, progress: Progress = lambda share: None) -> Tun
         f"{experiment.network.width}. Make it wider or shallower, or change the activation."
     )
     return replace(result, reason=reason + first)
+
+
+def _recommending(result: Tuning, experiment: Experiment, proposal: Proposal) -> Tuning:
+    scheme, kernel = proposal.scheme, proposal.applied_to(experiment).network.inner_kernel
+    inherited = result.experiment["init"] != list(DEFAULT_SCHEMES)
+    changes = [word for name, v in proposal.changes.items() for word in (OPTIONS[name].flag, v)]
+    return replace(
+        result,
+        arguments=["--init", str(scheme), *changes, *["--last", "1"] * inherited],
+        code=snippets(scheme, kernel),
+        bias_code=bias_snippets(scheme, kernel) or None,
+    )
 
 
 def _simulate(experiment: Experiment, seeds: Iterator[int], progress: Progress) -> _Trials:

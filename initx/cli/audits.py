@@ -8,8 +8,7 @@ from ..engine.numbers import dimensions, short
 from .output import Output
 
 if TYPE_CHECKING:
-    from ..engine.audit.inspection import Inspection
-    from ..engine.probe.report import Check
+    from ..engine.results.check import Check
 
 Row = Mapping[str, Any]
 
@@ -22,7 +21,7 @@ def checked(output: Output, report: "Check", every_parameter: bool) -> Iterator[
     groups = [[row] for row in rows] if every_parameter else _alike(rows)
     shown = groups if every_parameter else groups[:_MOST_ROWS]
     if shown:
-        yield from _table(output, "parameter", shown)
+        yield from tensor_table(output, "parameter", shown)
         if hidden := len(rows) - sum(map(len, shown)):
             yield f"and {hidden:,} more parameters; --all-layers prints them"
         yield ""
@@ -32,16 +31,6 @@ def checked(output: Output, report: "Check", every_parameter: bool) -> Iterator[
         yield from ["", *output.wrap(fix.reason, "Fix: ")]
         if fix.code:
             yield from ["", *output.table(fix.comparison()), "", *fix.code.splitlines()]
-
-
-def inspected(output: Output, result: "Inspection") -> Iterator[str]:
-    yield from output.wrap(result.summary)
-    for note in result.notes:
-        yield from output.wrap(note, "note: ")
-    yield from ["", *_table(output, "tensor", [[row] for row in result.rows()]), ""]
-    checked = f", {len(result.expected):,} held against a scheme" if result.expected else ""
-    yield f"Verdict: {'ok' if result.ok else 'faulty'}{checked}"
-    yield from output.findings(result.findings) or ["  no findings"]
 
 
 def _alike(rows: Iterable[Row]) -> list[list[Row]]:
@@ -59,7 +48,7 @@ def _pattern(group: Sequence[Row]) -> str:
     return "".join(part[0] if len(set(part)) == 1 else "*" for part in parts)
 
 
-def _table(output: Output, heading: str, groups: Iterable[Sequence[Row]]) -> list[str]:
+def tensor_table(output: Output, heading: str, groups: Iterable[Sequence[Row]]) -> list[str]:
     header = [heading, "shape", "fan in", "fan out", "std", "consistent with"]
     return output.table([header, *map(_cells, groups)], right=(2, 3, 4))
 

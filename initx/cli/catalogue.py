@@ -8,17 +8,13 @@ import typer
 
 from ..engine.frameworks import TITLES
 from ..engine.numbers import dimensions, short
-from .options import Ascii, Format, scheme_names
+from .options import Ascii, Format, option, scheme_names
 from .output import Output
 
 if TYPE_CHECKING:
     from ..engine.frameworks.defaults import Defaults, Weight
     from ..engine.frameworks.description import Description
     from ..engine.frameworks.listing import Catalogue
-
-
-def _option(flag: str, metavar: str, help: str, *words: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help, autocompletion=lambda: list(words))
 
 
 def _true_fan_kinds() -> list[str]:
@@ -33,7 +29,7 @@ def _layer_kinds() -> list[str]:
     return list(KINDS)
 
 
-Groups = Annotated[str | None, _option("--groups", "N", "A convolution's groups.")]
+Groups = Annotated[str | None, option("--groups", "N", "A convolution's groups.")]
 
 
 def describe(
@@ -51,7 +47,7 @@ def describe(
     ],
     layout: Annotated[
         str | None,
-        _option(
+        option(
             "--layout",
             "NAME",
             "keras (window, in, out) or torch (out, in, window). Default: the scheme's.",
@@ -71,7 +67,7 @@ def describe(
     ] = None,
     groups: Groups = None,
     stride: Annotated[
-        str | None, _option("--stride", "N", "A convolution's stride, such as 2 or 2x1.")
+        str | None, option("--stride", "N", "A convolution's stride, such as 2 or 2x1.")
     ] = None,
     format: Format = "table",
     ascii: Ascii = False,
@@ -107,7 +103,7 @@ def _flat(document: dict[str, Any]) -> dict[str, Any]:
             row |= {f"{key}_{f}": (code.get(f) or "").replace("\n", "; ") for f in document["code"]}
         elif key == "bias":
             row |= {f"bias_{name}": (value or {}).get(name) for name in ("distribution", "std")}
-        elif key != "schema":
+        elif key not in ("schema", "command"):
             row[key] = dimensions(value) if key == "shape" else value
     return row
 
@@ -148,7 +144,7 @@ def _notes(notes: tuple[str, ...], output: Output) -> Iterator[str]:
 def list_catalogue(
     framework: Annotated[
         str | None,
-        _option("--framework", "NAME", "Only keras, torch or jax.", "keras", "torch", "jax"),
+        option("--framework", "NAME", "Only keras, torch or jax.", "keras", "torch", "jax"),
     ] = None,
     format: Format = "table",
     ascii: Ascii = False,
@@ -200,24 +196,24 @@ def defaults(
         ),
     ],
     inputs: Annotated[
-        str | None, _option("--in", "N", "Input features or channels; an embedding's tokens.")
+        str | None, option("--in", "N", "Input features or channels; an embedding's tokens.")
     ] = None,
     outputs: Annotated[
-        str | None, _option("--out", "N", "Output features or channels; a recurrent layer's units.")
+        str | None, option("--out", "N", "Output features or channels; a recurrent layer's units.")
     ] = None,
     window: Annotated[
-        str | None, _option("--window", "SHAPE", "A convolution's window. Default: 3x3.")
+        str | None, option("--window", "SHAPE", "A convolution's window. Default: 3x3.")
     ] = None,
     groups: Groups = None,
     heads: Annotated[
-        str | None, _option("--heads", "N", "Attention heads. Default: 8, where that divides --in.")
+        str | None, option("--heads", "N", "Attention heads. Default: 8, where that divides --in.")
     ] = None,
     context: Annotated[
         str | None,
-        _option("--context", "N", "The width of attention's keys and values. Default: --in."),
+        option("--context", "N", "The width of attention's keys and values. Default: --in."),
     ] = None,
     flax: Annotated[
-        str | None, _option("--flax", "API", "linen (the default) or nnx.", "linen", "nnx")
+        str | None, option("--flax", "API", "linen (the default) or nnx.", "linen", "nnx")
     ] = None,
     format: Format = "table",
     ascii: Ascii = False,

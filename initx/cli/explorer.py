@@ -8,9 +8,8 @@ from typing import Annotated
 import typer
 
 from ..engine.errors import InputError
-from ..engine.experiment import Experiment
-from ..engine.report import Report
-from .head_start import head_start
+from ..engine.experiments.experiment import Experiment
+from ..engine.results.report import Report
 from .options import Ascii, with_experiment
 
 
@@ -42,14 +41,11 @@ def require_terminal() -> None:
 def open_explorer(
     subject: Experiment | Report, *, ascii: bool = False, light: bool = False
 ) -> None:
-    with head_start(subject) as runs:
-        import plotext  # noqa: F401  (loaded meanwhile, for the first chart)
-
-        from ..tui.app import Explorer
-        from ..tui.session import Session
+    from ..tui.app import Explorer
+    from ..tui.session import Session
 
     gc.freeze()  # or a key would now and then wait for a walk over every imported module
-    app = Explorer(Session(subject, runs, ascii=ascii or _plain_locale(), light=light))
+    app = Explorer(Session(subject, ascii=ascii or _plain_locale(), light=light))
     app.run()
     if app.return_code:
         raise typer.Exit(app.return_code)

@@ -23,7 +23,7 @@ COMMANDS = {
     "list": "catalogue.list_catalogue",
     "defaults": "catalogue.defaults",
     "check": "models.check",
-    "inspect": "models.inspect",
+    "inspect": "checkpoints.inspect",
 }
 _YOUNG_OBJECTS = 50_000  # between collections; imports make many objects and no garbage
 _OWN_FLAGS = ("-h", "--help", "--version", "--install-completion", "--show-completion")

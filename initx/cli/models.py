@@ -1,21 +1,15 @@
-"""The commands for a user's own model: check and inspect."""
+"""The command for a user's own model: check."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from ..engine.errors import InputError
 from . import audits, tables
 from .aside import printing_aside
-from .options import Ascii, Format, Plot, check_plot
+from .options import Ascii, Format, Plot, check_plot, option
 from .output import Output, progress
-
-
-def _option(flag: str, metavar: str, help: str, *words: str) -> Any:
-    return typer.Option(
-        flag, metavar=metavar, help=help, autocompletion=(lambda: list(words)) if words else None
-    )
 
 
 def check(
@@ -28,19 +22,19 @@ def check(
         ),
     ],
     input_shape: Annotated[
-        str | None, _option("--input-shape", "SHAPE", "Draw a normal batch, such as 8x3x32x32.")
+        str | None, option("--input-shape", "SHAPE", "Draw a normal batch, such as 8x3x32x32.")
     ] = None,
     vocabulary: Annotated[
-        str | None, _option("--vocabulary", "N", "The input is token ids below N.")
+        str | None, option("--vocabulary", "N", "The input is token ids below N.")
     ] = None,
     input: Annotated[
-        str | None, _option("--input", "FILE.npy", "Your own batch, one example a row.")
+        str | None, option("--input", "FILE.npy", "Your own batch, one example a row.")
     ] = None,
-    batch: Annotated[str | None, _option("--batch", "N", "Rows of --input to use: 32.")] = None,
-    seed: Annotated[str, _option("--seed", "N", "Seed of the build and the passes.")] = "1",
-    mode: Annotated[str, _option("--mode", "NAME", "train or eval.", "train", "eval")] = "train",
+    batch: Annotated[str | None, option("--batch", "N", "Rows of --input to use: 32.")] = None,
+    seed: Annotated[str, option("--seed", "N", "Seed of the build and the passes.")] = "1",
+    mode: Annotated[str, option("--mode", "NAME", "train or eval.", "train", "eval")] = "train",
     device: Annotated[
-        str | None, _option("--device", "NAME", "Such as cpu or cuda:0. Default: the model's.")
+        str | None, option("--device", "NAME", "Such as cpu or cuda:0. Default: the model's.")
     ] = None,
     no_fix: Annotated[bool, typer.Option("--no-fix", help="Do not look for a fix.")] = False,
     all_layers: Annotated[
@@ -105,52 +99,4 @@ def check(
     else:
         output.emit(report.to_dict, report.rows, lines, report.notes)
     if not report.ok:
-        raise typer.Exit(1)
-
-
-def inspect(
-    path: Annotated[
-        str,
-        typer.Argument(
-            metavar="PATH", help="A .safetensors file, a shard index, a folder, or an .npz."
-        ),
-    ],
-    expect: Annotated[
-        list[str] | None,
-        _option(
-            "--expect",
-            "GLOB=SCHEME",
-            "The scheme that these tensors should have. Repeat it; the last match wins.",
-        ),
-    ] = None,
-    layout: Annotated[
-        str,
-        _option(
-            "--layout",
-            "NAME",
-            "torch (out, in, window) or keras (window, in, out).",
-            "torch",
-            "keras",
-        ),
-    ] = "torch",
-    format: Format = "table",
-    ascii: Ascii = False,
-) -> None:
-    """Audit the tensors of a checkpoint, without PyTorch and without running any code.
-
-    It exits 1 if it finds an error, such as raw memory or a std other than the expected one.
-
-    \b
-    Examples:
-      initx inspect model.safetensors
-      initx inspect checkpoint/ --expect '*.c_proj.weight=normal:std=0.02/sqrt(24)'
-      initx inspect weights.npz --layout keras --format csv
-    """
-    from ..engine.audit.inspection import inspect
-
-    output = Output.of(format, ascii)
-    with progress("reading") as advance:
-        result = inspect(path, expect=expect or (), layout=layout, progress=advance)
-    output.emit(result.to_dict, result.rows, lambda: audits.inspected(output, result), result.notes)
-    if not result.ok:
         raise typer.Exit(1)

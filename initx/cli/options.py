@@ -26,6 +26,12 @@ AllLayers = Annotated[bool, typer.Option("--all-layers", help="Print every layer
 Plot = Annotated[bool, typer.Option("--plot", help="Print the charts; goes with the table only.")]
 
 
+def option(flag: str, metavar: str, help: str, *words: str) -> Any:
+    return typer.Option(
+        flag, metavar=metavar, help=help, autocompletion=(lambda: list(words)) if words else None
+    )
+
+
 def check_plot(plot: bool, output: Output) -> None:
     if plot and output.format != "table":
         raise InputError(f"--plot goes with the table only, not with --format {output.format}")
@@ -57,8 +63,8 @@ def _constant(words: tuple[str, ...]) -> Callable[[], list[str]] | None:
 
 def with_experiment(command: Command) -> Command:
     """Gives a command the flags of an experiment, which it receives as its first argument."""
-    from ..engine.examples import EXAMPLES, experiment_from
-    from ..engine.options import OPTIONS
+    from ..engine.experiments.examples import EXAMPLES, experiment_from
+    from ..engine.experiments.options import OPTIONS
 
     init_help = "A scheme, such as he_normal or normal:std=0.01. Repeat it to compare."
     example_help = f"Start from a ready-made experiment: {', '.join(EXAMPLES)}."

@@ -10,9 +10,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from ..engine import formats, syntax
 from ..engine.errors import InputError, printable
-from ..engine.run import Finding, in_brief
+from ..engine.notation import syntax
+from ..engine.results import formats
+from ..engine.results.findings import Finding, in_brief
 from ..tui import plain
 
 _read_format = syntax.choice("table", "json", "csv")

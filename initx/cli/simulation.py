@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
-from ..engine.experiment import Experiment
-from ..engine.histogram import BINS, TENSORS
+from ..engine.experiments.experiment import Experiment
+from ..engine.experiments.options import OPTIONS
 from ..engine.numbers import short
+from ..engine.results.histogram import BINS, TENSORS
+from ..engine.schemes.scheme import Scheme
 from . import tables
 from .options import AllLayers, Ascii, Format, Plot, check_plot, with_experiment
 from .output import Output, progress
@@ -31,7 +33,7 @@ def propagate(
       initx propagate --init he --kernel 3x3x3x16 --trials 20 --check
       initx propagate --arch transformer --init normal:std=0.02 --format json
     """
-    from ..engine.propagate import propagate
+    from ..engine.simulation.propagate import propagate
     from ..engine.theory.predict import MSE_CAVEAT
 
     output = Output.of(format, ascii)
@@ -84,13 +86,13 @@ def histogram(
       initx histogram --layer 30
       initx histogram --init he --activation tanh --layer 5 --of gradient --format csv
     """
-    from ..engine.snapshot import snapshot
+    from ..engine.simulation.layer_histograms import layer_histograms
     from ..tui.charts.bars import apart
 
     output = Output.of(format, ascii)
     check_plot(plot, output)
     with progress("simulating") as advance:
-        result = snapshot(experiment, layer, of, bins, advance)
+        result = layer_histograms(experiment, layer, of, bins, advance)
 
     def lines() -> Iterator[str]:
         yield from tables.heading(output, result.report)
@@ -128,13 +130,14 @@ def tune(experiment: Experiment, format: Format = "table", ascii: Ascii = False)
         yield from tables.heading(output, tuning)
         before = len(experiment.schemes)
         yield from ["Before", *tables.summary(output, tuning.runs[:before]), ""]
-        if tuning.tuned:
-            changes = f", with {' '.join(tuning.changes)}" if tuning.changes else ""
+        if tuning.ok:
+            changes = "".join(f", with {OPTIONS[k].flag} {v}" for k, v in tuning.changes.items())
             yield from [f"After{changes}", *tables.summary(output, tuning.runs[before:]), ""]
         yield from output.wrap(tuning.reason)
-        if tuning.tuned:
+        if tuning.scheme:
+            tuned = experiment.comparing([]).changed(**tuning.changes)
             yield from ["", f"Arguments  {' '.join(tuning.arguments)}"]
-            yield f"Command    {tuning.tuned.command()}"
+            yield f"Command    {tuned.comparing([Scheme.parse(tuning.scheme)]).command()}"
             for label, code in tuning.labelled_code():
                 yield from ["", f"# {label}", *code.splitlines()]
 

@@ -4,10 +4,10 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 
-from ..engine.histogram import Histogram
 from ..engine.numbers import short
-from ..engine.report import Report
-from ..engine.run import BANDED, Run
+from ..engine.results.histogram import Histogram
+from ..engine.results.report import Report
+from ..engine.results.run import BANDED, Run
 from ..tui import plain
 from ..tui.charts.cells import Line, beside
 from .output import Output

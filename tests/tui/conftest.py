@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from initx.engine.examples import experiment_from
+from initx.engine.experiments.examples import experiment_from
 from initx.tui.desk import Desk
 from initx.tui.frame import composed
 from initx.tui.session import Session

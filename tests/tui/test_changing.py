@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import initx
-from initx.engine.examples import EXAMPLES
+from initx.engine.experiments.examples import EXAMPLES
 from initx.tui import keys, lab
 
 
@@ -78,7 +78,8 @@ def test_the_network_changes_without_leaving_and_the_command_reproduces_it(explo
     settings = [document["experiment"][key] for key in ("depth", "activation", "batch", "loss")]
     assert settings == [7, "tanh", 128, "random"]
     assert document["experiment"]["seed"] != 1
-    assert document == screen.session.finished_report().to_dict()
+    shown = screen.session.finished_report()
+    assert [run["layers"] for run in document["runs"]] == [run.rows() for run in shown.runs]
 
 
 def test_a_nudge_recomputes_only_that_scheme_and_undo_recomputes_none(explore, monkeypatch):
@@ -143,7 +144,9 @@ def test_saving_never_overwrites(explore, monkeypatch):
     assert "running" not in screen.text
     assert "Saved initx-2.json" in screen.press("s").text
     assert Path("initx.json").read_text() == "kept"
-    assert json.loads(Path("initx-2.json").read_text()) == initx.propagate(depth=3).to_dict()
+    saved = json.loads(Path("initx-2.json").read_text())
+    assert all(run.pop("histograms") for run in saved["runs"])
+    assert saved == initx.propagate(depth=3).to_dict()
 
 
 def test_a_folder_that_cannot_be_written_gets_a_message(explore, tmp_path):

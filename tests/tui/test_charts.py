@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from initx.engine.run import Run
+from initx.engine.results.run import Run
 from initx.tui.charts.cells import width_of
 from initx.tui.charts.lines import Chart, Series
 

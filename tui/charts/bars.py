@@ -3,8 +3,8 @@
 plotext takes 22 ms for one, and a step of the cursor redraws up to seven.
 """
 
-from ...engine.histogram import Histogram
 from ...engine.numbers import short
+from ...engine.results.histogram import Histogram
 from .cells import Line, fitted, spread
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"

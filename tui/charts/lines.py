@@ -9,7 +9,7 @@ import numpy as np
 
 from ...engine.arrays import Array
 from ...engine.network.precision import FORMATS
-from ...engine.run import Run
+from ...engine.results.run import Run
 from .axis import Axis, round_step
 from .cells import Grid, Line
 from .trace import trace

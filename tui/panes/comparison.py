@@ -3,7 +3,8 @@
 import math
 
 from ...engine.numbers import short
-from ...engine.run import Run, in_brief
+from ...engine.results.findings import in_brief
+from ...engine.results.run import Run
 from ..charts.cells import Line, Span, fitted, window
 from ..charts.lines import Series
 from .pane import Pane

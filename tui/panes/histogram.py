@@ -1,7 +1,7 @@
 """A histogram for each scheme at the cursor's layer, each on its own axis."""
 
-from ...engine.histogram import TENSORS
 from ...engine.numbers import short
+from ...engine.results.histogram import TENSORS
 from ..charts.bars import apart, bars
 from ..charts.cells import Line, beside, spread
 from ..charts.lines import Series

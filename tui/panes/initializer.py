@@ -1,10 +1,10 @@
 """The catalogue of schemes. The highlighted one is previewed on the charts."""
 
 from ...engine.errors import InputError
+from ...engine.notation.syntax import fold, spell
 from ...engine.schemes.catalogue import FRAMEWORKS, PRESETS
 from ...engine.schemes.notes import NOTES
 from ...engine.schemes.scheme import Scheme, starting_points
-from ...engine.syntax import fold, spell
 from ..charts.cells import Line, beside, fitted, window
 from ..charts.lines import PREVIEW
 from ..field import Field

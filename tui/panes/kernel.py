@@ -3,11 +3,11 @@
 import re
 from functools import lru_cache
 
-from ...engine import syntax
 from ...engine.errors import InputError
 from ...engine.frameworks.description import Description, describe
 from ...engine.frameworks.true_fans import KINDS
 from ...engine.kernel import Kernel
+from ...engine.notation import syntax
 from ...engine.numbers import short
 from ..charts.cells import Line, beside, cut
 from ..field import Field

@@ -1,6 +1,6 @@
 """The menu of ready-made experiments."""
 
-from ...engine.examples import EXAMPLES, experiment_from
+from ...engine.experiments.examples import EXAMPLES, experiment_from
 from ..charts.cells import Line, beside, window
 from ..session import Session
 from .sheet import Sheet

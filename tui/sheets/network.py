@@ -1,7 +1,7 @@
 """The form for every option of the experiment. Each change applies at once."""
 
 from ...engine.errors import InputError
-from ...engine.options import OPTIONS, Option
+from ...engine.experiments.options import OPTIONS, Option
 from ..charts.cells import Line, beside, fitted
 from ..field import Field
 from ..session import Session

@@ -10,7 +10,7 @@ from ..session import Session
 from .sheet import Reader
 
 if TYPE_CHECKING:
-    from ...engine.tuning.tune import Tuning
+    from ...engine.results.tuning import Tuning
 
 _PROSE = 110  # the longest line that is still easy to read
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from initx.engine.experiment import Experiment
+from initx.engine.experiments.experiment import Experiment
 from initx.engine.kernel import Kernel
 from initx.engine.network import operations as ops
 from initx.engine.network.activations import FUNCTIONS, Activation

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import initx
-from initx.engine.run import FIGURES
+from initx.engine.results.run import FIGURES
 
 torch = pytest.importorskip("torch")
 nn, functional = torch.nn, torch.nn.functional

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import initx
-from initx.engine.experiment import Experiment
+from initx.engine.experiments.experiment import Experiment
 from initx.engine.theory.predict import predict
 from initx.engine.theory.quadrature import expectations
 

@@ -3,6 +3,7 @@ import math
 import pytest
 
 import initx
+from initx.engine.schemes.scheme import Scheme
 from initx.engine.tuning import tune as tuning_module
 
 
@@ -15,7 +16,7 @@ def assert_holds(cli, options, tuning):
 
 def test_relu_gets_about_root_two_times_lecun():
     tuning = initx.tune("glorot_uniform")
-    assert tuning.found.scheme.gain == pytest.approx(math.sqrt(2), rel=0.02)
+    assert Scheme.parse(tuning.scheme).gain == pytest.approx(math.sqrt(2), rel=0.02)
     before, after = tuning.to_dict()["runs"]
     assert (before["verdict"], after["ok"]) == ("vanishing", True)
     assert set(tuning.to_dict()["code"]) == {"keras", "torch", "jax"}
@@ -23,7 +24,7 @@ def test_relu_gets_about_root_two_times_lecun():
 
 def test_tanh_at_depth_100_gets_about_1_13():
     tuning = initx.tune("he", activation="tanh", depth=100)
-    assert tuning.found.scheme.gain == pytest.approx(1.13, abs=0.03)
+    assert Scheme.parse(tuning.scheme).gain == pytest.approx(1.13, abs=0.03)
     assert "bias" not in tuning.arguments[1]
 
 

@@ -1,0 +1,142 @@
+"""One audited tensor, and the faults that show in stored values alone."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ..errors import listed, quoted
+from ..kernel import Kernel
+from ..numbers import finite, short
+from ..results.findings import Finding
+from .matching import consistent_schemes
+from .summary import TINY, Summary
+
+HUGE = 1e12
+OUTLIER_STDS = 12
+"""A billion normal values reach about 6."""
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    kernel: Kernel
+    dtype: str
+    values: Summary
+
+    @property
+    def real(self) -> bool:
+        """Whether it holds floating-point values, as opposed to indices, counts or flags."""
+        return "float" in self.dtype and self.values.size > 0
+
+    @property
+    def matrix(self) -> bool:
+        """Scales and biases often have extra axes of size 1, to broadcast."""
+        return self.real and sum(size > 1 for size in self.kernel.shape) > 1
+
+    @cached_property
+    def schemes(self) -> tuple[str, ...]:
+        return consistent_schemes(self.values, self.kernel, self.dtype) if self.real else ()
+
+    def to_dict(self) -> dict[str, Any]:
+        values, has_fans = self.values, len(self.kernel.shape) > 1
+        return {
+            "name": self.name,
+            "shape": list(self.kernel.shape),
+            "dtype": self.dtype,
+            "fan_in": self.kernel.fan_in if has_fans else None,
+            "fan_out": self.kernel.fan_out if has_fans else None,
+            "mean": finite(values.mean),
+            "std": finite(values.std),
+            "low": finite(values.low),
+            "high": finite(values.high),
+            "zeros": values.zeros,
+            "not_finite": values.size - values.finite,
+            "consistent_with": list(self.schemes),
+        }
+
+
+def named(name: str) -> str:
+    """A module's or a tensor's name inside a message."""
+    return quoted(name, 200)
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    """The first few names, and how many more there are."""
+    names = list(names)
+    more = [f"{len(names) - most} more"] if len(names) > most else []
+    return listed([*map(named, names[:most]), *more], "and")
+
+
+def garbage(tensor: Tensor, masks: bool = True) -> str | None:
+    """What shows that nothing was ever written to this tensor, if anything does.
+
+    With `masks`, it may be a buffer that holds an attention mask or a lone sentinel.
+    """
+    values = tensor.values
+    if not tensor.real:
+        return None
+    if values.nans:
+        return f"{values.nans:,} of its {values.size:,} values are nan"
+    is_mask = values.masked > max(1, values.size / 10) and not values.high > HUGE
+    if masks and (is_mask or values.size == 1):
+        return None
+    if values.infinities:
+        return f"{values.infinities:,} of its {values.size:,} values are infinite"
+    if values.peak > HUGE:
+        return f"its values reach {short(values.peak)}"
+    if values.tiny and 4 * values.tiny >= values.size - values.zeros:
+        return f"{values.zeros + values.tiny:,} of its {values.size:,} values are below {TINY:g}"
+    return None
+
+
+def uninitialized(tensor: Tensor, masks: bool = True) -> Iterator[Finding]:
+    if evidence := garbage(tensor, masks):
+        message = (
+            f"{named(tensor.name)} looks like raw memory, as to_empty and torch.empty leave it, "
+            f"or like the remains of an overflow: {evidence}."
+        )
+        yield Finding("uninitialized", "error", None, message, tensor.name)
+
+
+def outliers(tensor: Tensor) -> Iterator[Finding]:
+    """The extreme value is measured against the others, since it inflates the std itself."""
+    values = tensor.values
+    others = values.size - values.zeros - 1
+    if not tensor.matrix or others < 64 or not values.std > 0 or values.finite < values.size:
+        return
+    extreme = max(values.low, values.high, key=lambda value: abs(value - values.mean))
+    z = abs(extreme - values.mean) / values.std
+    rest = math.sqrt(max(values.size - z * z, 0) / others)
+    if z > OUTLIER_STDS * rest and not garbage(tensor) and not values.masked > 1:
+        message = (
+            f"{named(tensor.name)} holds {short(extreme)}, where its other values have a std of "
+            f"{short(rest * values.std)}. Training can do that; an initializer does not."
+        )
+        yield Finding("outliers", "warning", None, message, tensor.name)
+
+
+def symmetric(tensor: Tensor, severity: str = "error") -> Finding:
+    values = tensor.values
+    what = f"is {short(values.low)} throughout" if values.constant else "repeats one row"
+    message = (
+        f"{named(tensor.name)} {what}, so its units all compute the same function of their "
+        "input. Draw it at random."
+    )
+    return Finding("symmetric", severity, None, message, tensor.name)
+
+
+def duplicates(tensors: Iterable[Tensor], advice: str) -> Iterator[Finding]:
+    """Random matrices that are equal. Constants, masks and ramps are meant to repeat."""
+    groups: dict[object, list[str]] = {}
+    for tensor in tensors:
+        values = tensor.values
+        drawn = values.std > abs(values.mean) and 3 * values.zeros < values.size
+        if tensor.matrix and drawn and not garbage(tensor):
+            groups.setdefault((tensor.kernel.shape, values), []).append(tensor.name)
+    for original, *copies in groups.values():
+        if copies:
+            are = "is an exact copy" if len(copies) == 1 else "are exact copies"
+            message = f"{some(copies)} {are} of {named(original)}. {advice}"
+            yield Finding("duplicate_weights", "warning", None, message, copies[0])

@@ -1,0 +1,1 @@
+"""What is to be simulated: the options, their limits, and the memory that they need."""

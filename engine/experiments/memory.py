@@ -1,0 +1,99 @@
+"""How much memory an experiment needs, worked out before anything is allocated.
+
+The backward pass needs each layer's tensors and weights. When they do not all fit, the forward
+pass keeps only the input of every segment of layers, and the backward pass recomputes one
+segment at a time from that input and the seed.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import machine
+from ..errors import InputError
+from ..network.architecture import Network, kernels_in, leaves
+from ..network.operations import Attention, Convolution, Dense, Operation
+from ..network.precision import FORMATS
+from ..numbers import megabytes
+from ..schemes.scheme import Scheme
+from ..schemes.structured import Orthogonal
+
+_TAPE_BYTES = 800e6  # shared by the trials that run side by side
+_COMFORTABLE_BYTES = 1.7e9  # trials run side by side only within this, or a quarter of the limit
+_THREAD_ADDRESS_SPACE = 180e6  # a stack, a malloc arena and a BLAS buffer
+_ROW_BYTES = 2500  # a layer's figures as JSON, or its four histograms
+_FIGURE_BYTES = 14 * 8
+
+
+@dataclass(frozen=True)
+class Budget:
+    segment: int
+    """Layers whose tensors are held at once."""
+    workers: int
+    """Trials that run side by side."""
+    bytes: float
+
+
+def budget(
+    network: Network, schemes: Sequence[Scheme], batch: int, dtype: str, trials: int
+) -> Budget:
+    """Raises InputError, with the estimate and what to reduce, if it cannot fit."""
+    itemsize = np.dtype(FORMATS[dtype].arithmetic).itemsize
+    layers = network.layers[:2]
+    weights = max(kernel.size for kernel in network.kernels)
+    held = [itemsize * sum(k.size for k in kernels_in(layer)) for layer in layers]
+    tensors = [itemsize * _tensor_values(network, batch, layer) for layer in layers]
+    per_layer = held[-1] + tensors[-1] + 2000
+    rows = batch * math.prod(network.positions)
+    stream = itemsize * rows * network.width
+    data = 16 * rows * (network.kernel.inputs + network.width)
+    qr = any(isinstance(s.recipe(network.kernel).weights, Orthogonal) for s in schemes)
+    # The first layer, a fresh float64 draw or a weight gradient, and an operation's temporaries.
+    passing = held[0] + tensors[0] + 8 * weights * (5 if qr else 2) + 3 * max(tensors)
+    runs = len(schemes)
+    figures = (network.depth + 1) * (runs * _ROW_BYTES + 2 * trials * _FIGURE_BYTES)
+
+    limit, jobs = machine.available_memory(), max(1, runs * trials)
+    # Three jobs on two cores end soonest all at once, unless that leaves them short of memory.
+    spare = jobs < 2 * machine.cores() and jobs * network.depth * per_layer < _TAPE_BYTES
+    for workers in range(jobs if spare else min(jobs, machine.cores()), 0, -1):
+        room = limit - workers * _THREAD_ADDRESS_SPACE * (limit < machine.MAX_BYTES)
+        affordable = int(min(_TAPE_BYTES, room / 3) / workers // per_layer)
+        thriftiest = math.isqrt(network.depth * stream // per_layer) + 1
+        segment = min(network.depth, max(affordable, thriftiest))
+        tape = segment * per_layer + network.depth // segment * stream
+        total = workers * (tape + passing) + data + figures
+        if total <= (room if workers == 1 else min(room, _COMFORTABLE_BYTES)):
+            machine.check_size(max(network.kernels, key=lambda kernel: kernel.size))
+            return Budget(segment, workers, total)
+
+    positions = "tokens" if network.transformer else "spatial size"
+    shares = {
+        "the width": 8 * weights * 3,
+        f"the batch or the {positions}" if network.positions else "the batch": 4 * max(tensors),
+        "the trials or the depth": figures,
+    }
+    raise InputError(
+        f"this needs about {megabytes(total)} of memory, past the limit of "
+        f"{megabytes(max(room, 0))} here; reduce {max(shares, key=shares.__getitem__)}"
+    )
+
+
+def _tensor_values(network: Network, batch: int, layer: Operation) -> int:
+    """How many values a layer holds for its backward pass: about one tensor an operation."""
+    rows = batch * math.prod(network.positions)
+    total, width = 0, network.width
+    for operation in leaves(layer):
+        match operation:
+            case Dense(kernel):
+                total, width = total + rows * kernel.inputs, kernel.outputs
+            case Convolution(kernel):
+                sides = (n + k - 1 for n, k in zip(network.positions, kernel.window, strict=True))
+                total += batch * math.prod(sides) * max(kernel.inputs, width)
+            case Attention(heads=heads):
+                total += rows * (heads * network.positions[0] + width)
+            case _:
+                total += rows * width
+    return total

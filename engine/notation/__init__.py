@@ -1,0 +1,1 @@
+"""Where text becomes a value: numbers, choices, shapes, calls and data files."""

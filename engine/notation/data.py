@@ -1,0 +1,91 @@
+"""The user's own input batch, from a `.npy` file or an array."""
+
+import math
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Array, Shape
+from ..errors import InputError, quoted
+from ..numbers import dimensions
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Rows of real numbers. A file stays mapped, so only the rows in use are ever read."""
+
+    rows: Array = field(repr=False)
+    path: str | None = None
+
+    @classmethod
+    def read(cls, given: object, what: str = "input") -> "Data":
+        if isinstance(given, Data):
+            return given
+        if isinstance(given, str | os.PathLike):
+            data = cls(_mapped(os.fspath(given)), os.fspath(given))
+        elif isinstance(given, np.ndarray):
+            data = cls(given)
+        else:
+            raise InputError(f"{what} must be the path of a .npy file or a numpy array")
+        if data.rows.dtype.kind not in "biuf":
+            raise InputError(f"{data.name} holds {quoted(data.rows.dtype)}, not real numbers")
+        if data.rows.size == 0:
+            raise InputError(f"{data.name} is empty: its shape is {dimensions(data.rows.shape)}")
+        if data.rows.ndim < 2:
+            raise InputError(
+                f"{data.name} has shape {dimensions(data.rows.shape)}; it needs one row for each "
+                "example, so reshape it to (1, -1) or (-1, 1)"
+            )
+        return data
+
+    @property
+    def name(self) -> str:
+        return f"input {quoted(self.path, 200)}" if self.path else "the input array"
+
+    def arranged(self, position_axes: int, layout: str) -> "Data":
+        """The same rows with their channels last. Dense layers flatten them as they are."""
+        rows, example = self.rows, self.rows.shape[1:]
+        if position_axes and len(example) == position_axes:
+            rows = rows[..., None]
+        elif position_axes and len(example) != position_axes + 1:
+            raise InputError(
+                f"{self.name} has examples of shape {dimensions(example)}, but this network "
+                f"needs {position_axes} spatial or token axes and one of channels"
+            )
+        elif position_axes and layout == "torch":
+            rows = np.moveaxis(rows, 1, -1)
+        return Data(rows, self.path)
+
+    def example_shape(self, position_axes: int) -> Shape:
+        """`…positions, channels` of rows that are arranged."""
+        example = self.rows.shape[1:]
+        return example if position_axes else (math.prod(example),)
+
+    def batch(self, shape: Shape) -> Array:
+        """The first rows as float64."""
+        with np.errstate(over="ignore"):
+            values = np.array(self.rows[: shape[0]], np.float64, order="C").reshape(shape)
+        finite = np.isfinite(values).reshape(len(values), -1).all(1)
+        if not finite.all():
+            raise InputError(f"{self.name} has a nan or an inf in row {finite.argmin()} (from 0)")
+        if not values.any():
+            raise InputError(f"{self.name} has only zeros in its first {len(values)} rows")
+        return values
+
+    def __str__(self) -> str:
+        return self.path or "ARRAY.npy"
+
+
+def _mapped(path: str) -> Array:
+    try:
+        rows: Array = np.lib.format.open_memmap(Path(path).expanduser(), mode="r")
+    except OSError as error:
+        raise InputError(f"cannot read {quoted(path, 200)}: {error.strerror}") from None
+    except Exception:  # numpy's header parser fails in many ways on a foreign or cut file
+        raise InputError(
+            f"{quoted(path, 200)} is not a complete .npy array of numbers, as numpy.save writes "
+            "(pickles, object arrays and .npz archives are never loaded)"
+        ) from None
+    return rows

@@ -1,0 +1,131 @@
+"""What `check` returns: a report of one run, with the audit of the parameters and the fix."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from ..numbers import dimensions, short
+from .formats import figure, optional, typed
+from .report import Report
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A model's state in brief, before or after a fix."""
+
+    verdict: str
+    errors: int
+    activation_drift: float | None
+    gradient_drift: float | None
+    """Signed decades between like layers."""
+    cross_entropy: float | None
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Outcome":
+        figures = (stored[key] for key in ("activation_drift", "gradient_drift", "cross_entropy"))
+        return cls(
+            typed(stored["verdict"], str), typed(stored["errors"], int), *map(figure, figures)
+        )
+
+
+@dataclass(frozen=True)
+class Fix:
+    reason: str
+    before: Outcome
+    after: Outcome | None = None
+    code: str | None = None
+    """Statements that act on `model`; None if nothing helped."""
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Fix":
+        return cls(
+            typed(stored["reason"], str),
+            Outcome.from_dict(stored["before"]),
+            Outcome.from_dict(stored["after"]) if stored["after"] else None,
+            optional(stored["code"], str),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "code": self.code,
+            "reason": self.reason,
+            "before": vars(self.before),
+            "after": self.after and vars(self.after),
+        }
+
+    @property
+    def ok(self) -> bool:
+        return self.code is not None
+
+    def comparison(self) -> list[list[str]]:
+        """A table of before and after."""
+
+        def row(label: str, outcome: Outcome) -> list[str]:
+            drifts = outcome.activation_drift, outcome.gradient_drift
+            cells = ["-" if drift is None else f"{drift:+.1f} decades" for drift in drifts]
+            return [label, outcome.verdict, *cells, short(outcome.cross_entropy)]
+
+        rows = [
+            ["", "verdict", "activations", "gradient", "cross-entropy"],
+            row("before", self.before),
+        ]
+        rows += [row("after", self.after)] if self.after else []
+        return rows if self.after and self.after.cross_entropy else [row[:-1] for row in rows]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Check(Report):
+    command: ClassVar[str] = "check"
+
+    parameters: tuple[dict[str, Any], ...] = ()
+    loss: dict[str, Any] = field(default_factory=dict)
+    fix: Fix | None = None
+    """None if there is nothing to mend, or if no fix was asked for."""
+
+    @classmethod
+    def _own_fields(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            "parameters": tuple(map(_parameter, stored["parameters"])),
+            "loss": stored["loss"] | _figures(stored["loss"], "value", "cross_entropy"),
+            "fix": Fix.from_dict(stored["fix"]) if stored["fix"] else None,
+        }
+
+    def _own_keys(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "loss": self.loss,
+            "parameters": list(self.parameters),
+            "fix": self.fix and self.fix.to_dict(),
+        }
+
+    @property
+    def summary(self) -> str:
+        settings = self.experiment
+        size = sum(math.prod(parameter["shape"]) for parameter in self.parameters)
+        return (
+            f"{settings['target']} · {size:,} parameters · {settings['depth']} layers · "
+            f"input {dimensions(settings['input_shape'], '×')} {settings['input_dtype']} · "
+            f"{settings['mode']} mode · {'random' if settings['loss'] == 'random' else 'its own'} "
+            f"loss · seed {settings['seed']}"
+        )
+
+    @property
+    def advice(self) -> list[str]:
+        """The fix as plain lines: what it did on a copy, then its code."""
+        return [self.fix.reason, *(self.fix.code or "").splitlines()] if self.fix else []
+
+
+def _parameter(stored: dict[str, Any]) -> dict[str, Any]:
+    return stored | {
+        "name": typed(stored["name"], str),
+        "shape": [typed(size, int) for size in stored["shape"]],
+        "layer": optional(stored["layer"], int),
+        "consistent_with": [typed(scheme, str) for scheme in stored["consistent_with"]],
+        **_figures(stored, "mean", "std", "low", "high", "gradient_std"),
+    }
+
+
+def _figures(stored: Mapping[str, Any], *keys: str) -> dict[str, float | None]:
+    return {key: figure(stored[key]) for key in keys}

@@ -1,0 +1,67 @@
+"""A finding, and the verdict that several add up to."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..errors import printable
+from .formats import optional, typed
+
+SEVERITIES = ("error", "warning", "note")
+
+_VERDICTS = {
+    "dead": {"dead"},
+    "symmetric": {"symmetric"},
+    "exploding": {"exploding", "gradient_exploding", "overflow", "gradient_overflow"},
+    "vanishing": {"vanishing", "gradient_vanishing", "underflow", "gradient_underflow"},
+    "collapsed": {"input_collapse", "token_collapse"},
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    severity: str
+    layer: int | None
+    message: str
+    name: str | None = None
+    """The module or tensor, for a real model."""
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Finding":
+        return cls(
+            typed(stored["code"], str),
+            SEVERITIES[SEVERITIES.index(stored["severity"])],
+            optional(stored["layer"], int),
+            typed(stored["message"], str),
+            optional(stored.get("name"), str),
+        )
+
+    def to_dict(self, named: bool = False) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if named or key != "name"}
+
+    def __str__(self) -> str:
+        return printable(f"{self.severity} {self.code}: {self.message}")
+
+
+def by_severity(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)))
+
+
+def in_brief(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """For reading one after another: a cause is not told twice in a row."""
+    last = ""
+    for finding in findings:
+        what, _, why = finding.message.partition("; ")
+        yield replace(finding, message=f"{what}; same cause") if why and why == last else finding
+        last = why
+
+
+def no_error(findings: Iterable[Finding]) -> bool:
+    return all(finding.severity != "error" for finding in findings)
+
+
+def verdict_of(findings: Sequence[Finding]) -> str:
+    if errors := {finding.code for finding in findings if finding.severity == "error"}:
+        return next((word for word, codes in _VERDICTS.items() if errors & codes), "faulty")
+    return "drifting" if any(finding.code == "drifting" for finding in findings) else "stable"

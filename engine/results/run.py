@@ -1,0 +1,189 @@
+"""A run: per-layer figures and findings for one scheme or model, and never a tensor."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import printable
+from ..numbers import decades, finite
+from .findings import Finding, no_error, verdict_of
+from .formats import figure, optional, typed
+from .histogram import Histogram
+
+FIGURES = (
+    "activation_mean",
+    "activation_std",
+    "activation_rms",
+    "preactivation_std",
+    "gradient_std",
+    "gradient_rms",
+    "weight_std",
+    "weight_gradient_std",
+    "dead_fraction",
+    "saturated_fraction",
+    "input_variation",
+)
+ATTENTION_FIGURES = ("attention_entropy", "token_cosine")
+BANDED = ("activation_std", "gradient_std")
+PREDICTED = tuple(f"predicted_{key}" for key in BANDED)
+_OPTIONAL_FIGURES = (
+    *ATTENTION_FIGURES,
+    *PREDICTED,
+    *(f"{key}_{end}" for key in BANDED for end in ("p05", "p95")),
+)
+
+Figures = Mapping[str, Array]
+"""A value for each layer from 0: inf where the tensor overflowed, nan where none applies."""
+
+Histograms = Mapping[tuple[str, int], Histogram]
+"""By tensor and layer."""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    scheme: str
+    resolved: str | None
+    seed: int
+    dtype: str
+    figures: Figures = field(repr=False)
+    findings: tuple[Finding, ...] = ()
+    histograms: Histograms = field(default_factory=dict, repr=False)
+    prediction_note: str | None = None
+    """Why the predicted figures are missing, if they are."""
+    trials: int = 1
+    """How many the figures are the median of; 0 while there is only the prediction."""
+    failing_fraction: float | None = None
+    names: tuple[str, ...] = field(default=(), repr=False)
+    """Each layer's module, for a real model."""
+
+    @property
+    def depth(self) -> int:
+        return len(self.figures["activation_std"]) - 1
+
+    @property
+    def title(self) -> str:
+        """The scheme, what it resolved to, and its seed."""
+        resolved = f" = {self.resolved}" if self.resolved not in (None, self.scheme) else ""
+        return f"{self.scheme}{resolved}, seed {self.seed}"
+
+    @property
+    def ok(self) -> bool:
+        return no_error(self.findings)
+
+    @property
+    def verdict(self) -> str:
+        return verdict_of(self.findings)
+
+    @property
+    def activation_decades(self) -> float:
+        """The last layer's std over layer 1's."""
+        return decades(self.at("activation_std", self.depth), self.at("activation_std", 1))
+
+    @property
+    def gradient_decades(self) -> float:
+        """Layer 0's std over the last layer's. Token ids have none, so then layer 1's."""
+        first = int(bool(self.names) and math.isnan(self.at("gradient_std", 0)))
+        return decades(self.at("gradient_std", first), self.at("gradient_std", self.depth))
+
+    def at(self, figure: str, layer: int) -> float:
+        """nan where there is no such figure or layer."""
+        values = self.figures.get(figure, ())
+        return float(values[layer]) if layer < len(values) else math.nan
+
+    def has(self, figure: str) -> bool:
+        """Whether the figure applies at any layer."""
+        return figure in self.figures and not np.isnan(self.figures[figure]).all()
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One flat, JSON-ready row for each layer."""
+        columns: dict[str, list[Any]] = {"layer": list(range(self.depth + 1))}
+        if self.names:
+            columns["name"] = list(self.names)
+        for key, values in self.figures.items():
+            columns[key] = [finite(value) for value in values.tolist()]
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+    def to_dict(self) -> dict[str, Any]:
+        trials = {"failing_fraction": self.failing_fraction}
+        histograms = [
+            {"of": tensor, "layer": layer} | counted.to_dict(edges=False)
+            for (tensor, layer), counted in self.histograms.items()
+        ]
+        return {
+            "scheme": self.scheme,
+            "resolved": self.resolved,
+            "seed": self.seed,
+            "verdict": self.verdict,
+            "ok": self.ok,
+            "activation_decades": finite(self.activation_decades),
+            "gradient_decades": finite(self.gradient_decades),
+            **({} if self.failing_fraction is None else trials),
+            "prediction_note": self.prediction_note,
+            "findings": [finding.to_dict(bool(self.names)) for finding in self.findings],
+            "trials": self.trials,
+            "layers": self.rows(),
+            "overflows": {
+                key: layers
+                for key, values in self.figures.items()
+                if (layers := np.flatnonzero(np.isinf(values)).tolist())
+            },
+            **({"histograms": histograms} if histograms else {}),
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any], settings: Mapping[str, Any]) -> "Run":
+        """The inverse of `to_dict`, given the settings of the run's document."""
+        rows, findings = stored["layers"], tuple(map(Finding.from_dict, stored["findings"]))
+        named = "name" in rows[1]
+        keys = FIGURES + tuple(key for key in _OPTIONAL_FIGURES if key in rows[0])
+        figures = {key: np.array([figure(row[key]) for row in rows], float) for key in keys}
+        overflows = stored.get("overflows")
+        if overflows is None:
+            overflows = _evident_overflows(figures, findings, named)
+        for key, layers in overflows.items():
+            if key in figures:
+                figures[key][layers] = math.inf
+        if not all(0 <= (finding.layer or 0) < len(rows) for finding in findings):
+            raise ValueError("a finding lies outside the layers")
+        return cls(
+            typed(stored["scheme"], str),
+            optional(stored["resolved"], str),
+            typed(stored["seed"], int),
+            typed(settings["dtype"], str),
+            figures,
+            findings,
+            {
+                (typed(counted["of"], str), typed(counted["layer"], int)): Histogram.from_dict(
+                    counted
+                )
+                for counted in stored.get("histograms", ())
+            },
+            optional(stored["prediction_note"], str),
+            typed(stored.get("trials", settings.get("trials", 1)), int),
+            figure(stored.get("failing_fraction")),
+            tuple(typed(row["name"], str) for row in rows) if named else (),
+        )
+
+    def __str__(self) -> str:
+        lines = [printable(f"{self.scheme}: {self.verdict}"), *map(str, self.findings)]
+        return "\n  ".join(lines)
+
+
+def _evident_overflows(
+    figures: Figures, findings: Iterable[Finding], named: bool
+) -> dict[str, list[int]]:
+    """For a document without `overflows`, in which an overflow and a missing value are both null.
+
+    A simulated layer always has both stds. A model's may lack one, so only its findings tell.
+    """
+    overflows: dict[str, list[int]] = {}
+    for tensor, code in (("activation", "overflow"), ("gradient", "gradient_overflow")):
+        nulls = np.flatnonzero(np.isnan(figures[f"{tensor}_std"])).tolist()
+        told = {finding.layer for finding in findings if finding.code == code}
+        layers = [layer for layer in nulls if layer in told or not named]
+        overflows |= {f"{tensor}_std": layers, f"{tensor}_rms": layers}
+    return overflows

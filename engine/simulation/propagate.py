@@ -1,0 +1,63 @@
+"""Runs an experiment: every trial of every scheme."""
+
+import itertools
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+from ..experiments.experiment import Experiment
+from ..results.report import Report
+from ..results.run import Run
+from ..schemes.scheme import Scheme
+from .simulate import Batch, HistogramRequest, Trial, simulate
+from .trials import Tally
+from .workers import one_blas_thread, side_by_side
+
+Progress = Callable[[float], None]
+"""Takes the share done, on any thread. It may raise to abandon the work."""
+
+_PARTIAL_SECONDS = 0.15
+
+
+def propagate(
+    experiment: Experiment,
+    request: HistogramRequest | None = None,
+    progress: Progress = lambda share: None,
+    partial: Callable[[Scheme, Run], None] | None = None,
+) -> Report:
+    """`partial` gets each scheme's Run so far: its prediction at once, then as trials finish."""
+    schemes, budget = experiment.schemes, experiment.budget()
+    jobs = list(itertools.product(range(len(schemes)), range(experiment.trials)))
+    steps, total = itertools.count(1), 2 * experiment.network.depth * len(jobs)
+
+    def work(job: tuple[int, int], check: Callable[[], None]) -> Trial:
+        def step() -> None:
+            check()
+            progress(next(steps) / total)
+
+        scheme, trial = schemes[job[0]], job[1]
+        seed, histograms = experiment.seed_of(scheme, trial), request if trial == 0 else None
+        return simulate(experiment, scheme, seed, batch, budget.segment, histograms, step)
+
+    tallies: dict[int, Tally] = {}
+
+    def tally(index: int) -> Tally:
+        if index not in tallies:
+            tallies[index] = Tally(experiment, schemes[index], lambda: progress(0))
+        return tallies[index]
+
+    runs: dict[int, Run] = {}
+    with one_blas_thread(), closing(side_by_side(work, jobs, budget.workers)) as trials:
+        if partial:
+            for index, scheme in enumerate(schemes):
+                partial(scheme, tally(index).run())
+        batch, due = Batch.of(experiment), 0.0
+        for (index, _), trial in trials:
+            tally(index).add(trial)
+            if tallies[index].count == experiment.trials:
+                runs[index] = tallies.pop(index).run()
+            if partial and (index in runs or time.monotonic() > due):
+                partial(schemes[index], runs.get(index) or tallies[index].run())
+                due = time.monotonic() + _PARTIAL_SECONDS
+    ordered = tuple(runs[index] for index in range(len(schemes)))
+    return Report(experiment.to_dict(), ordered, experiment.notes)

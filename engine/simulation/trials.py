@@ -1,0 +1,77 @@
+"""One scheme's trials, gathered into a Run: the median, its band, the prediction, the findings."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..arrays import Array
+from ..diagnosis.causes import diagnose
+from ..diagnosis.symptoms import symptoms
+from ..experiments.experiment import Experiment
+from ..results.run import BANDED, Histograms, Run
+from ..schemes.scheme import Scheme
+from ..theory.predict import NoTheoryError, predict
+from .simulate import Trial
+
+
+class Tally:
+    """Keeps each trial's figures, and the first trial's histograms."""
+
+    def __init__(
+        self, experiment: Experiment, scheme: Scheme, step: Callable[[], None] = lambda: None
+    ) -> None:
+        self._experiment, self._scheme = experiment, scheme
+        self.count = self._failures = 0
+        self._histograms: Histograms = {}
+        self._blank = Trial(experiment).figures
+        shape = experiment.trials, experiment.network.depth + 1
+        self._figures = {key: np.empty(shape) for key in self._blank}
+        self._note: str | None = None
+        try:
+            stds = [std[:, 0] for std in predict(experiment, scheme, step=step)]
+        except NoTheoryError as reason:
+            stds, self._note = [np.full(shape[1], math.nan)] * 2, str(reason)
+        self._predicted = {f"predicted_{key}": std for key, std in zip(BANDED, stds, strict=True)}
+
+    def add(self, trial: Trial) -> None:
+        for key, values in trial.figures.items():
+            self._figures[key][self.count] = values
+        self.count += 1
+        self._histograms = trial.histograms or self._histograms
+        if self._experiment.trials > 1:
+            found = symptoms(self._experiment, self._scheme, trial.figures)
+            self._failures += any(symptom.severity == "error" for symptom in found)
+
+    def run(self) -> Run:
+        """The Run of the trials so far. Before the first, it holds only the prediction."""
+        experiment, scheme, banded = self._experiment, self._scheme, self._experiment.trials > 1
+        figures = dict(self._blank)
+        bands: dict[str, Array] = {}
+        for key, values in self._figures.items() if self.count else ():
+            ordered = np.sort(values[: self.count], axis=0)
+            figures[key] = quantile(ordered, 0.5)
+            if banded and key in BANDED:
+                bands |= {f"{key}_p{p:02}": quantile(ordered, p / 100) for p in (5, 95)}
+        figures |= self._predicted | bands
+        return Run(
+            scheme.label,
+            scheme.resolved,
+            experiment.seed_of(scheme),
+            experiment.dtype,
+            figures,
+            diagnose(experiment, scheme, figures) if self.count else (),
+            self._histograms,
+            self._note,
+            self.count,
+            self._failures / self.count if banded and self.count else None,
+        )
+
+
+@np.errstate(invalid="ignore")
+def quantile(ordered: Array, share: float) -> Array:
+    """Of each sorted column, leaving out nan. Unlike `np.quantile`, it gives inf beside an inf."""
+    position = share * np.maximum((~np.isnan(ordered)).sum(0) - 1, 0)
+    columns = np.arange(ordered.shape[1])
+    low, high = (ordered[bound(position).astype(int), columns] for bound in (np.floor, np.ceil))
+    return np.asarray(np.where(low == high, low, low + (high - low) * (position % 1)))

@@ -1,0 +1,71 @@
+"""The command for a checkpoint: inspect."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .audits import tensor_table
+from .options import Ascii, Format, option
+from .output import Output, progress
+
+if TYPE_CHECKING:
+    from ..engine.checkpoints.inspection import Inspection
+
+
+def inspect(
+    path: Annotated[
+        str,
+        typer.Argument(
+            metavar="PATH", help="A .safetensors file, a shard index, a folder, or an .npz."
+        ),
+    ],
+    expect: Annotated[
+        list[str] | None,
+        option(
+            "--expect",
+            "GLOB=SCHEME",
+            "The scheme that these tensors should have. Repeat it; the last match wins.",
+        ),
+    ] = None,
+    layout: Annotated[
+        str,
+        option(
+            "--layout",
+            "NAME",
+            "torch (out, in, window) or keras (window, in, out).",
+            "torch",
+            "keras",
+        ),
+    ] = "torch",
+    format: Format = "table",
+    ascii: Ascii = False,
+) -> None:
+    """Audit the tensors of a checkpoint, without PyTorch and without running any code.
+
+    It exits 1 if it finds an error, such as raw memory or a std other than the expected one.
+
+    \b
+    Examples:
+      initx inspect model.safetensors
+      initx inspect checkpoint/ --expect '*.c_proj.weight=normal:std=0.02/sqrt(24)'
+      initx inspect weights.npz --layout keras --format csv
+    """
+    from ..engine.checkpoints.inspection import inspect
+
+    output = Output.of(format, ascii)
+    with progress("reading") as advance:
+        result = inspect(path, expect=expect or (), layout=layout, progress=advance)
+    output.emit(result.to_dict, result.rows, lambda: _inspected(output, result), result.notes)
+    if not result.ok:
+        raise typer.Exit(1)
+
+
+def _inspected(output: Output, result: "Inspection") -> Iterator[str]:
+    yield from output.wrap(result.summary)
+    for note in result.notes:
+        yield from output.wrap(note, "note: ")
+    yield from ["", *tensor_table(output, "tensor", [[row] for row in result.rows()]), ""]
+    checked = f", {len(result.expected):,} held against a scheme" if result.expected else ""
+    yield f"Verdict: {'ok' if result.ok else 'faulty'}{checked}"
+    yield from output.findings(result.findings) or ["  no findings"]

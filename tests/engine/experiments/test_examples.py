@@ -1,0 +1,87 @@
+"""Each example shows what its text says."""
+
+import numpy as np
+import pytest
+
+import initx
+from initx.engine.experiments.examples import EXAMPLES
+
+
+def layers_of(run):
+    return {finding.code: finding.layer for finding in run.findings}
+
+
+def growth(run):
+    return (run.at("activation_rms", run.depth) / run.at("activation_rms", 0)) ** 2
+
+
+def default(small, large, he):
+    assert (round(small.activation_decades), round(large.activation_decades)) == (-61, 45)
+    assert he.verdict == "stable"
+
+
+def tanh(small, large, lecun, glorot, he):
+    assert small.verdict == "vanishing"
+    assert {"saturated", "gradient_exploding"} <= set(layers_of(large))
+    assert abs(large.activation_decades) < 0.05
+    assert all(-1.3 < run.activation_decades < -0.5 for run in (lecun, glorot))
+    assert 0.3 < he.gradient_decades < 2
+
+
+def glorot_vs_he(glorot, he):
+    assert glorot.activation_decades == pytest.approx(-7, abs=1)
+    assert glorot.activation_decades - he.activation_decades == pytest.approx(-49 * np.log10(2) / 2)
+    assert he.verdict == "stable"
+
+
+def symmetric(constant, zeros, he):
+    assert (constant.verdict, zeros.verdict, he.ok) == ("symmetric", "dead", True)
+    assert constant.activation_decades == pytest.approx(0)
+
+
+def overflow(small, large, he):
+    assert (layers_of(large)["variance_overflow"], layers_of(large)["overflow"]) == (165, 335)
+    assert layers_of(small)["underflow"] == 259
+
+
+def frameworks(keras, torch, flax, he):
+    assert all("gradient_vanishing" in layers_of(run) for run in (keras, torch, flax))
+    assert "input_collapse" in layers_of(torch)
+    assert "vanishing" not in layers_of(torch)
+    assert he.ok
+
+
+def batchnorm(*runs):
+    for run in runs:
+        assert abs(run.activation_decades) < 0.05
+        assert 10 ** (run.gradient_decades / run.depth) == pytest.approx(1.2, abs=0.03)
+
+
+def residual(plain, scaled):
+    assert growth(plain) ** (1 / plain.depth) == pytest.approx(2, rel=0.07)
+    assert scaled.verdict == "stable"
+
+
+def gpt2(scaled):
+    assert growth(scaled) == pytest.approx(3, rel=0.15)
+    (plain,) = initx.propagate(example="gpt2", residual="plain").runs
+    assert growth(plain) == pytest.approx(270, rel=0.15)
+
+
+def float16(small, large, he):
+    assert (layers_of(large)["overflow"], layers_of(small)["underflow"]) == (5, 7)
+    assert not he.findings
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_shows_what_its_two_sentences_say(name):
+    report = initx.propagate(example=name)
+    globals()[name.replace("-", "_")](*report.runs)
+    assert report.notes == (EXAMPLES[name].text,)
+    assert len(EXAMPLES[name].text.split(". ")) == 2
+
+
+def test_options_and_schemes_replace_an_examples_and_its_text_goes():
+    report = initx.propagate("he", example="batchnorm", kernel="8x4", depth=2)
+    assert (report.experiment["norm"], report.experiment["kernel"]) == ("batch", [8, 4])
+    assert ([run.scheme for run in report.runs], report.notes) == (["he"], ())
