@@ -1,4 +1,4 @@
-"""`initx check` and `initx inspect` as a user runs them."""
+"""`initx check` as a user runs it."""
 
 import csv
 import io
@@ -29,14 +29,6 @@ def write(tmp_path, monkeypatch):
         return f"{name}:build"
 
     return write
-
-
-@pytest.fixture
-def checkpoint(tmp_path):
-    rng = np.random.default_rng(0)
-    weights = {"fc.weight": 0.02 * rng.standard_normal((64, 32)), "fc.bias": np.zeros(64)}
-    np.savez(tmp_path / "weights.npz", **weights, **{"=cmd\x1b[2J": np.arange(3.0)})
-    return tmp_path / "weights.npz"
 
 
 def python(code, *arguments):
@@ -177,30 +169,11 @@ def test_a_target_that_is_not_there_gets_one_line(cli, target):
     assert (done.status, done.err.count("\n")) == (2, 1) and target.split(":")[0] in done.err
 
 
-def test_without_pytorch_check_says_how_to_install_it_and_inspect_works(checkpoint):
+def test_without_pytorch_check_says_how_to_install_it():
     absent = "import sys; sys.modules.update(torch=None, ml_dtypes=None, textual=None)"
     done = python(absent, "check", EXAMPLE)
     assert done.returncode == 2 and "pip install" in done.stderr
-    assert python(absent, "inspect", checkpoint).returncode == 0
 
 
 def test_the_help_says_that_check_runs_the_users_code(cli):
     assert "runs your code" in " ".join(cli("check", "--help").out.split())
-
-
-def test_inspect_exits_1_on_a_mismatch_and_2_on_a_glob_without_a_match(cli, checkpoint):
-    assert cli("inspect", checkpoint, "--expect", "*.weight=normal:std=0.02").status == 0
-    done = cli("inspect", checkpoint, "--expect", "*.weight=he", "--format", "json")
-    assert done.status == 1 and not done.json["ok"]
-    assert [(f["code"], f["name"]) for f in done.json["findings"]] == [
-        ("unexpected_std", "fc.weight")
-    ]
-    assert done.json["tensors"][-1]["expected_std"] == pytest.approx((2 / 32) ** 0.5)
-    assert cli("inspect", checkpoint, "--expect", "conv*=he").status == 2
-
-
-def test_inspect_prints_a_table_and_csv_in_which_names_stay_text(cli, checkpoint):
-    table, rows = cli("inspect", checkpoint), cli("inspect", checkpoint, "--format", "csv")
-    assert "normal:std=0.02" in table.out and "\x1b" not in table.out + rows.out
-    cells = [(row["name"], row["shape"]) for row in csv.DictReader(io.StringIO(rows.out))]
-    assert cells == [("'=cmd\\x1b[2J", "3"), ("fc.bias", "64"), ("fc.weight", "64x32")]
