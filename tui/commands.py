@@ -11,14 +11,14 @@ from ..engine.notation import syntax
 from ..engine.results.formats import as_json
 from ..engine.schemes.scheme import Scheme
 from ..engine.theory.predict import MSE_CAVEAT
+from .comparison import MAX_COMPARED
 from .field import Field
-from .lab import Job
 from .panes.initializer import arguments_of, editable
-from .session import MAX_COMPARED
 from .sheets import texts
 from .sheets.examples import ExamplesSheet
 from .sheets.network import NetworkSheet
 from .sheets.sheet import Prompt, Reader
+from .simulations import Job
 
 if TYPE_CHECKING:
     from ..engine.results.tuning import Tuning
@@ -93,10 +93,12 @@ class Commands:
         self._desk.toggle("theory")
         view = self._session.view
         note = self._session.series()[view.selected].run.prediction_note
-        if view.theory and (note or self._session.report):
-            self._desk.say(f"No theory: {note or 'this is a measurement'}.")
+        if view.theory and note:
+            self._desk.say(f"No theory: {note}.")
         elif view.theory:
-            caveat = MSE_CAVEAT * (self._session.experiment.loss == "mse")
+            caveat = MSE_CAVEAT * (
+                self._session.editable and self._session.experiment.loss == "mse"
+            )
             self._desk.say(f"Dotted: the theory. {caveat}")
 
     def export(self) -> None:
@@ -140,7 +142,7 @@ class Commands:
                 raise InputError(job.error)
             desk.sheet = texts.tuned(self._session, job.result)
             if job.result.scheme:
-                self._session.add(Scheme.parse(job.result.scheme), **job.result.changes)
+                self._session.adopt(job.result)
 
 
 def _write_new(path: Path, text: str) -> None:

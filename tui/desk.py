@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from ..engine.errors import InputError
+from ..engine.results.tuning import Tuning
 from . import chrome, keys, layout
 from .charts.cells import Line, fitted, wrapped
 from .commands import Commands
@@ -16,6 +17,7 @@ from .panes.initializer import InitializerPane
 from .panes.kernel import KernelPane
 from .panes.pane import Pane
 from .session import Session
+from .sheets import texts
 from .sheets.help import help_sheet
 from .sheets.sheet import Sheet
 
@@ -48,9 +50,11 @@ class Desk:
         self._focus, self._slot, self._zoomed = 3, 4, False
         self._message = "", ""
         self._boxes: dict[str, Box] = {}
-        self._numbers = (3, 4, 5) if session.report else (1, 2, 3, 4, 5)
+        self._numbers = (1, 2, 3, 4, 5) if session.editable else (3, 4, 5)
         self._noted: tuple[str, ...] = ()
         self._announce_notes()
+        if isinstance(report := session.comparison.report, Tuning):
+            self.sheet = texts.tuned(session, report)
 
     @property
     def target(self) -> Pane:
@@ -62,7 +66,7 @@ class Desk:
         """Those that apply now."""
         if self.target.field:
             return keys.in_scopes("field")
-        everywhere = [s for s in keys.EVERYWHERE if not (self.session.report and s == keys.EDIT)]
+        everywhere = [s for s in keys.EVERYWHERE if self.session.editable or s != keys.EDIT]
         return keys.in_scopes(self.target.scope, *(() if self.sheet else everywhere))
 
     @property
@@ -114,7 +118,7 @@ class Desk:
         self._announce_notes()
 
     def _announce_notes(self) -> None:
-        notes = (self.session.report or self.session.experiment).notes
+        notes = self.session.comparison.notes
         if notes and notes != self._noted:
             self.say(" ".join(notes))
         self._noted = notes
@@ -171,7 +175,7 @@ class Desk:
 
     def help(self) -> None:
         scopes = [action.scope for action in self.actions]
-        scopes += [] if self.session.report else ["initializer", "kernel"]
+        scopes += ["initializer", "kernel"] * self.session.editable
         groups = (
             (scope.capitalize(), [action for action in keys.in_scopes(scope) if action.help])
             for scope in dict.fromkeys(scopes)
@@ -196,7 +200,7 @@ class Desk:
             slot=self._slot,
             zoomed=self._zoomed,
             schemes=session.count,
-            editable=not session.report,
+            editable=session.editable,
         )
         for name, box in self._boxes.items():
             pane, focused = self._panes[name], NUMBERS[name] == self._focus and not self.sheet
@@ -222,7 +226,7 @@ class Desk:
             status = chrome.progress("tuning", tuning.share)
         elif any(job.slow for job in jobs):
             status = chrome.progress("", sum(1 if j.done else j.share for j in jobs) / len(jobs))
-        if session.report and (names := session.report.runs[0].names):
+        if names := session.series()[0].run.names:
             status = [
                 *fitted(
                     [(session.text(names[layer]), "accent")], min(width // 3, len(names[layer]))
@@ -232,5 +236,5 @@ class Desk:
         playing = "▶ " if session.view.playing else ""
         status += [(f"{playing}layer ", "dim"), (f"{layer:>{len(str(session.depth))}}", "bold")]
         status += [(f" / {session.depth}", "dim")]
-        summary = session.text((session.report or session.experiment).summary)
+        summary = session.text(session.summary)
         return chrome.header(summary, status, width)

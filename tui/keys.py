@@ -95,7 +95,7 @@ ACTIONS = (
     _one(EDIT, "m", "examples", "open a ready-made experiment", lambda d: d.commands.examples()),
     _one(EDIT, "t", "tune", "find a stable scheme and add it", lambda d: d.commands.tune()),
     Action(EDIT, _GAINS, "+/-", "gain", "nudge the selected one's gain", lambda d, by: d.comparison.nudge(by)),
-    _one(EDIT, "x delete", "remove", "remove the selected scheme", lambda d: d.session.replace_selected(None)),
+    _one(EDIT, "x delete", "remove", "remove the selected scheme", lambda d: d.session.remove_selected()),
     _one(EDIT, "e", "", "edit the selected scheme", lambda d: d.commands.edit_scheme()),
     _one(EDIT, "r", "", "reroll the seed", lambda d: d.commands.reroll()),
     _one(EDIT, "b", "", "a 5-95% band over 32 seeds", lambda d: d.commands.toggle_band()),

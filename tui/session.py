@@ -1,77 +1,85 @@
-"""The explorer's model: the experiment being edited, the view, and the runs to show."""
+"""The explorer's model: the comparison and its history, the view, and the runs to show."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from ..engine.errors import InputError, printable
 from ..engine.experiments.experiment import Experiment
+from ..engine.results.loading import Document
 from ..engine.results.report import Report
 from ..engine.results.run import Run
+from ..engine.results.tuning import Tuning
 from ..engine.schemes.scheme import Scheme
 from . import plain
 from .charts.lines import PREVIEW, Series
-from .lab import Job, Lab
+from .comparison import Comparison, Row, blank_run
+from .saved import reopened
+from .simulations import Job, Simulations
 from .view import View
 
-MAX_COMPARED = 6
 _UNDO_STEPS = 100
 
 
-@dataclass(frozen=True)
-class _Comparison:
-    experiment: Experiment
-    slots: tuple[int, ...]
-    """Each scheme's letter and colour, which it keeps when another is removed."""
-
-
 class Session:
-    """Explores an experiment, or shows a finished report such as a real model's."""
+    """Explores an experiment, or a finished result."""
 
     def __init__(
-        self,
-        subject: Experiment | Report,
-        *,
-        ascii: bool = False,
-        light: bool = False,
+        self, subject: Experiment | Report | Document, *, ascii: bool = False, light: bool = False
     ) -> None:
-        self.view = View(ascii=ascii, light=light)
+        if isinstance(subject, Experiment):
+            comparison, view = Comparison.of(subject), View()
+        else:
+            comparison, view = reopened(subject)
+        self.view = replace(view, ascii=ascii, light=light)
         self.on_change: Callable[[], None] = lambda: None
         """Called from a worker's thread when there is something new to show."""
-        self.report = subject if isinstance(subject, Report) else None
-        self._history: list[_Comparison] = []
-        self._previewed: Experiment | None = None
-        self._lab = Lab(lambda: self.on_change())
-        self._jobs: dict[int, tuple[Experiment, Job[Run]]] = {}
+        self._history = [comparison]
+        self._previewed: Scheme | None = None
+        self._simulations = Simulations(lambda: self.on_change())
+        self._jobs: dict[Row, Job[Run] | None] = {}
         self._shown: dict[int, Run] = {}
-        if isinstance(subject, Experiment):
-            self.open(subject)
+        self._request()
+
+    @property
+    def comparison(self) -> Comparison:
+        return self._history[-1]
 
     @property
     def experiment(self) -> Experiment:
-        return self._history[-1].experiment
+        return self.comparison.experiment
+
+    @property
+    def editable(self) -> bool:
+        return self.comparison.editable is not None
+
+    @property
+    def summary(self) -> str:
+        return (self.comparison.report or self.experiment).summary
 
     @property
     def scheme(self) -> Scheme:
         """The previewed scheme, else the selected one."""
-        previewed = self._previewed
-        return previewed.schemes[0] if previewed else self.experiment.schemes[self.view.selected]
+        return self._previewed or self.experiment.schemes[self.view.selected]
 
     @property
     def depth(self) -> int:
-        return self.report.runs[0].depth if self.report else self.experiment.network.depth
+        report = self.comparison.report
+        return report.runs[0].depth if report else self.experiment.network.depth
 
     @property
     def count(self) -> int:
-        return len(self.report.runs if self.report else self.experiment.schemes)
+        return len(self.comparison.rows)
 
     @property
     def jobs(self) -> list[Job[Run]]:
-        return [job for _, job in self._jobs.values()]
+        return [job for job in self._jobs.values() if job]
+
+    @property
+    def selected_job(self) -> Job[Run] | None:
+        return self._jobs[self.comparison.rows[self.view.selected]]
 
     def text(self, text: str) -> str:
         """Safe to show, and spelt out where the terminal lacks the symbols."""
@@ -84,32 +92,32 @@ class Session:
 
     def open(self, experiment: Experiment) -> None:
         """Start on another experiment altogether."""
-        self._commit(experiment, range(len(experiment.schemes)))
+        self._commit(Comparison.of(experiment))
         self.look(selected=0, fit=False)
 
     def change(self, **options: Any) -> None:
-        self._commit(self.experiment.changed(**options), self._history[-1].slots)
+        self._commit(self.comparison.changed(**options))
 
-    def add(self, scheme: Scheme, **options: Any) -> None:
-        """Compare another scheme and select it, with changes to the network if any."""
-        experiment, slots = self.experiment, self._history[-1].slots
-        experiment = experiment.changed(**options) if options else experiment
-        if scheme not in experiment.schemes:
-            slots += (min(set(range(len(slots) + 1)) - set(slots)),)
-            experiment = experiment.comparing([*experiment.schemes, scheme])
-        self._commit(experiment, slots)
-        self.look(selected=experiment.schemes.index(scheme))
+    def add(self, scheme: Scheme) -> None:
+        """Compare another scheme, and select it."""
+        if scheme not in self.experiment.schemes:
+            self._commit(self.comparison.adding(scheme))
+        self.look(selected=self.experiment.schemes.index(scheme))
 
-    def replace_selected(self, scheme: Scheme | None) -> None:
-        """None removes it."""
-        schemes, slots = list(self.experiment.schemes), list(self._history[-1].slots)
-        if scheme:
-            schemes[self.view.selected] = scheme
-        elif len(schemes) == 1:
-            raise InputError("the last scheme stays; add another first, or press e to edit it")
-        else:
-            del schemes[self.view.selected], slots[self.view.selected]
-        self._commit(self.experiment.comparing(schemes), slots)
+    def adopt(self, tuning: Tuning) -> None:
+        """Add what `tune` recommends. Its row shows the seeds that confirmed it."""
+        scheme = Scheme.parse(tuning.scheme)
+        tuned = self.comparison.changed(**tuning.changes) if tuning.changes else self.comparison
+        tuned = tuned if scheme in tuned.experiment.schemes else tuned.adding(scheme)
+        index = tuned.experiment.schemes.index(scheme)
+        self._commit(tuned.knowing(index, tuning.runs[-1]))
+        self.look(selected=index)
+
+    def replace_selected(self, scheme: Scheme) -> None:
+        self._commit(self.comparison.replacing(self.view.selected, scheme))
+
+    def remove_selected(self) -> None:
+        self._commit(self.comparison.without(self.view.selected))
 
     def undo(self) -> None:
         if len(self._history) == 1:
@@ -119,61 +127,68 @@ class Session:
 
     def preview(self, scheme: Scheme | None) -> None:
         """Show one extra line. Raises InputError, and shows none, if it cannot fill the kernel."""
-        self._previewed = None
-        try:
-            self._previewed = self.experiment.comparing([scheme]) if scheme else None
-        finally:
-            self._request()
+        self._previewed = scheme
+        self._request()
+        if scheme:
+            self.experiment.comparing([scheme])
 
     def close(self) -> None:
-        self._lab.want([])
+        self._simulations.want([])
 
     def series(self) -> tuple[Series, ...]:
-        """The compared schemes in order, then the preview. An outdated run stays until its
-        successor has a trial."""
-        if self.report:
-            runs = enumerate(self.report.runs)
-            return tuple(Series(slot, run, slot == self.view.selected) for slot, run in runs)
-        series = []
-        for index, (slot, (experiment, job)) in enumerate(self._jobs.items()):
-            result, awaited = job.result, None
-            if result and result.trials:
-                self._shown[slot] = result
-            elif job.slow or job.error:
-                awaited = result or _blank(experiment)
-            run = self._shown.get(slot) or awaited or _blank(experiment)
-            series.append(Series(slot, run, index == self.view.selected, awaited))
-        return tuple(series)
+        """The compared schemes in order, then the preview."""
+        return tuple(
+            self._series(row, job, index == self.view.selected)
+            for index, (row, job) in enumerate(self._jobs.items())
+        )
 
     def finished_report(self) -> Report:
-        if self.report:
-            return self.report
-        experiment, jobs = self.experiment, self.jobs[: self.count]
-        runs = tuple(job.result for job in jobs if job.done and job.result and not job.error)
-        if len(runs) < len(jobs):
+        """With the histograms, so that it can be explored where it cannot be simulated."""
+        jobs = [job for row in self.comparison.rows if (job := self._jobs[row])]
+        if not all(job.done and not job.error for job in jobs):
             raise InputError("the simulation has not finished yet")
-        return Report(experiment.to_dict(), runs, experiment.notes)
+        runs = tuple(series.run for series in self.series()[: self.count])
+        if report := self.comparison.report:
+            pairs = zip(report.runs, runs, strict=True)
+            runs = tuple(replace(saved, histograms=run.histograms) for saved, run in pairs)
+            return replace(report, runs=runs, stored=None) if jobs else report
+        return Report(self.experiment.to_dict(), runs, self.comparison.notes)
 
-    def _commit(self, experiment: Experiment, slots: Sequence[int]) -> None:
-        if len(experiment.schemes) > MAX_COMPARED:
-            raise InputError(f"the explorer compares up to {MAX_COMPARED} schemes; remove one")
-        self._history = [*self._history[-_UNDO_STEPS:], _Comparison(experiment, tuple(slots))]
+    def _series(self, row: Row, job: Job[Run] | None, selected: bool) -> Series:
+        """An outdated run stays until its successor has a trial."""
+        result, awaited = job and job.result, None
+        if row.known:
+            self._shown[row.slot] = _with_histograms(row.known, result)
+        elif result and result.trials:
+            self._shown[row.slot] = result
+        elif job and (job.slow or job.error):
+            awaited = result or _blank(row.to_simulate)
+        run = self._shown.get(row.slot) or awaited or _blank(row.to_simulate)
+        return Series(row.slot, run, selected, awaited)
+
+    def _commit(self, comparison: Comparison) -> None:
+        self._history = [*self._history[-_UNDO_STEPS:], comparison]
         self._request()
 
     def _request(self) -> None:
-        experiment, slots = self.experiment, self._history[-1].slots
-        singles = (replace(experiment, schemes=(scheme,)) for scheme in experiment.schemes)
-        wanted = dict(zip(slots, singles, strict=True))
-        wanted |= {PREVIEW: self._previewed} if self._previewed else {}
-        jobs = self._lab.want(list(wanted.values()))
-        self._jobs = dict(zip(wanted, zip(wanted.values(), jobs, strict=True), strict=True))
-        self._shown = {slot: run for slot, run in self._shown.items() if slot in wanted}
+        rows = list(self.comparison.rows)
+        if self._previewed:
+            with suppress(InputError):
+                rows.append(Row(PREVIEW, self.experiment.comparing([self._previewed])))
+        wanted = [row.to_simulate for row in rows if row.to_simulate]
+        jobs = iter(self._simulations.want(wanted))
+        self._jobs = {row: next(jobs) if row.to_simulate else None for row in rows}
+        self._shown = {row.slot: self._shown[row.slot] for row in rows if row.slot in self._shown}
         self.look()
+
+
+@lru_cache(maxsize=64)
+def _with_histograms(known: Run, simulated: Run | None) -> Run:
+    """Cached, as `_blank` is, since a chart is built anew whenever its runs are other objects."""
+    return replace(known, histograms=simulated.histograms) if simulated else known
 
 
 @lru_cache(maxsize=16)
 def _blank(experiment: Experiment) -> Run:
-    """A place in the comparison for a scheme that has no figures yet."""
-    (scheme,), figures = experiment.schemes, np.full(experiment.network.depth + 1, math.nan)
-    seed = experiment.seed_of(scheme)
-    return Run(scheme.label, None, seed, experiment.dtype, {"activation_std": figures}, trials=0)
+    (scheme,), depth = experiment.schemes, experiment.network.depth
+    return blank_run(scheme.label, experiment.seed_of(scheme), experiment.dtype, depth)

@@ -3,12 +3,14 @@
 import gc
 import os
 import sys
+from collections.abc import Mapping
 from typing import Annotated
 
 import typer
 
 from ..engine.errors import InputError
 from ..engine.experiments.experiment import Experiment
+from ..engine.results.loading import Document, load
 from ..engine.results.report import Report
 from .options import Ascii, with_experiment
 
@@ -16,6 +18,11 @@ from .options import Ascii, with_experiment
 @with_experiment
 def explore(
     experiment: Experiment,
+    context: typer.Context,
+    file: Annotated[
+        str | None,
+        typer.Argument(metavar="[FILE.json]", help="A saved result to open."),
+    ] = None,
     ascii: Ascii = False,
     light: Annotated[bool, typer.Option("--light", help="Start in the light theme.")] = False,
 ) -> None:
@@ -25,9 +32,23 @@ def explore(
     Examples:
       initx explore --example batchnorm
       initx explore --init torch.default --init he --kernel 3x3x3x32
+      initx explore result.json
     """
+    subject = experiment if file is None else _saved(file, context.params)
     require_terminal()
-    open_explorer(experiment, ascii=ascii, light=light)
+    open_explorer(subject, ascii=ascii, light=light)
+
+
+def _saved(file: str, flags: Mapping[str, object]) -> Report | Document:
+    from ..tui.saved import reopened
+
+    for name, value in flags.items():
+        if value not in (None, (), []) and name not in ("file", "ascii", "light"):
+            flag = "--" + name.replace("_", "-")
+            raise InputError(f"a saved result brings its own settings; give the file or {flag}")
+    result = load(file)
+    reopened(result)  # what is wrong with the file comes before the lack of a terminal
+    return result
 
 
 def require_terminal() -> None:
@@ -39,13 +60,16 @@ def require_terminal() -> None:
 
 
 def open_explorer(
-    subject: Experiment | Report, *, ascii: bool = False, light: bool = False
+    subject: Experiment | Report | Document, *, ascii: bool = False, light: bool = False
 ) -> None:
-    from ..tui.app import Explorer
     from ..tui.session import Session
 
+    # The session comes first, so that it simulates while Textual loads.
+    session = Session(subject, ascii=ascii or _plain_locale(), light=light)
+    from ..tui.app import Explorer
+
     gc.freeze()  # or a key would now and then wait for a walk over every imported module
-    app = Explorer(Session(subject, ascii=ascii or _plain_locale(), light=light))
+    app = Explorer(session)
     app.run()
     if app.return_code:
         raise typer.Exit(app.return_code)

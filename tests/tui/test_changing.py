@@ -8,7 +8,7 @@ import pytest
 
 import initx
 from initx.engine.experiments.examples import EXAMPLES
-from initx.tui import keys, lab
+from initx.tui import keys, simulations
 
 
 def test_the_catalogue_previews_a_scheme_until_it_loses_the_focus(explore):
@@ -83,14 +83,14 @@ def test_the_network_changes_without_leaving_and_the_command_reproduces_it(explo
 
 
 def test_a_nudge_recomputes_only_that_scheme_and_undo_recomputes_none(explore, monkeypatch):
-    screen, simulated, propagate = explore(depth=5), [], lab.propagate
+    screen, simulated, propagate = explore(depth=5), [], simulations.propagate
     assert "running" not in screen.text
 
     def recording(experiment, *rest):
         simulated.extend(map(str, experiment.schemes))
         return propagate(experiment, *rest)
 
-    monkeypatch.setattr(lab, "propagate", recording)
+    monkeypatch.setattr(simulations, "propagate", recording)
     assert screen.press("+").row("A naive-small:gain=1.044")
     assert screen.press("u").row("A naive-small ")
     assert simulated == ["naive-small:gain=1.044"]

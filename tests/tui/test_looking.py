@@ -129,8 +129,8 @@ def test_the_help_lists_every_key_and_the_caveat(explore):
 
 
 def test_a_finished_report_can_be_explored_but_not_changed(explore):
-    screen = explore(report=initx.propagate(depth=5))
+    screen = explore(report=initx.propagate([f"he:gain={gain}" for gain in range(1, 8)], depth=5))
     before = screen.text
     assert "Initializer" not in before
-    assert screen.press("x + n 1 r").text == before
+    assert screen.press("x + n 1 r").session.count == 7
     assert screen.press("q").ended

@@ -17,6 +17,8 @@ def verdict(series: Series) -> Span:
     run = series.run
     if series.awaited or not run.trials:
         return "running…", "dim"
+    if not run.has("activation_std"):
+        return "-", "dim"
     return run.verdict, {"stable": "good", "drifting": "warning"}.get(run.verdict, "error bold")
 
 
@@ -55,7 +57,7 @@ class ComparisonPane(Pane):
         """The selected scheme's, in full."""
         session, series = self.session, self._selected
         run = series.run
-        if not session.report and (error := session.jobs[session.view.selected].error):
+        if error := session.selected_job and session.selected_job.error:
             return self.paragraph(error, width, "error")
         if series.awaited or not run.trials:
             predicted = (series.awaited or run).has("predicted_activation_std")
@@ -89,7 +91,7 @@ class ComparisonPane(Pane):
             return [f"{short(r.at(figure, start))} → {short(r.at(figure, end))}" for r in runs]
 
         longest, names = column("scheme", [run.scheme for run in runs])
-        columns = [(min(longest, max(14, width // 3)), names)]
+        columns = [(min(longest, max(14, width // 2 - 12)), names)]
         columns.append((9, [("verdict", "dim"), *map(verdict, series)]))
         if any(run.failing_fraction is not None for run in runs):
             columns.append(column("seeds fail", [_failing(run) for run in runs]))

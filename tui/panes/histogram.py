@@ -49,8 +49,10 @@ class HistogramPane(Pane):
         name = [*series.badge, (" " + self.session.text(run.scheme), "bold" * series.selected)]
         histogram = run.histograms.get((view.tensor, view.layer))
         if histogram is None:
-            pending = series.awaited or not run.trials
-            why = "simulating…" if pending else f"layer {view.layer} has no {view.tensor}"
+            why = f"layer {view.layer} has no {view.tensor}"
+            if not run.histograms:
+                pending = not all(job.done for job in self.session.jobs)
+                why = "simulating…" if pending else "the histograms were not saved"
             return [name, *self.paragraph(why, width, "dim")]
         std = f"std {short(run.at(f'{view.tensor}_std', view.layer))}"
         heading = [spread(name, [(f" {apart(histogram)}" * (width >= 23), "dim")], width)]

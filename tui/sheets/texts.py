@@ -50,11 +50,11 @@ def findings(session: Session, comparison: ComparisonPane) -> Reader:
     def content(width: int) -> list[Line]:
         series, width = session.series()[session.view.selected], min(width, _PROSE)
         heading = [*series.badge, (session.text(f" {series.run.title}: "), ""), verdict(series)]
-        notes = (session.report or session.experiment).notes
+        notes = session.comparison.notes
         noted = [line for note in notes for line in comparison.paragraph(note, width, "accent")]
         lines = [heading, *comparison.findings(width), *noted]
-        if session.report and session.report.advice:
-            reason, *code = map(session.text, session.report.advice)
+        if session.comparison.report and session.comparison.report.advice:
+            reason, *code = map(session.text, session.comparison.report.advice)
             lines += [[], *wrapped(reason, width, "", [("Fix: ", "good bold")])]
             lines += _verbatim("\n".join(code), width)
         return lines
@@ -63,7 +63,7 @@ def findings(session: Session, comparison: ComparisonPane) -> Reader:
         session,
         "Findings",
         content,
-        ["\n".join(session.report.advice[1:] if session.report else ())],
+        ["\n".join(session.comparison.report.advice[1:] if session.comparison.report else ())],
     )
 
 

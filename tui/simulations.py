@@ -60,7 +60,7 @@ class Job(Generic[Result]):
         changed()
 
 
-class Lab:
+class Simulations:
     """Runs experiments of one scheme each."""
 
     def __init__(self, changed: Callable[[], None]) -> None:

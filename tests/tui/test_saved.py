@@ -1,0 +1,72 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import initx
+
+RELEASE = Path(__file__).parents[1] / "release" / "4b80b18"
+WITH_RUNS = [p for p in sorted(RELEASE.glob("*.json")) if "runs" in json.loads(p.read_text())]
+
+
+def saved(document):
+    Path("saved.json").write_text(json.dumps(document))
+    return initx.load("saved.json")
+
+
+@pytest.mark.parametrize("path", WITH_RUNS, ids=lambda path: path.stem)
+def test_every_document_of_the_first_release_opens_with_its_own_figures(explore, path):
+    screen, runs = (
+        explore(report=initx.load(path)).press("esc"),
+        json.loads(path.read_text())["runs"],
+    )
+    model = path.stem.startswith("check")
+    assert ("not saved" in screen.text, screen.session.editable) == (model, not model)
+    for run, series in zip(runs, screen.session.series(), strict=True):
+        assert screen.row(run["scheme"][:12], run["verdict"])
+        assert series.run.rows() == run["layers"]
+        assert bool(series.run.histograms) != model
+
+
+def test_a_saved_simulation_can_be_changed_and_undo_brings_the_saved_runs_back(explore):
+    document = initx.propagate("he", depth=4).to_dict()
+    document["runs"][0]["layers"][1]["activation_std"] = 123
+    screen = explore(report=saved(document))
+    assert screen.row("A he", "123.0")
+    assert "123.0" not in screen.press("r").text
+    assert screen.press("u").row("A he", "123.0")
+
+
+def test_a_tuning_shows_its_reason_and_code_and_the_histograms_of_its_own_network(explore):
+    tuning = initx.load(RELEASE / "tune_rebuilt.json")
+    screen = explore(report=tuning)
+    assert tuning.reason[:80] in screen.text
+    assert tuning.code["torch"].splitlines()[-1] in screen.text
+    assert screen.press("esc").row("B lecun_normal:gain=0.6649 --residual scaled", "stable")
+    options = {
+        "width": 32,
+        "depth": 60,
+        "batch": 64,
+        "norm": "batch",
+        "residual": "scaled",
+        "seed": 10001,
+    }
+    (expected,) = initx.histogram(tuning.scheme, **options).to_dict()["histograms"]
+    shown = screen.session.series()[1].run.histograms["activation", 60]
+    assert shown.counts.tolist() == expected["counts"]
+
+
+def test_a_histogram_opens_at_its_layer_and_tensor(explore):
+    assert "gradient · layer 3" in explore(report=initx.load(RELEASE / "histogram.json")).text
+
+
+@pytest.mark.parametrize("command", [initx.propagate, initx.histogram])
+def test_a_result_whose_input_is_gone_opens_read_only(explore, command):
+    np.save("data.npy", np.eye(4))
+    document = command("he", input="data.npy", depth=2).to_dict()
+    Path("data.npy").unlink()
+    screen = explore(report=saved(document))
+    assert "read-only" in screen.text
+    assert ("not saved" in screen.text) == (command is initx.propagate)
+    assert screen.press("x r").row("A he")

@@ -1,0 +1,105 @@
+"""The schemes on show, as a value: each change makes a new one, and undo goes back to the last."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..engine.errors import InputError
+from ..engine.experiments.experiment import Experiment
+from ..engine.results.report import Report
+from ..engine.results.run import Run
+from ..engine.results.tuning import Tuning
+from ..engine.schemes.scheme import Scheme
+
+MAX_COMPARED = 6
+
+
+@dataclass(frozen=True)
+class Row:
+    """One scheme of a comparison."""
+
+    slot: int
+    """Its letter and colour, which it keeps when another row is removed."""
+    to_simulate: Experiment | None
+    known: Run | None = None
+    """Figures that were saved, or that `tune` found. A simulation then adds only histograms."""
+
+    @classmethod
+    def showing(cls, slot: int, run: Run, source: Experiment | None) -> "Row":
+        """A row for a finished run, of the one scheme of `source`."""
+        if source is None or run.histograms:
+            return cls(slot, None, run)
+        first_seed = run.seed - source.schemes[0].seed_offset
+        return cls(slot, replace(source, seed=first_seed, trials=1), run)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    editable: Experiment | None
+    """None for a result that cannot be changed."""
+    rows: tuple[Row, ...]
+    notes: tuple[str, ...] = ()
+    report: Report | None = None
+    """The finished result that it shows, until the first change."""
+
+    @classmethod
+    def of(cls, experiment: Experiment) -> "Comparison":
+        rows = (Row(slot, alone(experiment, s)) for slot, s in enumerate(experiment.schemes))
+        return cls._checked(experiment, tuple(rows))
+
+    @classmethod
+    def _checked(cls, experiment: Experiment, rows: tuple[Row, ...]) -> "Comparison":
+        if len(rows) > MAX_COMPARED:
+            raise InputError(f"the explorer compares up to {MAX_COMPARED} schemes; remove one")
+        return cls(experiment, rows, experiment.notes)
+
+    @property
+    def experiment(self) -> Experiment:
+        if self.editable is None:
+            raise InputError("this result can be read, but not changed")
+        return self.editable
+
+    def changed(self, **options: Any) -> "Comparison":
+        """On another network, on which every row is simulated anew."""
+        experiment = self.experiment.changed(**options)
+        pairs = zip(self.rows, experiment.schemes, strict=True)
+        return self._checked(experiment, tuple(Row(r.slot, alone(experiment, s)) for r, s in pairs))
+
+    def adding(self, scheme: Scheme) -> "Comparison":
+        slot = min(set(range(len(self.rows) + 1)) - {row.slot for row in self.rows})
+        experiment = self.experiment.comparing([*self.experiment.schemes, scheme])
+        return self._checked(experiment, (*self.rows, Row(slot, alone(experiment, scheme))))
+
+    def replacing(self, index: int, scheme: Scheme) -> "Comparison":
+        last = index == len(self.rows) - 1
+        if isinstance(self.report, Tuning) and self.report.changes and last:
+            return self.changed(**self.report.changes).replacing(index, scheme)
+        schemes, rows = list(self.experiment.schemes), list(self.rows)
+        schemes[index], rows[index] = scheme, Row(rows[index].slot, alone(self.experiment, scheme))
+        return self._checked(self.experiment.comparing(schemes), tuple(rows))
+
+    def without(self, index: int) -> "Comparison":
+        schemes, rows = list(self.experiment.schemes), list(self.rows)
+        if len(rows) == 1:
+            raise InputError("the last scheme stays; add another first, or press e to edit it")
+        del schemes[index], rows[index]
+        return self._checked(self.experiment.comparing(schemes), tuple(rows))
+
+    def knowing(self, index: int, run: Run) -> "Comparison":
+        """With a finished run in place of one row's simulation."""
+        source, rows = alone(self.experiment, self.experiment.schemes[index]), list(self.rows)
+        rows[index] = Row.showing(rows[index].slot, run, source)
+        return replace(self, rows=tuple(rows))
+
+
+def alone(experiment: Experiment, scheme: Scheme) -> Experiment:
+    """The experiment with this one scheme."""
+    return replace(experiment, schemes=(scheme,))
+
+
+def blank_run(scheme: str, seed: int, dtype: str, depth: int) -> Run:
+    """A place in the comparison for a scheme that has no figures."""
+    figures = {"activation_std": np.full(depth + 1, math.nan)}
+    return Run(scheme, None, seed, dtype, figures, trials=0)

@@ -1,0 +1,105 @@
+"""A finished result as a comparison, which can be changed if its experiment can be rebuilt."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..engine.errors import InputError, quoted
+from ..engine.experiments.experiment import Experiment
+from ..engine.experiments.options import MAX_DEPTH, OPTIONS
+from ..engine.notation import syntax
+from ..engine.results.check import Check
+from ..engine.results.formats import typed
+from ..engine.results.histogram import Histogram, read_tensor
+from ..engine.results.loading import Document
+from ..engine.results.report import Report, summary_of
+from ..engine.results.run import Run
+from ..engine.results.tuning import Tuning
+from ..engine.schemes.scheme import Scheme
+from .comparison import MAX_COMPARED, Comparison, Row, alone, blank_run
+from .view import View
+
+_DAMAGE = LookupError, TypeError, ValueError, AttributeError, ArithmeticError
+
+
+def reopened(result: Report | Document) -> tuple[Comparison, View]:
+    """What the explorer shows of a result, and where it looks first."""
+    if isinstance(result, Check):
+        return _read_only(result), View()
+    if isinstance(result, Report):
+        recommends = isinstance(result, Tuning) and result.ok
+        return _simulation(result), View(selected=len(result.runs) - 1 if recommends else 0)
+    if result.command != "histogram":
+        raise InputError(
+            f"a result of {quoted(result.command)} has no layers to explore; the explorer opens "
+            "those of propagate, histogram, tune, train and check"
+        )
+    try:
+        return _histograms(result.stored)
+    except _DAMAGE:
+        raise InputError("this result of 'histogram' is damaged") from None
+
+
+def _simulation(report: Report) -> Comparison:
+    try:
+        experiment = _rebuilt(report.experiment)
+        sources, runs = [alone(experiment, s) for s in experiment.schemes], list(report.runs)
+        if isinstance(report, Tuning) and report.scheme:
+            scheme = Scheme.parse(report.scheme)
+            sources.append(alone(experiment, scheme).changed(**report.changes))
+            experiment = experiment.comparing([*experiment.schemes, scheme])
+            runs[-1] = _labelled(runs[-1], report.changes)
+        if len(sources) != len(runs) or runs[0].depth != experiment.network.depth:
+            raise InputError("its runs are not those of its settings")
+    except InputError as error:
+        return _read_only(report, f"This result is read-only: {error}.")
+    rows = tuple(map(Row.showing, range(len(runs)), runs, sources))
+    if len(rows) > MAX_COMPARED:
+        note = f"This result is read-only: the explorer changes up to {MAX_COMPARED} schemes."
+        return Comparison(None, rows, (*report.notes, note), report)
+    return Comparison(experiment, rows, report.notes, report)
+
+
+def _rebuilt(settings: Mapping[str, Any]) -> Experiment:
+    """Raises InputError unless it is the same experiment here as where it was saved."""
+    experiment = Experiment.from_dict(settings)
+    rebuilt = experiment.to_dict()
+    if settings.get("input") and any(rebuilt[k] != settings.get(k) for k in ("kernel", "batch")):
+        raise InputError(f"{quoted(settings['input'])} has changed its shape since")
+    return experiment
+
+
+def _labelled(run: Run, changes: Mapping[str, str]) -> Run:
+    """A recommendation that was run on another network says so in its name."""
+    flags = [f"{OPTIONS[name].flag} {value}" for name, value in changes.items()]
+    return replace(run, scheme=" ".join([run.scheme, *flags]))
+
+
+def _read_only(report: Report, *notes: str) -> Comparison:
+    rows = tuple(Row(slot, None, run) for slot, run in enumerate(report.runs))
+    return Comparison(None, rows, (*report.notes, *notes), report)
+
+
+def _histograms(stored: Mapping[str, Any]) -> tuple[Comparison, View]:
+    """A document of `histogram` has no runs, so its experiment is simulated if it can be."""
+    settings = stored["experiment"]
+    depth = syntax.whole(1, MAX_DEPTH)(settings["depth"], "depth")
+    layer, tensor = (
+        syntax.whole(0, depth)(stored["layer"], "layer"),
+        read_tensor(stored["of"], "of"),
+    )
+    try:
+        return Comparison.of(_rebuilt(settings)), View(layer=layer, tensor=tensor)
+    except InputError as error:
+        note = f"This result is read-only, and holds one layer's histograms: {error}."
+
+    def run(saved: Mapping[str, Any]) -> Run:
+        ends = {"low": saved["edges"][0], "high": saved["edges"][-1]}
+        blank = blank_run(typed(saved["scheme"], str), 0, typed(settings["dtype"], str), depth)
+        return replace(
+            blank, trials=1, histograms={(tensor, layer): Histogram.from_dict(ends | {**saved})}
+        )
+
+    summary_of(settings)  # it reads every setting, so any that is missing shows here
+    first, *others = map(run, stored["histograms"])
+    return _read_only(Report(settings, (first, *others)), note), View(layer=layer, tensor=tensor)
