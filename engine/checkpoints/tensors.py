@@ -1,21 +1,26 @@
 """One audited tensor, and the faults that show in stored values alone."""
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
+from ..arrays import Array
 from ..errors import listed, quoted
 from ..kernel import Kernel
 from ..numbers import finite, short
 from ..results.findings import Finding
 from .matching import consistent_schemes
-from .summary import TINY, Summary
+from .summary import TINY, Summary, summarize
+from .units import Units, UnitTally
 
 HUGE = 1e12
 OUTLIER_STDS = 12
 """A billion normal values reach about 6."""
+
+TRAINED_STDS = 1000
+"""How far from a matrix's other values training may take one."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,16 @@ class Tensor:
     kernel: Kernel
     dtype: str
     values: Summary
+    units: Units = field(default_factory=Units)
+
+    @classmethod
+    def of(cls, name: str, kernel: Kernel, dtype: str, blocks: Iterable[Array]) -> Self:
+        """Audits flat blocks of float32 or float64, which run through the shape in C order."""
+        if len(kernel.shape) < 2 or min(kernel.inputs, kernel.outputs) < 2:
+            # A depthwise filter has one input, and may well be the same for every channel.
+            return cls(name, kernel, dtype, summarize(blocks))
+        tally = UnitTally(kernel)
+        return cls(name, kernel, dtype, summarize(tally.watch(blocks)), tally.result())
 
     @property
     def real(self) -> bool:
@@ -34,6 +49,23 @@ class Tensor:
     def matrix(self) -> bool:
         """Scales and biases often have extra axes of size 1, to broadcast."""
         return self.real and sum(size > 1 for size in self.kernel.shape) > 1
+
+    @property
+    def repeats(self) -> bool:
+        """Whether all its units have the same weights, and those are not zeros."""
+        return self.units.alike and not self.values.zero
+
+    @property
+    def trained(self) -> bool:
+        """Whether its units differ in size as training leaves them, and no initializer does."""
+        return self.real and bool(self.units.trained) and not garbage(self)
+
+    @property
+    def drawn(self) -> bool:
+        """Whether it is a random matrix. Constants, masks and ramps are meant to repeat."""
+        values = self.values
+        dense = 3 * values.zeros < values.size
+        return self.matrix and values.std > abs(values.mean) and dense and not garbage(self)
 
     @cached_property
     def schemes(self) -> tuple[str, ...]:
@@ -100,7 +132,7 @@ def uninitialized(tensor: Tensor, masks: bool = True) -> Iterator[Finding]:
         yield Finding("uninitialized", "error", None, message, tensor.name)
 
 
-def outliers(tensor: Tensor) -> Iterator[Finding]:
+def outliers(tensor: Tensor, stds: float = OUTLIER_STDS) -> Iterator[Finding]:
     """The extreme value is measured against the others, since it inflates the std itself."""
     values = tensor.values
     others = values.size - values.zeros - 1
@@ -109,12 +141,39 @@ def outliers(tensor: Tensor) -> Iterator[Finding]:
     extreme = max(values.low, values.high, key=lambda value: abs(value - values.mean))
     z = abs(extreme - values.mean) / values.std
     rest = math.sqrt(max(values.size - z * z, 0) / others)
-    if z > OUTLIER_STDS * rest and not garbage(tensor) and not values.masked > 1:
+    if z > stds * rest and not garbage(tensor) and not values.masked > 1:
+        cause = "Training can do that; an initializer does not."
+        if stds >= TRAINED_STDS:
+            cause = "Even training seldom does that."
         message = (
             f"{named(tensor.name)} holds {short(extreme)}, where its other values have a std of "
-            f"{short(rest * values.std)}. Training can do that; an initializer does not."
+            f"{short(rest * values.std)}. {cause}"
         )
         yield Finding("outliers", "warning", None, message, tensor.name)
+
+
+def mostly_trained(tensors: Iterable[Tensor]) -> bool:
+    """Whether most of the matrices that are large enough to tell look trained."""
+    votes = [t.trained for t in tensors if t.real and t.units.trained is not None]
+    return 2 * sum(votes) > len(votes)
+
+
+def outliers_among(tensors: Sequence[Tensor]) -> Iterator[Finding]:
+    """A warning for each tensor with outliers, but one note for all that training explains."""
+    all_trained, explained = mostly_trained(tensors), []
+    for tensor in tensors:
+        if not (all_trained or tensor.trained):
+            yield from outliers(tensor)
+        elif extreme := list(outliers(tensor, TRAINED_STDS)):
+            yield from extreme
+        elif any(outliers(tensor)):
+            explained.append(tensor.name)
+    if explained:
+        message = (
+            f"Values over {OUTLIER_STDS} stds from the rest are usual in trained weights, "
+            f"and there are some in {some(explained)}."
+        )
+        yield Finding("outliers", "note", None, message, explained[0])
 
 
 def symmetric(tensor: Tensor, severity: str = "error") -> Finding:
@@ -128,13 +187,11 @@ def symmetric(tensor: Tensor, severity: str = "error") -> Finding:
 
 
 def duplicates(tensors: Iterable[Tensor], advice: str) -> Iterator[Finding]:
-    """Random matrices that are equal. Constants, masks and ramps are meant to repeat."""
+    """Random matrices that are equal."""
     groups: dict[object, list[str]] = {}
     for tensor in tensors:
-        values = tensor.values
-        drawn = values.std > abs(values.mean) and 3 * values.zeros < values.size
-        if tensor.matrix and drawn and not garbage(tensor):
-            groups.setdefault((tensor.kernel.shape, values), []).append(tensor.name)
+        if tensor.drawn:
+            groups.setdefault((tensor.kernel.shape, tensor.values), []).append(tensor.name)
     for original, *copies in groups.values():
         if copies:
             are = "is an exact copy" if len(copies) == 1 else "are exact copies"

@@ -1,0 +1,117 @@
+"""How the units of a weight compare with each other, gathered one block of values at a time."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from ..arrays import Array
+from ..kernel import Kernel
+
+_FEWEST = 32
+"""Rows and columns that it takes to tell training from a draw."""
+
+_SAMPLED = 64
+"""Units that agree at this many inputs, picked at random, count as copies."""
+
+
+@dataclass(frozen=True)
+class Units:
+    """A unit is the weights of one output."""
+
+    alike: bool = False
+    """Whether all units are equal, in every value."""
+    inputs_alike: bool = False
+    """Whether every unit has one weight for all its inputs."""
+    copies: int = 0
+    """Units that equal an earlier one, zeros aside. It can be too high for a sparse matrix."""
+    trained: bool | None = None
+    """Whether they differ in size more than any draw's do; None if there are too few to tell."""
+
+
+class UnitTally:
+    """Sees a kernel as a table, whose rows (torch) or columns (keras) are its units."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._by_row = kernel.layout == "torch"
+        self._width = kernel.fan_in if self._by_row else kernel.outputs
+        self._inputs, self._factors = _sample(kernel.fan_in)
+        self._height = 0
+        self._hashes: list[Array] = []
+        self._rows_alike = self._columns_alike = True
+
+    def watch(self, blocks: Iterable[Array]) -> Iterator[Array]:
+        """Passes the blocks on, and tallies each row once it is whole."""
+        held: list[Array] = []
+        count = 0
+        for block in blocks:
+            yield block
+            held.append(block)
+            count += block.size
+            if count >= self._width:
+                flat = np.concatenate(held) if len(held) > 1 else block
+                whole, count = count - count % self._width, count % self._width
+                self._add(flat[:whole].reshape(-1, self._width))
+                held = [flat[whole:]] if count else []
+
+    def _add(self, rows: Array) -> None:
+        if not self._height:
+            self._first, self._trained = rows[0].copy(), _uneven(rows)
+        self._rows_alike = self._rows_alike and bool((rows == self._first).all())
+        self._columns_alike = self._columns_alike and bool((rows == rows[:, :1]).all())
+        if self._by_row:
+            self._hashes.append(_hash(rows.take(self._inputs, axis=1), self._factors))
+        else:
+            inputs = self._inputs - self._height
+            here = (inputs >= 0) & (inputs < len(rows))
+            self._hashes = [sum(self._hashes, _hash(rows[inputs[here]].T, self._factors[here]))]
+        self._height += len(rows)
+
+    def result(self) -> Units:
+        if not self._height:
+            return Units()
+        hashes = np.concatenate(self._hashes)
+        hashes = np.sort(hashes[hashes != 0])
+        copies = int(np.count_nonzero(hashes[1:] == hashes[:-1]))
+        if self._by_row:
+            return Units(self._rows_alike, self._columns_alike, copies, self._trained)
+        return Units(self._columns_alike, self._rows_alike, copies, self._trained)
+
+
+@lru_cache
+def _sample(fan_in: int) -> tuple[Array, Array]:
+    """Some of the inputs, and an odd factor for each."""
+    rng = np.random.default_rng(0)
+    inputs = np.sort(rng.choice(fan_in, min(fan_in, _SAMPLED), replace=False))
+    return inputs, rng.integers(1 << 64, size=len(inputs), dtype=np.uint64) | 1
+
+
+@np.errstate(all="ignore")
+def _hash(units: Array, factors: Array) -> Array:
+    """A weighted sum of each row's bits, modulo 2⁶⁴."""
+    hashes: Array = units.astype(np.float32, copy=False).view(np.uint32) @ factors
+    return hashes
+
+
+@np.errstate(all="ignore")
+def _uneven(rows: Array) -> bool | None:
+    """Whether neighbouring rows, or columns, differ in size more than sampling allows.
+
+    The logarithm of the mean square of n normal values has variance 2/n, and that of bounded
+    values less. So the median step from one row to the next is 0.6745·√(4/n) for a draw.
+    A median of steps is blind to a few outliers, and to fused weights with a std for each part.
+    """
+    if min(rows.shape) < _FEWEST:
+        return None
+    squares, zeros = np.square(rows), rows == 0
+    verdicts = []
+    for axis in (0, 1):
+        counts = rows.shape[axis] - zeros.sum(axis, dtype=np.int32)
+        kept = counts >= _FEWEST / 2
+        steps = np.abs(np.diff(np.log(squares.sum(axis)[kept] / counts[kept])))
+        if len(steps) >= _FEWEST - 1:
+            expected = 0.6745 * math.sqrt(4 / counts[kept].mean())
+            verdicts.append(np.median(steps) > expected * (1.1 + 8 / math.sqrt(len(steps))))
+    return any(verdicts) if verdicts else None
