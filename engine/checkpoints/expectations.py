@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from ..errors import InputError, quoted
-from ..kernel import Kernel
 from ..notation.syntax import MAX_TEXT
 from ..numbers import short
 from ..results.findings import Finding
 from ..schemes.distributions import Distribution
 from ..schemes.scheme import Scheme
+from .defaults import default_of, drawn_bias, embedding_default
 from .matching import has_moments, has_range
+from .readers.stored import Stored
+from .roles import split
 from .tensors import Tensor, named, some
 
 
@@ -39,43 +41,74 @@ class Expectation:
 class Expected:
     scheme: Scheme
     distribution: Distribution
+    as_embedding: Distribution | None = None
+    """What it would be as an embedding, if its name leaves open whether it is one."""
 
 
 def assign(
-    expectations: Sequence[Expectation], kernels: Mapping[str, Kernel]
+    expectations: Sequence[Expectation], stored: Sequence[Stored]
 ) -> tuple[dict[str, Expected], list[str]]:
     """What each tensor should be, the last match winning, and notes on those left unchecked."""
-    expected: dict[str, Expected] = {}
-    unfit: dict[str, InputError] = {}
+    tensors = {tensor.name: tensor for tensor in stored if tensor.real}
+    scaled = {split(t.name)[0] for t in stored if t.role == "quantization"}
+    outcomes: dict[str, Expected | str] = {}
     for expectation in expectations:
-        names = [name for name in kernels if expectation.matches(name)]
+        names = [name for name in tensors if expectation.matches(name)]
         if not names:
-            examples = f"; names look like {some(list(kernels)[:2])}" if kernels else ""
+            examples = f"; names look like {some(list(tensors)[:2])}" if tensors else ""
             raise InputError(
                 f"the glob {named(expectation.glob)} matches no floating-point tensor{examples}"
             )
+        refusals = []
         for name in names:
+            tensor = tensors[name]
+            rescaled = tensor.dtype.startswith("float8") and split(name)[0] in scaled
             try:
-                distribution = _distribution(expectation.scheme, name, kernels)
-                expected[name] = Expected(expectation.scheme, distribution)
-                unfit.pop(name, None)
-            except InputError as reason:
-                expected.pop(name, None)
-                unfit[name] = reason
-        if all(name in unfit for name in names):
-            raise InputError(f"for {named(names[0])}, {unfit[names[0]]}")
-    notes = [f"Not checked, as the scheme cannot fill that shape: {some(unfit)}."] if unfit else []
-    return expected, notes
+                if rescaled or tensor.role == "quantization":
+                    outcomes[name] = "quantization has rescaled the values"
+                else:
+                    outcomes[name] = _expected(expectation.scheme, tensor, tensors)
+            except InputError as refusal:
+                outcomes[name] = "the scheme cannot fill that shape"
+                refusals.append(refusal)
+        if len(refusals) == len(names):
+            raise InputError(f"for {named(names[0])}, {refusals[0]}")
+    reasons = dict.fromkeys(why for why in outcomes.values() if isinstance(why, str))
+    notes = [
+        f"Not checked, as {reason}: {some(n for n, why in outcomes.items() if why == reason)}."
+        for reason in reasons
+    ]
+    return {name: it for name, it in outcomes.items() if isinstance(it, Expected)}, notes
 
 
-def _distribution(scheme: Scheme, name: str, kernels: Mapping[str, Kernel]) -> Distribution:
-    """A scheme that draws biases does so from the fans of the weight beside them."""
-    if name.endswith("bias"):
-        stem = name.removesuffix("bias")
-        weight = kernels.get(stem + "weight") or kernels.get(stem + "kernel")
-        if weight and len(weight.shape) > 1 and (bias := scheme.recipe(weight).bias):
-            return bias
-    return scheme.recipe(kernels[name]).weights
+def _expected(scheme: Scheme, tensor: Stored, tensors: Mapping[str, Stored]) -> Expected | str:
+    """What it should be, or the reason that there is no telling."""
+    if scheme.entry.name != "default":
+        bias = drawn_bias(scheme, tensor, tensors) if tensor.name.endswith("bias") else None
+        return Expected(scheme, bias or scheme.recipe(tensor.kernel).weights)
+    if not (default := default_of(scheme, tensor, tensors)):
+        return f"the name does not tell which default of {scheme} applies"
+    return Expected(scheme, default, None if tensor.role else embedding_default(scheme, tensor))
+
+
+def likely_embeddings(tensors: Sequence[Tensor], expected: Mapping[str, Expected]) -> list[str]:
+    """Matrices of unknown role that have an embedding's default, and not a kernel's."""
+
+    def fits(tensor: Tensor, distribution: Distribution | None) -> bool:
+        values, dtype = tensor.values, tensor.dtype
+        return (
+            distribution is not None
+            and has_moments(values, distribution, tensor.kernel, dtype)
+            and has_range(values, distribution, dtype)
+        )
+
+    return [
+        tensor.name
+        for tensor in tensors
+        if (wanted := expected.get(tensor.name))
+        and fits(tensor, wanted.as_embedding)
+        and not fits(tensor, wanted.distribution)
+    ]
 
 
 def mismatches(tensor: Tensor, expected: Expected) -> Iterator[Finding]:

@@ -1,29 +1,27 @@
-"""`inspect`: the audit of a checkpoint, without a framework and one block of values at a time."""
+"""`inspect`: the audit of a checkpoint, one block of values at a time."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from ..arrays import Array
-from ..errors import InputError, printable
-from ..kernel import Kernel, read_layout
+from ..errors import printable
 from ..results.findings import Finding, by_severity, no_error
 from ..results.formats import header
 from .checkpoint import open_checkpoint
-from .expectations import Expectation, Expected, assign, mismatches
-from .files import Stored
-from .summary import summarize
-from .tensors import Tensor, duplicates, named, outliers, some, symmetric, uninitialized
+from .expectations import Expectation, Expected, assign, likely_embeddings
+from .faults import faults
+from .readers.stored import Stored
+from .tensors import Tensor, mostly_trained, some
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Inspection:
     path: str
-    layout: str
     tensors: tuple[Tensor, ...]
+    roles: Mapping[str, str | None]
     expected: Mapping[str, Expected]
     findings: tuple[Finding, ...]
     notes: tuple[str, ...]
@@ -33,10 +31,20 @@ class Inspection:
         return no_error(self.findings)
 
     @property
+    def layout(self) -> str:
+        """torch or keras; mixed for a folder that has both."""
+        first, *others = {tensor.kernel.layout for tensor in self.tensors}
+        return "mixed" if others else first
+
+    @property
+    def trained(self) -> bool:
+        return mostly_trained(self.tensors)
+
+    @property
     def summary(self) -> str:
         values = sum(tensor.kernel.size for tensor in self.tensors)
         sizes = f"{len(self.tensors):,} tensors · {values:,} values"
-        return f"{self.path} · {sizes} · {self.layout} layout"
+        return f"{self.path} · {sizes} · {self.layout} layout" + " · looks trained" * self.trained
 
     def rows(self) -> list[dict[str, Any]]:
         rows = [tensor.to_dict() for tensor in self.tensors]
@@ -44,6 +52,7 @@ class Inspection:
             expected = self.expected.get(row["name"])
             row["expected"] = expected and str(expected.scheme)
             row["expected_std"] = expected and expected.distribution.std
+            row["role"] = self.roles[row["name"]]
         return rows
 
     def to_dict(self) -> dict[str, Any]:
@@ -51,6 +60,7 @@ class Inspection:
             **header("inspect"),
             "path": self.path,
             "layout": self.layout,
+            "trained": self.trained,
             "ok": self.ok,
             "notes": list(self.notes),
             "findings": [finding.to_dict(named=True) for finding in self.findings],
@@ -66,38 +76,43 @@ def inspect(
     path: str | os.PathLike[str],
     *,
     expect: str | Iterable[str] | Mapping[str, str] = (),
-    layout: str = "torch",
+    layout: str | None = None,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Inspection:
-    """Audit a .safetensors file, a shard index, a folder of them, or an .npz.
+    """Audit a checkpoint's file or folder. Without a `layout`, that of its format holds.
 
     Each of `expect` is `GLOB=SCHEME`; for a tensor that several match, the last one counts.
     """
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in os.fspath(path):
-        raise InputError("the checkpoint must be given as the path of a file or a folder")
     if isinstance(expect, Mapping):
         expect = [f"{glob}={scheme}" for glob, scheme in expect.items()]
     texts = [expect] if isinstance(expect, str) else expect
     expectations = [Expectation.parse(text) for text in texts]
-    layout = read_layout(layout, "layout")
 
-    with ExitStack() as resources:
-        # Path.expanduser would raise for a file whose name merely starts with a tilde.
-        stored, notes = open_checkpoint(Path(os.path.expanduser(path)), resources)  # noqa: PTH111
-        floats = [entry for entry in stored if "float" in entry.encoding.name and entry.size]
-        kernels = {entry.name: Kernel(entry.shape, layout) for entry in floats}
-        expected, unchecked = assign(expectations, kernels)
-        tensors = _read(stored, layout, progress)
-    if unread := [entry.name for entry in stored if entry.encoding.decode is None]:
+    with open_checkpoint(path, layout) as checkpoint:
+        stored = sorted(checkpoint.tensors, key=lambda entry: _natural(entry.name))
+        expected, unchecked = assign(expectations, stored)
+        tensors = _read(stored, progress)
+    notes = [*checkpoint.notes, *unchecked]
+    if unread := [entry.name for entry in stored if not entry.read]:
         notes.append(f"Not read, as initx does not decode that dtype: {some(unread)}.")
-    findings = by_severity(_findings(tensors, expected))
-    return Inspection(os.fspath(path), layout, tensors, expected, findings, (*notes, *unchecked))
+    if tables := likely_embeddings(tensors, expected):
+        notes.append(f"Not checked, as the values are those of a fresh embedding: {some(tables)}.")
+        expected = {name: wanted for name, wanted in expected.items() if name not in tables}
+    places = {entry.name: place for place, entry in enumerate(stored)}
+    found = sorted(
+        faults(stored, tensors, expected), key=lambda finding: places[finding.name or ""]
+    )
+    roles = {entry.name: entry.role for entry in stored}
+    return Inspection(os.fspath(path), tensors, roles, expected, by_severity(found), tuple(notes))
 
 
-def _read(
-    stored: Sequence[Stored], layout: str, progress: Callable[[float], None]
-) -> tuple[Tensor, ...]:
-    done, total = 0, sum(entry.size for entry in stored if entry.encoding.decode)
+def _natural(name: str) -> str:
+    """Sorts h.2 before h.10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
+
+
+def _read(stored: Sequence[Stored], progress: Callable[[float], None]) -> tuple[Tensor, ...]:
+    done, total = 0, sum(entry.size for entry in stored if entry.read)
 
     def counted(entry: Stored) -> Iterator[Array]:
         nonlocal done
@@ -107,38 +122,5 @@ def _read(
             progress(done / total)
 
     return tuple(
-        Tensor(
-            entry.name, Kernel(entry.shape, layout), entry.encoding.name, summarize(counted(entry))
-        )
-        for entry in stored
+        Tensor.of(entry.name, entry.kernel, entry.dtype, counted(entry)) for entry in stored
     )
-
-
-def _findings(tensors: Sequence[Tensor], expected: Mapping[str, Expected]) -> Iterator[Finding]:
-    shapes = {tensor.name: tensor.kernel.shape for tensor in tensors}
-    blank = not any(tensor.values.peak > 0 for tensor in tensors if tensor.real)
-    for tensor in tensors:
-        yield from uninitialized(tensor)
-        yield from outliers(tensor)
-        if tensor.name in expected:
-            yield from mismatches(tensor, expected[tensor.name])
-        elif tensor.matrix and tensor.values.constant:
-            stem = tensor.name.removesuffix("weight").removesuffix("scale")
-            # A norm over several axes has a scale and a bias of one shape; a layer does not.
-            if shapes.get(stem + "bias") != tensor.kernel.shape and "mask" not in tensor.name:
-                yield from _constant(tensor, blank)
-    yield from duplicates(tensors, "Unless they are tied, they were cloned or share a seed.")
-
-
-def _constant(tensor: Tensor, blank: bool) -> Iterator[Finding]:
-    if not tensor.values.zero:
-        yield symmetric(tensor)
-    elif blank:
-        message = f"{named(tensor.name)} is all zeros, like every other tensor in this checkpoint."
-        yield Finding("uninitialized", "error", None, message, tensor.name)
-    elif not tensor.name.endswith("bias"):
-        message = (
-            f"{named(tensor.name)} is all zeros. That is sound at the end of a residual branch "
-            "or in a head, and fatal before a ReLU; `initx check` can tell which."
-        )
-        yield Finding("dead", "warning", None, message, tensor.name)

@@ -9,6 +9,7 @@ from ..numbers import exact
 from ..schemes.distributions import Distribution, Normal, TruncatedNormal, Uniform
 from ..schemes.scheme import Scheme
 from ..schemes.structured import DeltaOrthogonal, Orthogonal
+from .readers.encodings import quantized_bits
 from .summary import Summary
 
 SIGMAS = 5.5
@@ -81,7 +82,7 @@ def has_moments(values: Summary, expected: Distribution, kernel: Kernel, dtype: 
         return False
     ratio = math.hypot(values.std, shift) / expected.std
     if isinstance(expected, Orthogonal | DeltaOrthogonal):  # their sum of squares is exact
-        return abs(ratio - 1) <= 10 * rounding
+        return abs(ratio - 1) <= max(rounding, 1e-4)
     if not isinstance(expected, Normal | TruncatedNormal | Uniform):
         return _chi_square_allows(ratio, drawn, rounding)
     # An embedding's padding row is set to zero after the draw.
@@ -130,4 +131,6 @@ def _below(distribution: Normal | TruncatedNormal | Uniform, value: float) -> fl
 
 
 def _rounding(dtype: str) -> float:
+    if bits := quantized_bits(dtype):
+        return 2.0**-bits
     return _ROUNDING.get(dtype, 2**-3 if dtype.startswith("float8") else 1e-5)

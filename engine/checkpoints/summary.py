@@ -9,8 +9,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..results.statistics import moments
+from .readers.stored import BLOCK
 
-BLOCK = 1 << 18
 TINY = 1e-30
 """Below any weight. Small integers and the upper halves of pointers read as such floats."""
 

@@ -12,6 +12,7 @@ from ..kernel import Kernel
 from ..numbers import finite, short
 from ..results.findings import Finding
 from .matching import consistent_schemes
+from .readers.encodings import is_real
 from .summary import TINY, Summary, summarize
 from .units import Units, UnitTally
 
@@ -43,7 +44,7 @@ class Tensor:
     @property
     def real(self) -> bool:
         """Whether it holds floating-point values, as opposed to indices, counts or flags."""
-        return "float" in self.dtype and self.values.size > 0
+        return is_real(self.dtype) and self.values.size > 0
 
     @property
     def matrix(self) -> bool:

@@ -17,7 +17,9 @@ def inspect(
     path: Annotated[
         str,
         typer.Argument(
-            metavar="PATH", help="A .safetensors file, a shard index, a folder, or an .npz."
+            metavar="PATH",
+            help="A file or folder of safetensors, PyTorch, Keras, Flax, Orbax, Equinox, GGUF or "
+            ".npz weights; also a model in the Hugging Face cache, or a diffusers pipeline.",
         ),
     ],
     expect: Annotated[
@@ -29,25 +31,26 @@ def inspect(
         ),
     ] = None,
     layout: Annotated[
-        str,
+        str | None,
         option(
             "--layout",
             "NAME",
-            "torch (out, in, window) or keras (window, in, out).",
+            "torch (out, in, window) or keras (window, in, out). Default: the format's own.",
             "torch",
             "keras",
         ),
-    ] = "torch",
+    ] = None,
     format: Format = "table",
     ascii: Ascii = False,
 ) -> None:
-    """Audit the tensors of a checkpoint, without PyTorch and without running any code.
+    """Audit the tensors of a checkpoint, without running any code.
 
     It exits 1 if it finds an error, such as raw memory or a std other than the expected one.
 
     \b
     Examples:
       initx inspect model.safetensors
+      initx inspect model.keras --expect '*=keras.default'
       initx inspect checkpoint/ --expect '*.c_proj.weight=normal:std=0.02/sqrt(24)'
       initx inspect weights.npz --layout keras --format csv
     """

@@ -138,10 +138,10 @@ def test_a_wrong_index_is_refused(tmp_path, save, weight_map, words):
         initx.inspect(tmp_path / "index.json")
 
 
-def _torch_zip():
+def _zip(member):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        archive.writestr("archive/data.pkl", pickle.dumps({}))
+        archive.writestr(member, b"")
     return buffer.getvalue()
 
 
@@ -149,14 +149,16 @@ def _torch_zip():
     ("content", "words"),
     [
         (b"", "is empty"),
-        (b"GGUF\3\0\0\0" + bytes(64), "is not a .safetensors file"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(64), "none of the formats"),
+        (b"\n<!DOCTYPE html><html>", "web page"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (struct.pack("<Q", 500) + b'{"w": ', "truncated inside its header"),
-        (pickle.dumps({"weights": [1.0]}), "pickle.*save_file"),
-        (_torch_zip(), "pickle.*save_file"),
+        (pickle.dumps({"weights": [1.0]}), "plain pickle.*torch.save"),
+        (_zip("notes.txt"), "zip archive, but not"),
+        (_zip("archive/constants.pkl"), "TorchScript"),
         (npz({"state": np.array({"w": 1})}), "pickle.*numpy.savez"),
     ],
-    ids=["empty", "gguf", "lfs", "cut", "pickle", "torch", "objects"],
+    ids=["empty", "png", "html", "lfs", "cut", "pickle", "zip", "script", "objects"],
 )
 def test_a_foreign_file_is_named_for_what_it_is(tmp_path, content, words):
     (tmp_path / "model.safetensors").write_bytes(content)

@@ -114,4 +114,74 @@ def test_what_trained_checkpoints_hold_is_not_called_corrupt(save, draw):
         "position_ids": np.arange(32)[None],
         "pruned.weight": draw(64, 64) * (draw(64, 64) > 0.03),
     }
-    assert found(initx.inspect(save(tensors))) == [("outliers", "warning", "heavy.weight")]
+    assert found(initx.inspect(save(tensors))) == [("outliers", "note", "heavy.weight")]
+
+
+@pytest.mark.parametrize("layout", ["torch", "keras"])
+def test_repeated_units_are_found_in_either_layout(save, draw, layout):
+    tensors = {
+        "all.weight": np.tile(draw(1, 8, 3), (16, 1, 1)),
+        "half.weight": np.tile(draw(8, 32), (2, 1)),
+        "inputs.weight": np.tile(draw(16, 1), (1, 32)),
+        "mixer.A_log": np.tile(np.log(np.arange(1.0, 17)), (32, 1)),
+        "blur.filter": np.tile(draw(1, 1, 3), (16, 1, 1)),
+        "padded.weight": np.concatenate([draw(4, 32), np.zeros((12, 32), np.float32)]),
+    }
+    tensors = {name: w if layout == "torch" else w.T for name, w in tensors.items()}
+    tensors["tokens.embedding"] = np.tile(draw(1, 8), (16, 1))
+    assert found(initx.inspect(save(tensors), layout=layout)) == [
+        ("symmetric", "error", "all.weight"),
+        ("symmetric", "error", "tokens.embedding"),
+        ("symmetric", "warning", "half.weight"),
+        ("symmetric", "warning", "inputs.weight"),
+    ]
+
+
+def test_a_stack_of_norm_scales_is_not_symmetric(save, draw):
+    tensors = {"scan/norm/scale": np.ones((6, 64)), "scan/fc/bias": np.zeros((6, 64))}
+    assert found(initx.inspect(save(tensors | {"scan/fc/kernel": draw(6, 8, 64)}))) == []
+
+
+@pytest.mark.parametrize(
+    ("drawn", "zero"),
+    [
+        ("q.lora_A.default.weight", "q.lora_B.default.weight"),
+        ("lora_unet_q.lora_down.weight", "lora_unet_q.lora_up.weight"),
+        ("wte.lora_embedding_B", "wte.lora_embedding_A"),
+        ("q/lora_a", "q/lora_b"),
+    ],
+)
+def test_a_fresh_lora_has_one_zero_factor_but_not_two(save, draw, drawn, zero):
+    tensors = {drawn: draw(4, 32), zero: np.zeros((32, 4)), "other": draw(8, 8)}
+    assert found(initx.inspect(save(tensors))) == []
+    tensors[drawn] = np.zeros((4, 32))
+    assert found(initx.inspect(save(tensors))) == [("dead", "error", min(drawn, zero))]
+
+
+def test_float8_scales_raise_no_alarm_but_for_nan(tmp_path):
+    torch = pytest.importorskip("torch")
+    save_file = pytest.importorskip("safetensors.torch").save_file
+    torch.manual_seed(0)
+    every_byte = torch.arange(256, dtype=torch.uint8).view(torch.float8_e8m0fnu)
+    tensors = {f"{i}.weight": (99 * torch.randn(32, 32)).to(torch.float8_e4m3fn) for i in range(4)}
+    tensors["0.weight_scale_inv"] = torch.full((4, 4), 2e-4)
+    tensors["1.scale"] = torch.full((4, 4), 1e-35)
+    tensors["2.weight_scale"] = torch.ones(32, 32).index_fill(0, torch.tensor(0), 400)
+    tensors["3.exponents"] = every_byte[:255].reshape(15, 17).clone()
+    save_file(tensors, tmp_path / "model.safetensors")
+    result = initx.inspect(tmp_path, expect=["*=normal:std=0.02"])
+    assert found(result) == [] and "quantization" in result.notes[0]
+    [row] = (row for row in result.rows() if row["dtype"] == "e8m0")
+    assert (row["low"], row["high"], row["not_finite"]) == (2.0**-127, 2.0**127, 0)
+    save_file(tensors | {"3.exponents": every_byte}, tmp_path / "model.safetensors")
+    assert found(initx.inspect(tmp_path)) == [("uninitialized", "error", "3.exponents")]
+
+
+def test_trained_outliers_make_one_note_and_a_corrupt_value_still_stands_out(save, draw):
+    tensors = {f"{i}.weight": draw(64, 64) * np.exp(draw(64, 1, std=0.5)) for i in range(9)}
+    for weight in tensors.values():
+        weight[1, 2] = 1
+    tensors["5.weight"][1, 2] = 500
+    result = initx.inspect(save(tensors))
+    assert found(result) == [("outliers", "warning", "5.weight"), ("outliers", "note", "0.weight")]
+    assert result.to_dict()["trained"]

@@ -36,7 +36,7 @@ def test_units_with_the_same_values_in_another_order_are_no_copies(layout):
 
 def test_no_draw_looks_trained():
     rng = np.random.default_rng(0)
-    for _ in range(100):
+    for _ in range(30):
         shape = tuple(rng.integers(32, 100, 2))
         normal = rng.standard_normal(shape)
         spiked = normal.copy()

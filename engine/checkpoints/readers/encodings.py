@@ -1,5 +1,6 @@
 """How checkpoints encode numbers, including the formats that numpy does not have."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ...arrays import Array
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,19 @@ class Encoding:
     itemsize: int
     decode: Callable[[bytes], Array] | None
     """To float32 or float64; None for what is not a real number."""
+    group: int = 1
+    """How many values share `itemsize` bytes. Quantized formats pack them, with their scale."""
+
+
+def is_real(dtype: str) -> bool:
+    """Whether a dtype holds weights, as opposed to indices, counts or flags."""
+    return "float" in dtype or dtype == "e8m0" or quantized_bits(dtype) is not None
+
+
+def quantized_bits(dtype: str) -> int | None:
+    """The bits a value of a quantized dtype has, such as GGUF's q4_k or PyTorch's qint8."""
+    match = re.match(r"(?:[it]?q|qu?int|mxfp|nvfp)(\d{1,2})", dtype)
+    return int(match[1]) if match else None
 
 
 def native(dtype: np.dtype[Any]) -> Encoding:
@@ -73,3 +87,9 @@ SAFETENSORS = {
     "F8_E5M2FNUZ": _float8("float8_e5m2fnuz", 2, 16, {0x80: np.nan}),
     "F8_E8M0": Encoding("e8m0", 1, _power_of_two),
 }
+
+
+def by_name(dtype: str) -> Encoding:
+    """The encoding that numpy or ml_dtypes calls so."""
+    known = {encoding.name: encoding for encoding in SAFETENSORS.values()}
+    return known.get(dtype.replace("float8_e8m0fnu", "e8m0"), Encoding(dtype, 0, None))

@@ -1,0 +1,90 @@
+"""A folder gives one copy of each of the model's tensors."""
+
+import json
+
+import numpy as np
+import pytest
+
+from initx import InputError
+from initx.engine.checkpoints.inspection import inspect
+
+
+@pytest.fixture
+def put(tmp_path, encode):
+    """Writes text, or a safetensors file whose tensors each hold one number."""
+
+    def put(name, text=None, **numbers):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        arrays = {key: np.array([float(number)]) for key, number in numbers.items()}
+        path.write_bytes(encode(arrays) if text is None else text.encode())
+        return path
+
+    return put
+
+
+def numbers(path):
+    return {row["name"]: row["mean"] for row in inspect(path).rows()}
+
+
+def index(**weight_map):
+    return json.dumps({"weight_map": weight_map})
+
+
+def test_a_cache_folder_gives_its_main_revision_through_links_to_blobs(tmp_path, put):
+    cache = tmp_path / "models--org--name"
+    put("models--org--name/snapshots/aaa/model.safetensors", a=0)
+    snapshot = cache / "snapshots" / "bbb"
+    snapshot.mkdir()
+    blobs = {
+        "model.safetensors.index.json": put(
+            "models--org--name/blobs/1", index(a="one.safetensors", b="two.safetensors")
+        ),
+        "one.safetensors": put("models--org--name/blobs/2", a=1),
+        "two.safetensors": put("models--org--name/blobs/3", b=2),
+    }
+    for name, blob in blobs.items():
+        (snapshot / name).symlink_to(f"../../blobs/{blob.name}")
+    with pytest.raises(InputError, match="no main revision"):
+        inspect(cache)
+    put("models--org--name/refs/main", "bbb\n")
+    for path in (cache, snapshot, snapshot / "model.safetensors.index.json"):
+        assert numbers(path) == {"a": 1, "b": 2}
+    with pytest.raises(InputError, match=r"cache of models.*models--org--name"):
+        inspect(tmp_path)
+    blobs["two.safetensors"].unlink()
+    with pytest.raises(InputError, match=r"two\.safetensors', which is missing"):
+        inspect(cache)
+
+
+def test_a_pipeline_gives_one_variant_of_each_component(tmp_path, put):
+    put("model_index.json", "{}")
+    put("all_in_one.safetensors", w=0)
+    put("scheduler/scheduler_config.json", "{}")
+    put("vae/diffusion_pytorch_model.safetensors", w=1)
+    put("vae/diffusion_pytorch_model.fp16.safetensors", w=0)
+    put("vae/diffusion_pytorch_model.bin", "not read")
+    shard = "diffusion_pytorch_model.fp16-0000{}-of-00002.safetensors".format
+    put("unet/diffusion_pytorch_model.safetensors.index.fp16.json", index(w=shard(1), v=shard(2)))
+    put(f"unet/{shard(1)}", w=2)
+    put(f"unet/{shard(2)}", v=3)
+    for path in (tmp_path, tmp_path / "model_index.json"):
+        assert numbers(path) == {"vae/w": 1, "unet/w": 2, "unet/v": 3}
+    assert "fp16" in inspect(tmp_path).notes[0]
+
+
+def test_a_training_run_gives_its_last_step_without_the_trainers_own_files(tmp_path, put):
+    put("checkpoint-900/pytorch_model.bin", w=0)
+    put("checkpoint-1000/pytorch_model.bin", w=1)
+    for name in ("training_args.bin", "optimizer.pt", "scheduler.pt", "rng_state_0.pth"):
+        put(f"checkpoint-1000/{name}", "not read")
+    assert numbers(tmp_path) == {"w": 1}
+
+
+def test_files_that_share_names_are_told_apart_and_a_folder_without_any_is_refused(tmp_path, put):
+    put("config.json", "{}")
+    with pytest.raises(InputError, match="no file of weights"):
+        inspect(tmp_path)
+    put("a.safetensors", w=1)
+    put("b.safetensors", w=2)
+    assert numbers(tmp_path) == {"a.safetensors/w": 1, "b.safetensors/w": 2}

@@ -1,0 +1,376 @@
+"""Files that the real frameworks write come back with their names, values, layouts and roles."""
+
+import argparse
+import sys
+import tracemalloc
+import zipfile
+
+import numpy as np
+import pytest
+
+from initx import InputError
+from initx.engine.checkpoints.checkpoint import open_checkpoint
+from initx.engine.checkpoints.inspection import inspect
+
+RNG = np.random.default_rng(0)
+
+
+def assert_holds(path, arrays, layout):
+    """The checkpoint has exactly these arrays. Returns its tensors by name, in its own order."""
+    with open_checkpoint(path) as checkpoint:
+        tensors = {tensor.name: tensor for tensor in checkpoint.tensors}
+        assert tensors.keys() == arrays.keys()
+        for name, tensor in tensors.items():
+            expected = np.asarray(arrays[name]).astype(np.float64)
+            np.testing.assert_array_equal(tensor.values().astype(np.float64), expected, strict=True)
+            assert tensor.layout == layout
+    return tensors
+
+
+def assert_refused_when_cut(path, file=None):
+    file = file or path
+    content = file.read_bytes()
+    try:
+        for kept in (3, 20, len(content) // 3, len(content) - 70):
+            file.write_bytes(content[:kept])
+            with pytest.raises(InputError, match=r"truncated|damaged") as refusal:
+                inspect(path)
+            assert str(refusal.value).isprintable()
+    finally:
+        file.write_bytes(content)
+
+
+def failing(path, *expect):
+    return [finding.name for finding in inspect(path, expect=expect).findings]
+
+
+# Keras
+
+
+@pytest.fixture(scope="module")
+def jax():
+    """Compiling the initializers takes most of these tests' time, so it is done hastily."""
+    jax = pytest.importorskip("jax")
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield jax
+    jax.config.update("jax_disable_most_optimizations", before)
+
+
+@pytest.fixture(scope="module")
+def keras_files(tmp_path_factory, jax):
+    """A fresh model in each of Keras's formats. Its sizes repeat, as each new one is compiled."""
+    keras = pytest.importorskip("keras")
+    layers, folder = keras.layers, tmp_path_factory.mktemp("keras")
+    keras.utils.set_random_seed(0)
+
+    class Block(keras.Layer):
+        def __init__(self, **options):
+            super().__init__(**options)
+            self.first, self.second = layers.Dense(16, name="inner"), layers.LayerNormalization()
+
+        def call(self, x):
+            return self.second(self.first(x))
+
+    tokens = keras.Input((4,), dtype="int32")
+    x = layers.LSTM(16, return_sequences=True)(layers.Embedding(16, 16, name="tokens")(tokens))
+    x = Block(name="block")(layers.MultiHeadAttention(4, 4, name="attention")(x, x))
+    x = layers.BatchNormalization(scale=False, name="norm")(x)
+    model = keras.Model(tokens, layers.Dense(16, name="head", dtype="bfloat16")(x))
+    model.compile(keras.optimizers.SGD(momentum=0.9), "mse")
+    model.optimizer.build(model.trainable_variables)
+    model.save(folder / "model.keras")
+    model.save(folder / "legacy.h5")
+    model.save_weights(folder / "model.weights.h5")
+    (folder / "shards").mkdir()
+    model.save_weights(folder / "shards" / "model.weights.json", max_shard_size=5e-6)
+    with (
+        zipfile.ZipFile(folder / "model.keras") as plain,
+        zipfile.ZipFile(folder / "packed.keras", "w", zipfile.ZIP_DEFLATED) as packed,
+    ):
+        packed.writestr("model.weights.h5", plain.read("model.weights.h5"))
+    return folder, {weight.path: weight.numpy() for weight in model.weights}
+
+
+@pytest.mark.parametrize(
+    "name", ["model.keras", "packed.keras", "model.weights.h5", "legacy.h5", "shards"]
+)
+def test_a_keras_file_has_the_models_variables_and_keras_defaults(keras_files, name):
+    folder, weights = keras_files
+    tensors = assert_holds(folder / name, weights, "keras")
+    layers = list(dict.fromkeys(name.partition("/")[0] for name in tensors))
+    assert layers == list(dict.fromkeys(name.partition("/")[0] for name in weights))
+    roles = [tensors[name].role for name in list(weights)[:4]]
+    assert roles == ["embedding", "kernel", "recurrent", "bias"]
+    result = inspect(folder / name, expect="*=keras.default")
+    assert not result.findings and len(result.expected) == len(weights)
+    assert "optimizer" in result.notes[0]
+    assert "tokens/embeddings" in failing(folder / name, "*=flax.default")
+
+
+def test_a_cut_keras_file_or_shard_is_refused(keras_files):
+    folder, _ = keras_files
+    for name in ("model.keras", "model.weights.h5", "legacy.h5"):
+        assert_refused_when_cut(folder / name)
+    assert_refused_when_cut(folder / "shards", folder / "shards" / "model_00001.weights.h5")
+
+
+def test_a_given_layout_overrides_the_formats(keras_files, cli):
+    path = keras_files[0] / "model.keras"
+    for flags, layout, fan_in in (([], "keras", 16), (["--layout", "torch"], "torch", 64)):
+        document = cli("inspect", path, *flags, "--format", "json").json
+        [row] = (row for row in document["tensors"] if row["role"] == "recurrent")
+        assert (document["layout"], row["fan_in"]) == (layout, fan_in)
+
+
+def test_hdf5_from_keras_2_is_read_and_a_data_set_is_refused(tmp_path):
+    h5py, kernel = pytest.importorskip("h5py"), RNG.standard_normal((3, 2))
+    with h5py.File(tmp_path / "old.h5", "w") as file:
+        file["dense/dense/kernel:0"] = kernel
+    with pytest.raises(InputError, match="not one of Keras weights"):
+        inspect(tmp_path / "old.h5")
+    with h5py.File(tmp_path / "old.h5", "a") as file:
+        file.attrs["layer_names"] = [b"dense"]
+    assert_holds(tmp_path / "old.h5", {"dense/kernel": kernel}, "keras")
+
+
+# Flax, Orbax and Equinox
+
+
+@pytest.fixture(scope="module")
+def flax_state(jax):
+    """A fresh linen model's training state, and its arrays by name."""
+    flax, optax = map(pytest.importorskip, ("flax", "optax"))
+    nn = flax.linen
+
+    class Net(nn.Module):
+        @nn.compact
+        def __call__(self, tokens):
+            x = nn.LayerNorm()(nn.Embed(64, 16)(tokens))
+            return nn.Dense(64, param_dtype=jax.numpy.bfloat16)(x)
+
+    params = jax.jit(Net().init)(jax.random.key(0), np.zeros(2, int))["params"]
+    state = {"params": params, "step": np.int32(3)}
+    arrays = flax.traverse_util.flatten_dict(state, sep="/")
+    return state | {"opt_state": optax.adam(1e-3).init(params)}, arrays
+
+
+@pytest.mark.parametrize("largest", [2**30, 1000], ids=["whole", "in pieces"])
+def test_a_flax_msgpack_has_the_parameters_and_flax_defaults(
+    tmp_path, flax_state, monkeypatch, largest
+):
+    serialization, (state, arrays) = pytest.importorskip("flax.serialization"), flax_state
+    monkeypatch.setattr(serialization, "MAX_CHUNK_SIZE", largest)
+    path = tmp_path / "checkpoint_3"
+    path.write_bytes(serialization.to_bytes(state))
+    assert_holds(path, arrays, "keras")
+    assert failing(tmp_path, "*=flax.default") == []
+    assert failing(path, "*=keras.default") == ["params/Dense_0/kernel", "params/Embed_0/embedding"]
+    assert_refused_when_cut(path)
+
+
+def test_an_orbax_manager_gives_its_last_step(tmp_path, flax_state):
+    orbax, (state, arrays) = pytest.importorskip("orbax.checkpoint"), flax_state
+    with orbax.CheckpointManager(tmp_path) as manager:
+        manager.save(10, args=orbax.args.StandardSave(state))
+    (tmp_path / "9").mkdir()
+    for path in (tmp_path, tmp_path / "10", tmp_path / "10" / "default"):
+        assert_holds(path, arrays, "keras")
+    data = max(tmp_path.glob("10/default/ocdbt.process_0/d/*"), key=lambda f: f.stat().st_size)
+    data.write_bytes(data.read_bytes()[:100])
+    with pytest.raises(InputError, match="truncated or damaged"):
+        inspect(tmp_path)
+
+
+def test_orbax_without_ocdbt_is_read_and_a_lost_chunk_is_not_taken_for_zeros(tmp_path):
+    orbax, weight = pytest.importorskip("orbax.checkpoint"), RNG.standard_normal((4, 3))
+    handler = orbax.PyTreeCheckpointHandler(use_ocdbt=False, use_zarr3=True)
+    tree = {"fc": {"weight": {"value": weight}}, "title": "text", "nothing": None}
+    orbax.Checkpointer(handler).save(tmp_path / "saved", tree)
+    assert_holds(tmp_path / "saved", {"fc/weight": weight}, "torch")
+    (tmp_path / "saved/fc.weight.value/c/0/0").unlink()
+    with pytest.raises(InputError, match="inside 'fc/weight'"):
+        inspect(tmp_path / "saved")
+
+
+@pytest.mark.parametrize("first_line", [b"", b'{"width": 16}\n'])
+def test_an_equinox_file_has_the_leaves_in_order(tmp_path, jax, first_line):
+    eqx = pytest.importorskip("equinox")
+    linear = eqx.nn.Linear(16, 64, dtype=jax.numpy.bfloat16, key=jax.random.key(0))
+    model, path = (linear, eqx.nn.LayerNorm((8, 8)), eqx.nn.Dropout(0.25)), tmp_path / "model.eqx"
+    with path.open("wb") as file:
+        file.write(first_line)
+        eqx.tree_serialise_leaves(file, model)
+    assert_holds(path, {str(i): leaf for i, leaf in enumerate(jax.tree.leaves(model))}, "torch")
+    assert failing(path, "0=torch.default") == []
+    if not first_line:
+        assert_refused_when_cut(path)
+
+
+# GGUF
+
+
+def write_gguf(path, tensors):
+    gguf = pytest.importorskip("gguf")
+    writer = gguf.GGUFWriter(path, "llama")
+    for name, (data, kind) in tensors.items():
+        writer.add_tensor(name, data, raw_dtype=gguf.GGMLQuantizationType[kind])
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def test_gguf_is_dequantized_and_still_fits_its_scheme(tmp_path):
+    gguf, path = pytest.importorskip("gguf"), tmp_path / "model.gguf"
+    tensors, arrays = {}, {}
+    for name in ("F32", "F16", "BF16", "Q8_0", "Q5_1", "Q4_0"):
+        kind, drawn = gguf.GGMLQuantizationType[name], RNG.normal(0, 0.02, (1100, 256))
+        tensors[name] = gguf.quantize(drawn.astype(np.float32), kind), name
+        arrays[name] = gguf.dequantize(tensors[name][0], kind)
+    write_gguf(path, tensors)
+    assert assert_holds(path, arrays, "torch")["Q4_0"].dtype == "q4_0"
+    assert failing(path, "*=normal:std=0.02") == [] and not inspect(path).trained
+    assert len(failing(path, "*=normal:std=0.025")) == len(tensors)
+    assert_refused_when_cut(path)
+    write_gguf(path, {"odd": (np.zeros((2, 292), np.uint8), "Q8_K")})
+    assert "does not decode" in inspect(path).notes[0]
+
+
+# PyTorch
+
+
+@pytest.fixture
+def torch():
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    return torch
+
+
+@pytest.mark.parametrize("zipped", [True, False], ids=["zip", "before 1.6"])
+def test_a_training_checkpoint_with_tied_nested_and_channels_last_tensors(tmp_path, torch, zipped):
+    nn, path = torch.nn, tmp_path / "last.pt"
+    conv = nn.Conv2d(8, 16, 3).to(memory_format=torch.channels_last).bfloat16()
+    model = nn.ModuleDict({"wte": nn.Embedding(40, 32), "conv": conv, "head": nn.Linear(32, 40)})
+    model.head.weight = model.wte.weight
+    halves = list(torch.randn(8, 8).chunk(2))
+    adam = {"state": {0: {"exp_avg": torch.zeros(4, 4)}}, "param_groups": []}
+    saved = {"net": model.state_dict(keep_vars=True), "halves": halves, "adam": adam, "epoch": 3}
+    saved |= {"args": argparse.Namespace(lr=0.1), "sparse": torch.eye(4).to_sparse()}
+    torch.save(saved, path, _use_new_zipfile_serialization=zipped)
+    arrays = {f"net.{name}": value.double() for name, value in model.state_dict().items()}
+    arrays |= {"halves.0": halves[0], "halves.1": halves[1], "sparse": torch.eye(4)}
+    tensors = assert_holds(path, {name: value.numpy() for name, value in arrays.items()}, "torch")
+    assert list(tensors) == list(arrays)
+    assert {t.name: t.tied_to for t in tensors.values() if t.tied_to} == {
+        "net.head.weight": "net.wte.weight"
+    }
+    assert failing(path) == []
+    assert_refused_when_cut(path)
+
+
+def test_torch_default_holds_for_every_kind_of_fresh_layer(tmp_path, torch):
+    nn, path = torch.nn, tmp_path / "pytorch_model.bin"
+    layers = {
+        "embedding": nn.Embedding(50, 32),
+        "tokens": nn.Embedding(50, 32),
+        "block": nn.TransformerEncoderLayer(32, 4, 64),
+        "lstm": nn.LSTM(16, 64, 2, bidirectional=True),
+        "cell": nn.GRUCell(16, 64),
+        "conv": nn.Conv2d(8, 64, 3),
+        "bn": nn.BatchNorm2d(64),
+        "wide": nn.LayerNorm((4, 4)),
+        "prelu": nn.PReLU(8),
+        "head": nn.Linear(32, 64, bias=False),
+    }
+    model = nn.ModuleDict(layers)
+    torch.save(model.state_dict(), path)
+    result = inspect(path, expect="*=torch.default")
+    unchecked = {row["name"] for row in result.rows() if not row["expected"]}
+    assert not result.findings
+    assert unchecked == {"tokens.weight", "prelu.weight", "bn.num_batches_tracked"}
+    faulty = ["conv.bias", "embedding.weight", "head.weight", "lstm.weight_hh_l1"]
+    for name in faulty:
+        model.get_parameter(name).data *= 2
+    torch.save(model.state_dict(), path)
+    assert failing(path, "*=torch.default") == faulty
+
+
+def test_a_file_that_needs_a_full_pickle_load_is_refused_and_its_code_never_runs(tmp_path, torch):
+    class Writes:
+        def __reduce__(self):
+            return open, (str(tmp_path / "written"), "w")
+
+    for saved, zipped, words in (
+        (torch.nn.Linear(2, 2), True, "holds 'torch.nn.modules.linear.Linear'"),
+        (Writes(), True, "full pickle load"),
+        (Writes(), False, "full pickle load"),
+    ):
+        torch.save(saved, tmp_path / "model.pt", _use_new_zipfile_serialization=zipped)
+        with pytest.raises(InputError, match=words):
+            inspect(tmp_path / "model.pt")
+    assert not (tmp_path / "written").exists()
+
+
+def test_values_stay_right_when_the_file_is_mapped_afresh(tmp_path, torch, monkeypatch):
+    monkeypatch.setattr("initx.engine.probe.pytorch.checkpoint._MAPPED", 1)
+    saved = {name: torch.randn(5, 3).to(getattr(torch, name)) for name in ("half", "float8_e5m2")}
+    torch.save(saved, tmp_path / "model.pth")
+    assert_holds(tmp_path, {name: value.float().numpy() for name, value in saved.items()}, "torch")
+
+
+# What holds for all
+
+
+def test_a_transposed_array_keeps_its_order(tmp_path):
+    arrays = {"w": RNG.standard_normal((2, 3, 4)).T}
+    np.savez(tmp_path / "weights.npz", **arrays)
+    assert_holds(tmp_path, arrays, "torch")
+
+
+def test_safetensors_from_flax_have_its_layout(tmp_path):
+    arrays, path = {"kernel": RNG.standard_normal((4, 3))}, tmp_path / "model.safetensors"
+    save_file = pytest.importorskip("safetensors.numpy").save_file
+    save_file(arrays, path, {"format": "flax"})
+    assert_holds(path, arrays, "keras")
+    save_file(arrays, path)
+    assert "--layout keras" in inspect(path).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("library", "extra", "name", "start"),
+    [
+        ("h5py", "h5", "a.h5", b"\x89HDF"),
+        ("msgpack", "msgpack", "a.msgpack", b"\x81\xa6params"),
+        ("tensorstore", "orbax", "_METADATA", b"{}"),
+        ("gguf", "gguf", "a.gguf", b"GGUF"),
+        ("torch", "torch", "a.pt", b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_missing_library_names_its_extra(tmp_path, monkeypatch, library, extra, name, start):
+    monkeypatch.setitem(sys.modules, library, None)
+    (tmp_path / name).write_bytes(start + bytes(16))
+    with pytest.raises(InputError, match=rf'needs {library}, .* pip install "\.\[{extra}\]"'):
+        inspect(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", ["h5", "msgpack", "eqx", "gguf"])
+def test_memory_follows_the_largest_tensor_and_not_the_file(tmp_path, suffix):
+    one, path = RNG.standard_normal((512, 512), np.float32), tmp_path / f"model.{suffix}"
+    arrays = {f"w{i}": one for i in range(24)}
+    if suffix == "h5":
+        with pytest.importorskip("h5py").File(path, "w") as file:
+            file.update({f"layers/{name}/vars/0": one for name in arrays})
+    elif suffix == "msgpack":
+        path.write_bytes(pytest.importorskip("flax.serialization").to_bytes(arrays))
+    elif suffix == "eqx":
+        pytest.importorskip("equinox").tree_serialise_leaves(path, arrays)
+    else:
+        write_gguf(path, dict.fromkeys(arrays, (one, "F32")))
+    inspect(path)  # so that imports do not count
+    tracemalloc.start()
+    tensors = inspect(path).tensors
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(tensors) == 24 and peak < 8 * one.nbytes
