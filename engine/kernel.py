@@ -18,6 +18,8 @@ class Kernel:
 
     shape: Shape
     layout: str = "keras"
+    reads_input: bool = False
+    """Whether it is a network's first layer, which some schemes fill in a way of its own."""
 
     @classmethod
     def parse(

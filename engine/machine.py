@@ -1,6 +1,7 @@
 """What this machine offers: its cores and its memory."""
 
 import contextlib
+import math
 import os
 from pathlib import Path
 
@@ -36,6 +37,8 @@ def available_memory() -> float:
 def check_size(kernel: Kernel, copies: int = 0) -> None:
     """Refuse a kernel that is too large to draw, with room for `copies` of it in float64."""
     most = min(MAX_WEIGHTS, int(available_memory() / 8 / copies) if copies else MAX_WEIGHTS)
+    if not kernel.size and math.prod(filter(None, kernel.shape)) > MAX_WEIGHTS:
+        raise InputError(f"the kernel {kernel} is empty, but its other axes are past the limit")
     if kernel.size > most:
         raise InputError(
             f"the kernel {kernel} has {kernel.size:,} weights ({megabytes(8 * kernel.size)}), past "

@@ -20,6 +20,11 @@ def exact(value: float) -> str:
     return repr(value).removesuffix(".0")
 
 
+def percent(share: float | None) -> str:
+    """A whole percentage, which is 100% only for the whole."""
+    return "-" if share is None else f"{share if share == 1 else min(share, 0.99):.0%}"
+
+
 def finite(value: float | None) -> float | None:
     """The value for strict JSON, which has neither inf nor nan."""
     return float(value) if value is not None and math.isfinite(value) else None

@@ -1,6 +1,6 @@
 """Will a signal and its gradient survive this network? The functions mirror the commands."""
 
-from .api import check, defaults, describe, histogram, inspect, load, propagate, sample, tune
+from .api import check, defaults, describe, histogram, inspect, load, propagate, sample, train, tune
 from .engine.errors import InputError
 
 __version__ = "0.1.0"
@@ -15,5 +15,6 @@ __all__ = [
     "load",
     "propagate",
     "sample",
+    "train",
     "tune",
 ]

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .engine.frameworks.description import Description
     from .engine.results.check import Check
     from .engine.results.loading import Document
+    from .engine.results.race import Race
     from .engine.results.report import Report
     from .engine.results.tuning import Tuning
     from .engine.simulation.layer_histograms import LayerHistograms
@@ -29,9 +30,32 @@ if TYPE_CHECKING:
 def propagate(init: Schemes = None, **options: Any) -> Report:
     """Send a batch through a network and back: `propagate(["he"], depth=50).ok`."""
     from .engine.experiments.examples import experiment_from
-    from .engine.simulation.propagate import propagate
+    from .engine.simulation.propagate import annotated, propagate
 
-    return propagate(experiment_from(init, **options))
+    experiment = experiment_from(init, **options)
+    return annotated(propagate(experiment), experiment)
+
+
+def train(
+    init: Schemes = None,
+    *,
+    steps: int | None = None,
+    optimizer: str | Sequence[str] | None = None,
+    lr: float | Sequence[float] | None = None,
+    classes: int | None = None,
+    labels: Any = None,
+    **options: Any,
+) -> Race:
+    """Train each scheme briefly: `train("mirrored").ok`. Takes the options of `propagate`.
+
+    `labels` goes with `input`, and is a file, an array or a list.
+    """
+    from .engine.experiments.examples import experiment_from
+    from .engine.training.race import race
+    from .engine.training.regimen import Regimen
+
+    regimen = Regimen.parse(steps, optimizer, lr, classes, labels)
+    return race(experiment_from(init, **options), regimen)
 
 
 def histogram(
@@ -49,12 +73,17 @@ def histogram(
     return layer_histograms(experiment_from(init, **options), layer, of, bins)
 
 
-def tune(init: Schemes = None, **options: Any) -> Tuning:
-    """Settings that are confirmed to keep the network stable. Takes the options of `propagate`."""
+def tune(init: Schemes = None, *, train: bool = False, **options: Any) -> Tuning:
+    """Settings that are confirmed to keep the network stable. Takes the options of `propagate`.
+
+    With `train` they are confirmed to train as well, and it takes the options of `train`.
+    """
     from .engine.experiments.examples import experiment_from
+    from .engine.training.regimen import OPTIONS, Regimen
     from .engine.tuning.tune import tune
 
-    return tune(experiment_from(init, **options))
+    regimen = Regimen.if_wanted(train, **{name: options.pop(name, None) for name in OPTIONS})
+    return tune(experiment_from(init, **options), regimen=regimen)
 
 
 def describe(

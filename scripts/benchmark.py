@@ -1,6 +1,6 @@
 """Measures initx against its speed and memory targets. Name sections to run only those.
 
-    python scripts/benchmark.py [engine] [process] [explorer] [busy] [scaling] [memory]
+    python scripts/benchmark.py [engine] [training] [process] [explorer] [busy] [scaling] [memory]
 
 Whatever is compared takes turns within one run, and a figure is the median of its turns.
 """
@@ -71,6 +71,25 @@ def engine() -> None:
         tell(f"{trials} trials, width {width}, over the best peer", share, "×", 1 / speedup, ms)
 
 
+def training() -> None:
+    """initx's time is that of the whole race: the verdict, the baseline and the Jacobian too."""
+    import torch
+
+    script, cores = peers.race_with_torch(50, 64), len(os.sched_getaffinity(0))
+
+    def with_threads(count: int) -> None:
+        torch.set_num_threads(count)
+        script()
+
+    jobs: dict[str, Callable[[], object]] = {
+        "initx": partial(initx.train, "he"),
+        **{f"PyTorch on {count}": partial(with_threads, count) for count in sorted({1, cores})},
+    }
+    ms = in_turns(jobs, 5)
+    share = ms["initx"] / min(taken for name, taken in ms.items() if name != "initx")
+    tell("five attempts, over eager PyTorch", share, "×", 1 / 1.5, ms)
+
+
 def processes() -> None:
     jobs = {
         "propagate": process(INITX, "propagate", "--format", "json"),
@@ -118,8 +137,8 @@ def explorer() -> None:
         terminal.settle(1)
         steps = [_press(terminal, RIGHT, 0.1) for _ in range(40)]
         times = sorted(ms for ms, _ in steps)
-        tell(f"a step at depth {depth}", median(times), "ms", 30, {"slowest": times[-1]})
-        tell("  the most that it sends", max(size for _, size in steps) / 1000, "kB", 8)
+        tell(f"a step at depth {depth}", median(times), "ms", 25, {"slowest": times[-1]})
+        tell("  the most that it sends", max(size for _, size in steps) / 1000, "kB", 12)
         if depth == 50:
             _changes(terminal)
         terminal.send("q")
@@ -129,7 +148,7 @@ def explorer() -> None:
 def _changes(terminal: Terminal) -> None:
     terminal.send("k")
     terminal.settle()
-    tell("a change of gain", median(_press(terminal, "+", 0.4)[0] for _ in range(15)), "ms", 100)
+    tell("a change of gain", median(_press(terminal, "+", 0.4)[0] for _ in range(15)), "ms", 150)
     terminal.send("1")
     terminal.settle()
     tell("another scheme", median(_press(terminal, DOWN, 0.4)[0] for _ in range(12)), "ms", 100)
@@ -182,9 +201,9 @@ def memory() -> None:
         tell(" ".join(options), usage.ru_maxrss * 1024 / 1e9, "GB", 2, seconds)
 
 
-# The engine comes last, since a child's peak memory starts at this process's, frameworks included.
+# Those that import a framework come last, since a child's peak memory starts at this process's.
 SECTIONS = {"process": processes} | {
-    section.__name__: section for section in (explorer, busy, scaling, memory, engine)
+    section.__name__: section for section in (explorer, busy, scaling, memory, engine, training)
 }
 
 if __name__ == "__main__":

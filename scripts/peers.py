@@ -117,4 +117,52 @@ def floor(width: int, dtype: str) -> Trials:
     return run
 
 
+def race_with_torch(
+    depth: int, width: int, f: Any = None, fill: Any = None
+) -> Callable[[], list[float]]:
+    """The five attempts of `initx train` in eager PyTorch with fused optimizers.
+
+    The activation `f` is ReLU, and what fills each weight is He's normal, unless they are given.
+    """
+    import torch
+
+    f, fill = f or torch.relu, fill or torch.nn.init.kaiming_normal_
+
+    def run() -> list[float]:
+        torch.manual_seed(0)
+        centres = torch.randn(10, width)
+
+        def examples(count: int) -> Any:
+            labels = torch.randint(10, (count,))
+            return (centres[labels] + torch.randn(count, width)) / math.sqrt(2), labels
+
+        def logits(h: Any, weights: list[Any]) -> Any:
+            for w in weights[:-1]:
+                h = f(h @ w)
+            return h @ weights[-1]
+
+        start = [torch.empty(width, width) for _ in range(depth)]
+        for w in start:
+            fill(w.T)  # stored as in, out, which spares a transpose at every step
+        start.append(torch.randn(width, 10) / math.sqrt(width))
+        batches, held_out, accuracies = [examples(64) for _ in range(200)], examples(1000), []
+        for kind, rates in (
+            (torch.optim.Adam, (1e-4, 1e-3, 3e-3)),
+            (torch.optim.SGD, (1e-3, 1e-2)),
+        ):
+            for rate in rates:
+                weights = [w.clone().requires_grad_() for w in start]
+                optimizer = kind(weights, lr=rate, fused=True)
+                for x, labels in batches:
+                    optimizer.zero_grad()
+                    torch.nn.functional.cross_entropy(logits(x, weights), labels).backward()
+                    optimizer.step()
+                with torch.no_grad():
+                    right = logits(held_out[0], weights).argmax(1) == held_out[1]
+                accuracies.append(float(right.float().mean()))
+        return accuracies
+
+    return run
+
+
 PEERS = {"numpy": with_numpy, "PyTorch": with_torch, "JAX": with_jax}

@@ -19,6 +19,7 @@ from . import memory
 from .options import MAX_SCHEMES, OPTIONS
 
 DEFAULT_SCHEMES = ("naive-small", "naive-large:seed_offset=1", "he:seed_offset=2")
+TRAINING_DEFAULTS = {"batch": 64, "dtype": "float32"}
 
 _DEFAULTS = {
     "layout": "keras",
@@ -42,6 +43,12 @@ _DEFAULTS = {
 _CONVOLUTION = {"depth": 10, "batch": 16}
 _SIDES = {1: 64, 2: 16, 3: 8, 4: 4}
 _TRANSFORMER = dict(depth=12, batch=8, heads=4, tokens=32, norm="layer", residual="plain")  # noqa: C408
+_RIVALS = {
+    "kernel": ("width", "sizes"),
+    "width": ("kernel", "sizes"),
+    "depth": ("sizes",),
+    "sizes": ("kernel", "width", "depth"),
+}
 
 
 @dataclass(frozen=True)
@@ -95,10 +102,11 @@ class Experiment:
         """The inverse of `to_dict`. Defaults stay defaults, so they follow a later change."""
         kernel = Kernel.parse(settings.get("kernel"), settings.get("layout"))
         defaults = {k: _typed(v) for k, v in _defaults(kernel, settings.get("arch")).items()}
+        implied = _implied(settings)
         options = {
             name: value
             for name, value in settings.items()
-            if name not in ("init", "width") and _typed(value) != defaults.get(name)
+            if name in OPTIONS and name not in implied and _typed(value) != defaults.get(name)
         }
         return cls.parse(settings.get("init"), **options)
 
@@ -139,7 +147,7 @@ class Experiment:
 
     @property
     def output_shape(self) -> Shape:
-        return self.batch, *self.network.positions, self.network.width
+        return self.batch, *self.network.positions, self.network.widths[-1]
 
     def seed_of(self, scheme: Scheme, trial: int = 0) -> int:
         return self.seed + scheme.seed_offset + trial
@@ -152,6 +160,7 @@ class Experiment:
             "kernel": list(network.kernel.shape),
             "layout": network.kernel.layout,
             "width": network.width,
+            "sizes": list(network.sizes) or None,
             "depth": network.depth,
             "batch": self.batch,
             "spatial": list(network.positions) if network.kernel.window else None,
@@ -174,18 +183,21 @@ class Experiment:
 
     def texts(self) -> dict[str, str]:
         """Each option that applies to this network, as it would be typed."""
-        settings = self.to_dict().items()
-        return {k: _typed(v) for k, v in settings if v is not None and k not in ("init", "width")}
+        settings = self.to_dict()
+        settings["sizes"] = dimensions(self.network.sizes, ",") if self.network.sizes else None
+        implied = ("init", *_implied(settings))
+        return {k: _typed(v) for k, v in settings.items() if v is not None and k not in implied}
 
-    def command(self, subcommand: str = "propagate") -> str:
-        """The shell command that reproduces this experiment."""
+    def command(self, subcommand: str = "propagate", more: Iterable[str] = ()) -> str:
+        """The shell command that reproduces this experiment, with `more` arguments at its end."""
         inits = tuple(map(str, self.schemes))
         words = [] if inits == DEFAULT_SCHEMES else [w for i in inits for w in ("--init", i)]
         defaults = _defaults(self.network.kernel, self.network.arch)
+        defaults |= TRAINING_DEFAULTS if subcommand == "train" else {}
         for name, text in self.texts().items():
             if name not in defaults or text != _typed(defaults[name]):
                 words += [OPTIONS[name].flag, text]
-        return " ".join(["initx", subcommand, *map(_shell_word, words)])
+        return " ".join(["initx", subcommand, *map(_shell_word, [*words, *more])])
 
     @property
     def summary(self) -> str:
@@ -194,9 +206,14 @@ class Experiment:
 
 
 def overridden(base: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
-    """`base` with `options` on top, where kernel and width are two ways to say one thing."""
-    resized = options.keys() & {"kernel", "width"}
-    return {k: v for k, v in base.items() if not (resized and k in ("kernel", "width"))} | options
+    """`base` with `options` on top, less those of `base` that say the same thing another way."""
+    replaced = {name for option in options for name in _RIVALS.get(option, ())}
+    return {k: v for k, v in base.items() if k not in replaced} | options
+
+
+def _implied(settings: Mapping[str, Any]) -> tuple[str, ...]:
+    """The settings that follow from others."""
+    return _RIVALS["sizes"] if settings.get("sizes") else ("width",)
 
 
 def _schemes(init: object) -> list[Scheme]:
@@ -205,6 +222,12 @@ def _schemes(init: object) -> list[Scheme]:
 
 
 def _kernel(given: dict[str, Any]) -> Kernel:
+    if sizes := given.get("sizes"):
+        if given.keys() & {"kernel", "width"} or given.get("depth") not in (None, len(sizes) - 1):
+            raise InputError("sizes set the kernel, the width and the depth; leave those out")
+        if given.get("arch") == "transformer":
+            raise InputError("a transformer keeps its width, so it takes --width, not --sizes")
+        return Kernel.of((), sizes[0], sizes[1], given.get("layout", "keras"))
     square = (given["width"],) * 2 if "width" in given else _DEFAULTS["kernel"]
     kernel = Kernel.parse(given.get("kernel", square), given.get("layout"))
     if "width" in given and kernel.shape != square:
@@ -246,7 +269,8 @@ def _network(
         positions = tuple(sizes)
         kernel = kernel.with_channels(channels, channels if transformer else kernel.outputs)
         where = f" and the {'tokens' if transformer else 'spatial size'} to {dimensions(sizes)}"
-        notes.append(f"{data.name} sets the kernel to {kernel}{where if sizes else ''}")
+        what = f"the first size to {channels}" if "sizes" in given else f"the kernel to {kernel}"
+        notes.append(f"{data.name} sets {what}{where if sizes else ''}")
         if kernel.window and min(sizes) <= 4 < channels:
             other = "keras" if kernel.layout == "torch" else "torch"
             notes.append(f"if its axis of {min(sizes)} holds the channels, use --layout {other}")
@@ -257,6 +281,8 @@ def _network(
         )
     plain = ("depth", "activation", "norm", "norm_position", "residual", "dropout", "arch")
     shared = {name: settings[name] for name in plain}
+    if widths := given.get("sizes", ())[1:]:
+        shared |= {"sizes": (kernel.inputs, *widths), "depth": len(widths)}
     return Network(kernel, heads=settings.get("heads"), positions=positions, **shared), data, notes
 
 
@@ -270,7 +296,7 @@ def _check_sense(experiment: Experiment) -> None:
         raise InputError(f"{network.heads} heads do not divide the width of {network.width}")
     if network.norm == "batch" and experiment.batch == 1:
         raise InputError("batch norm needs a batch of 2 or more: one example has no variance")
-    if network.norm == "layer" and network.width == 1:
+    if network.norm == "layer" and 1 in network.widths[1:]:
         raise InputError("layer norm needs a width of 2 or more: one unit has no variance")
 
 

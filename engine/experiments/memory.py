@@ -18,7 +18,7 @@ from ..network.operations import Attention, Convolution, Dense, Operation
 from ..network.precision import FORMATS
 from ..numbers import megabytes
 from ..schemes.scheme import Scheme
-from ..schemes.structured import Orthogonal
+from ..schemes.structured import Mirrored, Orthogonal
 
 _TAPE_BYTES = 800e6  # shared by the trials that run side by side
 _COMFORTABLE_BYTES = 1.7e9  # trials run side by side only within this, or a quarter of the limit
@@ -41,31 +41,32 @@ def budget(
 ) -> Budget:
     """Raises InputError, with the estimate and what to reduce, if it cannot fit."""
     itemsize = np.dtype(FORMATS[dtype].arithmetic).itemsize
-    layers = network.layers[:2]
+    layers = network.distinct_layers
     weights = max(kernel.size for kernel in network.kernels)
     held = [itemsize * sum(k.size for k in kernels_in(layer)) for layer in layers]
-    tensors = [itemsize * _tensor_values(network, batch, layer) for layer in layers]
-    per_layer = held[-1] + tensors[-1] + 2000
+    tensors = [itemsize * tensor_values(network, batch, layer) for layer in layers]
+    later = slice(len(layers) > 1, None)
+    per_layer = max(held[later]) + max(tensors[later]) + 2000
     rows = batch * math.prod(network.positions)
-    stream = itemsize * rows * network.width
-    data = 16 * rows * (network.kernel.inputs + network.width)
-    qr = any(isinstance(s.recipe(network.kernel).weights, Orthogonal) for s in schemes)
+    stream = itemsize * rows * max(network.widths[1:])
+    data = 16 * rows * (network.widths[0] + network.widths[-1])
+    qr = any(isinstance(s.recipe(network.kernel).weights, Orthogonal | Mirrored) for s in schemes)
     # The first layer, a fresh float64 draw or a weight gradient, and an operation's temporaries.
     passing = held[0] + tensors[0] + 8 * weights * (5 if qr else 2) + 3 * max(tensors)
     runs = len(schemes)
     figures = (network.depth + 1) * (runs * _ROW_BYTES + 2 * trials * _FIGURE_BYTES)
 
-    limit, jobs = machine.available_memory(), max(1, runs * trials)
+    jobs = max(1, runs * trials)
     # Three jobs on two cores end soonest all at once, unless that leaves them short of memory.
     spare = jobs < 2 * machine.cores() and jobs * network.depth * per_layer < _TAPE_BYTES
     for workers in range(jobs if spare else min(jobs, machine.cores()), 0, -1):
-        room = limit - workers * _THREAD_ADDRESS_SPACE * (limit < machine.MAX_BYTES)
+        room = room_for(workers)
         affordable = int(min(_TAPE_BYTES, room / 3) / workers // per_layer)
         thriftiest = math.isqrt(network.depth * stream // per_layer) + 1
         segment = min(network.depth, max(affordable, thriftiest))
         tape = segment * per_layer + network.depth // segment * stream
         total = workers * (tape + passing) + data + figures
-        if total <= (room if workers == 1 else min(room, _COMFORTABLE_BYTES)):
+        if total <= room_for(workers, crowded=workers > 1):
             machine.check_size(max(network.kernels, key=lambda kernel: kernel.size))
             return Budget(segment, workers, total)
 
@@ -81,17 +82,25 @@ def budget(
     )
 
 
-def _tensor_values(network: Network, batch: int, layer: Operation) -> int:
+def room_for(workers: int, crowded: bool = False) -> float:
+    """The bytes that this many threads may use. Work that is `crowded` only for speed gets less."""
+    limit = machine.available_memory()
+    room = limit - workers * _THREAD_ADDRESS_SPACE * (limit < machine.MAX_BYTES)
+    return min(room, _COMFORTABLE_BYTES) if crowded else room
+
+
+def tensor_values(network: Network, batch: int, layer: Operation) -> int:
     """How many values a layer holds for its backward pass: about one tensor an operation."""
     rows = batch * math.prod(network.positions)
-    total, width = 0, network.width
+    total, width = 0, kernels_in(layer)[0].inputs
     for operation in leaves(layer):
         match operation:
             case Dense(kernel):
                 total, width = total + rows * kernel.inputs, kernel.outputs
             case Convolution(kernel):
                 sides = (n + k - 1 for n, k in zip(network.positions, kernel.window, strict=True))
-                total += batch * math.prod(sides) * max(kernel.inputs, width)
+                total += batch * math.prod(sides) * max(kernel.inputs, kernel.outputs)
+                width = kernel.outputs
             case Attention(heads=heads):
                 total += rows * (heads * network.positions[0] + width)
             case _:

@@ -65,6 +65,12 @@ OPTIONS = {
         ),
         Option("width", "N", "Short for --kernel NxN.", _size),
         Option(
+            "sizes",
+            "N,N,...",
+            "Dense layers that differ, from the input on: 784,512,128,10.",
+            syntax.sizes(MAX_DEPTH + 1),
+        ),
+        Option(
             "depth",
             "N",
             "Layers: 50, or 10 for convolutions and 12 for transformers.",

@@ -39,11 +39,11 @@ def snippets(scheme: Scheme, kernel: Kernel, *, same_shape: bool = True) -> Code
     scaling = _portable(scheme, kernel) if same_shape else None
     code: Code = {}
     for framework, by_rule in _BY_RULE.items():
-        own = framework == scheme.framework
+        own = scheme.entry.native and framework == scheme.framework
         code[framework] = (
             (own and _own_call(scheme, kernel))
             or (scaling and by_rule(scaling))
-            or written_out.WRITERS[framework](recipe.weights, "weight")
+            or written_out.WRITERS[framework](recipe.weights, "weight", kernel.keras_shape)
         )
     return code
 
@@ -51,7 +51,8 @@ def snippets(scheme: Scheme, kernel: Kernel, *, same_shape: bool = True) -> Code
 def bias_snippets(scheme: Scheme, kernel: Kernel) -> Code:
     """The same for a tensor named `bias`; empty if the scheme leaves the bias at zero."""
     bias = scheme.recipe(kernel).bias
-    return {name: write(bias, "bias") for name, write in written_out.WRITERS.items() if bias}
+    writers = written_out.WRITERS.items()
+    return {name: write(bias, "bias", (kernel.outputs,)) for name, write in writers if bias}
 
 
 def _own_call(scheme: Scheme, kernel: Kernel) -> str | None:

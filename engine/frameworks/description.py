@@ -16,10 +16,11 @@ from ..schemes.distributions import Distribution
 from ..schemes.fans import Fans, fan_text
 from ..schemes.rules import Recipe
 from ..schemes.scheme import MAX_SEED, Scheme
-from ..schemes.structured import Orthogonal, Structured
+from ..schemes.structured import Mirrored, Orthogonal, Structured
 from . import remarks, sampling
 from .code import Code, bias_snippets, snippets
 from .true_fans import CONVOLUTIONS, KINDS, Layer, TrueFans, read_layer, true_fans
+from .written_out import DRAWN_AT_ONCE
 
 __all__ = ["KINDS", "Description", "describe", "sample"]
 
@@ -94,6 +95,8 @@ class Description:
         """The shape of the weight that a framework's code fills; None if any shape will do."""
         kernel = self.kernel
         plain = self._same_shape and not self.scheme.axes
+        if framework == "keras" and (self.code["keras"] or "").startswith(DRAWN_AT_ONCE):
+            return kernel.keras_shape
         if len(kernel.shape) < 2 or not (plain or isinstance(self.recipe.weights, Structured)):
             return None
         layout = "torch" if framework == "torch" else "keras"
@@ -193,7 +196,7 @@ def sample(scheme: object, shape: object, *, seed: object = 1, layout: object = 
     scheme, kernel = _read(scheme, shape, layout)
     start = syntax.whole(0, MAX_SEED)(seed, "seed")
     weights = scheme.recipe(kernel).weights
-    check_size(kernel, copies=5 if isinstance(weights, Orthogonal) else 2)
+    check_size(kernel, copies=5 if isinstance(weights, Orthogonal | Mirrored) else 2)
     return sampling.draw(weights, kernel, start + scheme.seed_offset)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from ..network.activations import FUNCTIONS
 from ..notation import syntax
 from ..results.formats import header
-from ..schemes.catalogue import FRAMEWORKS, PRESETS, REQUIRED
+from ..schemes.catalogue import FRAMEWORKS, PRESETS, PUBLISHED, REQUIRED
 from ..schemes.scheme import COMMON, Scheme, starting_points
 
 _read_framework = syntax.choice(*FRAMEWORKS, pytorch="torch", flax="jax", tf="keras")
@@ -15,7 +15,7 @@ _read_framework = syntax.choice(*FRAMEWORKS, pytorch="torch", flax="jax", tf="ke
 @dataclass(frozen=True)
 class Catalogue:
     schemes: tuple[Scheme, ...]
-    """The presets, then each framework's entries, with an example of any required argument."""
+    """Presets, the frameworks' entries, then those from papers, with any required argument."""
 
     def rows(self) -> list[dict[str, Any]]:
         """Schemes and activations in one table, with each one's arguments as text."""
@@ -43,7 +43,9 @@ def catalogue(framework: object = None) -> Catalogue:
     """The schemes of all frameworks and the presets, or those of one framework."""
     names = list(FRAMEWORKS) if framework is None else [_read_framework(framework, "framework")]
     presets = [Scheme.parse(name) for name in PRESETS if framework is None]
-    return Catalogue((*presets, *(scheme for name in names for scheme in starting_points(name))))
+    published = [Scheme.parse(entry.name) for entry in PUBLISHED if framework is None]
+    native = (scheme for name in names for scheme in starting_points(name))
+    return Catalogue((*presets, *native, *published))
 
 
 def _row(scheme: Scheme) -> dict[str, Any]:
@@ -52,7 +54,7 @@ def _row(scheme: Scheme) -> dict[str, Any]:
     defaults = {key: parameter.default for key, parameter in entry.parameters.items() if not preset}
     return {
         "name": name,
-        "framework": scheme.framework,
+        "framework": scheme.framework if entry.native else None,
         "family": "Preset" if preset else entry.family,
         "formula": scheme.formula,
         "arguments": {key: None if value is REQUIRED else value for key, value in defaults.items()},

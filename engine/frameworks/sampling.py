@@ -8,7 +8,7 @@ from ..arrays import Array
 from ..kernel import Kernel
 from ..results.statistics import moments
 from ..schemes.distributions import Distribution, Normal
-from ..schemes.structured import DeltaOrthogonal, Orthogonal, Sparse
+from ..schemes.structured import DeltaOrthogonal, Mirrored, Orthogonal, Sparse
 
 MEASURED = 2**14
 """The most values drawn for a measured std, which is then good to about 0.6%."""
@@ -39,6 +39,9 @@ def measured_std(weights: Distribution, kernel: Kernel, seed: int) -> float:
             case DeltaOrthogonal(gain=gain):
                 centre = _unit_vector_rms(rng, kernel.outputs)
                 return abs(gain) * centre / math.sqrt(kernel.receptive_field)
+            case Mirrored():
+                length = max(weights.block.shape)
+                return weights.std * _unit_vector_rms(rng, length) * math.sqrt(length)
             case Sparse(gain=gain):
                 kept = moments(Normal(0.0, gain).draw(rng, (MEASURED,))).rms
                 return kept * math.sqrt(1 - weights.zeros / kernel.outputs)

@@ -7,8 +7,9 @@ structured distribution's shape and axes are in Keras's order, which JAX shares.
 import math
 from collections.abc import Callable
 
+from ..arrays import Shape
 from ..schemes.distributions import Constant, Distribution, Normal, TruncatedNormal, Uniform
-from ..schemes.structured import DeltaOrthogonal, Identity, Orthogonal, Sparse
+from ..schemes.structured import DeltaOrthogonal, Identity, Mirrored, Orthogonal, Sparse
 from .calls import jax_call, keras_call, literal, torch_call
 
 _NEVER = 8.0
@@ -19,8 +20,12 @@ _FLOAT32_TAIL = 3.5
 
 _NAMED = {0.0: "zeros", 1.0: "ones"}
 
+DRAWN_AT_ONCE = '(lambda shape, dtype="float32": keras.initializers.Constant('
+"""How Keras's code starts where Keras lacks the initializer. A saved model can hold neither a
+lambda nor a class that the loading program lacks, but it can hold the values that were drawn."""
 
-def _keras(weights: Distribution, tensor: str) -> str | None:
+
+def _keras(weights: Distribution, tensor: str, shape: Shape) -> str | None:
     match weights:
         case Constant(value):
             return keras_call(_NAMED[value]) if value in _NAMED else keras_call("constant", value)
@@ -30,7 +35,7 @@ def _keras(weights: Distribution, tensor: str) -> str | None:
             return keras_call("random_normal", **_unless(0, mean=mean), stddev=std)
         case TruncatedNormal(mean, std, lower, upper):
             if min(-lower, upper) >= _NEVER:
-                return _keras(Normal(mean, std), tensor)
+                return _keras(Normal(mean, std), tensor, shape)
             if math.isclose(lower, -2) and math.isclose(upper, 2):
                 return keras_call("truncated_normal", **_unless(0, mean=mean), stddev=std)
             if max(lower, -upper) > _FLOAT32_TAIL:
@@ -52,22 +57,31 @@ def _keras(weights: Distribution, tensor: str) -> str | None:
         case DeltaOrthogonal(shape, gain):
             orthogonal = keras_call("orthogonal", **_unless(1, gain=gain))
             body = _keras_centred(weights, f"{orthogonal}(shape[-2:], dtype)")
+        case Mirrored():
+            rows, scale = _mirrored_block(weights, "shape[-2]", "shape[-1]")
+            block = f"keras.initializers.Orthogonal({scale})(({rows}, shape[-1] // 2), dtype)"
+            signs = f"keras.ops.array({weights.signs}, dtype)"
+            body = f"keras.ops.kron({signs}, {block})[:, : shape[-1]]"
+            if weights.paired_inputs:
+                body = f"keras.ops.pad({body}, [(0, shape[-2] % 2), (0, 0)])"
+            if weights.centre:
+                body = _keras_centred(weights, body)
         case Sparse(shape, std):
             ranks = "keras.ops.argsort(keras.random.uniform(shape), axis=1)"
             normal = f"keras.random.normal(shape, stddev={literal(abs(std))}, dtype=dtype)"
             body = f"keras.ops.where({ranks} < {weights.zeros}, 0.0, {normal})"
         case _:
             return None
-    return f"lambda shape, dtype=None: {body}"
+    return f"{DRAWN_AT_ONCE}{body}))({shape})"
 
 
-def _keras_centred(weights: Identity | DeltaOrthogonal, matrix: str) -> str:
+def _keras_centred(weights: Identity | DeltaOrthogonal | Mirrored, matrix: str) -> str:
     window = weights.shape[:-2]
     padding = [(at, size - 1 - at) for at, size in zip(weights.centre, window, strict=True)]
     return f"keras.ops.pad({matrix}[{', '.join(['None'] * len(window))}], {padding + [(0, 0)] * 2})"
 
 
-def _jax(weights: Distribution, tensor: str) -> str | None:
+def _jax(weights: Distribution, tensor: str, shape: Shape) -> str | None:
     match weights:
         case Constant(value):
             return jax_call(_NAMED[value]) if value in _NAMED else jax_call("constant", value)
@@ -79,7 +93,7 @@ def _jax(weights: Distribution, tensor: str) -> str | None:
             return _jax_shifted(mean, jax_call("normal", std))
         case TruncatedNormal(mean, std, lower, upper):
             if min(-lower, upper) >= _NEVER:
-                return _jax(Normal(mean, std), tensor)
+                return _jax(Normal(mean, std), tensor, shape)
             if max(lower, -upper) > _FLOAT32_TAIL:
                 return None
             ends = _unless(-2, lower=lower) | _unless(2, upper=upper)
@@ -95,6 +109,12 @@ def _jax(weights: Distribution, tensor: str) -> str | None:
         case Identity():
             centre = ", ".join(map(str, weights.centre))
             body = f"jax.numpy.zeros(shape, dtype).at[{centre}].set({_eye('jax.numpy', weights)})"
+        case Mirrored():
+            rows, scale = _mirrored_block(weights, "shape[-2]", "shape[-1]")
+            block = f"jax.nn.initializers.orthogonal({scale})(key, ({rows}, shape[-1] // 2), dtype)"
+            matrix = f"jax.numpy.kron(jax.numpy.array({weights.signs}), {block})[:, : shape[-1]]"
+            where = [*map(str, weights.centre), f": {rows} * 2" if weights.paired_inputs else ":"]
+            body = f"jax.numpy.zeros(shape, dtype).at[{', '.join(where)}].set({matrix})"
         case Sparse(_, std):
             ranks = "jax.random.uniform(jax.random.fold_in(key, 1), shape).argsort(axis=1)"
             normal = _times(abs(std), "jax.random.normal(key, shape, dtype)")
@@ -109,7 +129,7 @@ def _jax_shifted(mean: float, initializer: str) -> str:
     return f"lambda key, shape, dtype=float: {shifted}" if mean else initializer
 
 
-def _torch(weights: Distribution, tensor: str) -> str | None:
+def _torch(weights: Distribution, tensor: str, shape: Shape) -> str | None:
     match weights:
         case Constant(value) if value in _NAMED:
             return torch_call(_NAMED[value], tensor)
@@ -137,11 +157,29 @@ def _torch(weights: Distribution, tensor: str) -> str | None:
             name = "eye" if len(shape) == 2 else "dirac"
             filled = torch_call(name, tensor, **_unless(1, groups=groups))
             return filled if gain == 1 else f"{filled}\n{tensor}.detach().mul_({literal(gain)})"
+        case Mirrored():
+            rows, scale = _mirrored_block(weights, "inputs", "outputs")
+            signs = [list(column) for column in zip(*weights.signs, strict=True)]
+            where = ", ".join([":", ": matrix.shape[1]", *map(str, weights.centre)])
+            return (
+                f"outputs, inputs = {tensor}.shape[:2]\n"
+                f"u = torch.nn.init.orthogonal_(torch.empty(outputs // 2, {rows}), {scale})\n"
+                f"matrix = torch.kron(torch.tensor({signs}), u)[:outputs]\n"
+                f"{tensor}.detach().zero_()[{where}] = matrix"
+            )
         case Sparse(_, std, sparsity):
             # In full, since PyTorch rounds sparsity · outputs up.
             return f"torch.nn.init.sparse_({tensor}, {sparsity!r}, std={literal(abs(std))})"
         case _:
             return None
+
+
+def _mirrored_block(weights: Mirrored, inputs: str, outputs: str) -> tuple[str, str]:
+    """The rows and the gain of U, as code that stays right for other widths."""
+    if weights.paired_inputs:
+        ratio = f"max(1, ({outputs} // 2) / ({inputs} // 2))"
+        return f"{inputs} // 2", _times(weights.gain, f"{ratio} ** 0.5")
+    return inputs, _times(weights.gain, f"max(2, {outputs} // 2 * 2 / {inputs}) ** 0.5")
 
 
 def _column_axis(weights: Orthogonal) -> int | None:
@@ -171,9 +209,9 @@ def _unless(default: float, **argument: float) -> dict[str, float]:
     return {key: value for key, value in argument.items() if not math.isclose(value, default)}
 
 
-WRITERS: dict[str, Callable[[Distribution, str], str | None]] = {
+WRITERS: dict[str, Callable[[Distribution, str, Shape], str | None]] = {
     "keras": _keras,
     "torch": _torch,
     "jax": _jax,
 }
-"""Each takes a distribution and the name of PyTorch's tensor."""
+"""Each takes a distribution, the name of PyTorch's tensor, and the shape in Keras's order."""

@@ -27,6 +27,11 @@ def _relu(z: Array) -> ValueAndSlope:
     return h, h != 0
 
 
+def _relu2(z: Array) -> ValueAndSlope:
+    h = _relu(z)[0]
+    return h * h, 2 * h
+
+
 def _leaky_relu(z: Array, slope: float) -> ValueAndSlope:
     slopes = np.where(z > 0, z.dtype.type(1), z.dtype.type(slope))
     return z * slopes, slopes
@@ -72,6 +77,15 @@ def _mish(z: Array) -> ValueAndSlope:
     return z * gate, gate + z * gate_slope * inner_slope
 
 
+def _hardswish(z: Array) -> ValueAndSlope:
+    gate = np.clip(z / 6 + 0.5, 0, 1)
+    return z * gate, np.where(np.abs(z) < 3, gate + z / 6, gate)
+
+
+def _sine(z: Array, omega: float) -> ValueAndSlope:
+    return np.sin(omega * z), omega * np.cos(omega * z)
+
+
 @dataclass(frozen=True)
 class Function:
     formula: str
@@ -91,10 +105,22 @@ FUNCTIONS = {
     "silu": Function("z·sigmoid(z)", _silu),
     "softplus": Function("log(1 + exp(z))", _softplus),
     "mish": Function("z·tanh(softplus(z))", _mish),
+    "relu2": Function("max(z, 0)²", _relu2),
+    "hardswish": Function("z·min(max(z + 3, 0), 6)/6", _hardswish),
+    "sine": Function("sin(omega·z)", _sine, {"omega": 30}),
 }
 
-_read_name = syntax.choice(*FUNCTIONS, swish="silu", identity="linear", none="linear")
-_SYNONYMS = {"negative_slope": "slope", "alpha": "slope"}
+_read_name = syntax.choice(
+    *FUNCTIONS,
+    swish="silu",
+    identity="linear",
+    none="linear",
+    squared_relu="relu2",
+    relu_squared="relu2",
+    hard_silu="hardswish",
+    sin="sine",
+)
+_SYNONYMS = {"negative_slope": "slope", "alpha": "slope", "w0": "omega", "omega_0": "omega"}
 
 
 @dataclass(frozen=True)

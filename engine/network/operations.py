@@ -2,6 +2,9 @@
 
 An operation maps x to y and returns, with y, the function that maps ∂loss/∂y to ∂loss/∂x.
 Tensors are `batch, …positions, channels`.
+
+Several copies of a network can share each numpy call. Their batches then follow each other along
+the batch axis, and their weights have a leading axis with an entry for each copy.
 """
 
 import math
@@ -18,14 +21,24 @@ from .activations import Activation
 Backward = Callable[[Array], Array]
 Result = tuple[Array, Backward]
 
+WeightGradient = Callable[[int, Array, Array], None]
+"""Takes a tap's number, x and dy. The gradient of that tap's matrix is xᵀ dy."""
+
 EPSILON = 1e-5
 
 
 class Scope(Protocol):
     """What an operation needs from the run that it is part of."""
 
-    def parameters(self, kernel: Kernel) -> tuple[Array, Array | None]:
-        """The next weights, as `…window, in, out`, and their bias if there is one."""
+    @property
+    def copies(self) -> Shape:
+        """The leading axis of the weights, or () for a single network."""
+
+    def parameters(self, kernel: Kernel) -> tuple[Array, Array | None, WeightGradient]:
+        """The next weights, as `…window, in, out`, any bias, and where their gradient goes."""
+
+    def gate(self, branch: Array) -> tuple[Array | float, Callable[[Array], None]]:
+        """The scale of a branch that starts at zero, and what takes dy for the scale's gradient."""
 
     def keep(self, shape: Shape, probability: float) -> Array:
         """The next dropout mask."""
@@ -35,9 +48,6 @@ class Scope(Protocol):
 
     def show(self, name: str, values: Array) -> None:
         """Offer an inner tensor for measurement."""
-
-    def weight_gradient(self, x: Array, dy: Array) -> None:
-        """Offer xᵀ dy, the gradient of a matrix of weights, for measurement."""
 
 
 class Operation(Protocol):
@@ -51,16 +61,16 @@ class Dense:
     kernel: Kernel
 
     def __call__(self, x: Array, scope: Scope) -> Result:
-        w, bias = scope.parameters(self.kernel)
-        rows = x.reshape(-1, x.shape[-1])
-        y = (rows @ w).reshape(*x.shape[:-1], -1)
+        w, bias, weight_gradient = scope.parameters(self.kernel)
+        rows = x.reshape(*scope.copies, -1, x.shape[-1])
+        y = rows @ w if bias is None else rows @ w + bias
 
         def backward(dy: Array) -> Array:
-            dy = dy.reshape(len(rows), -1)
-            scope.weight_gradient(rows, dy)
-            return scope.store(dy @ w.T).reshape(x.shape)
+            dy = dy.reshape(*rows.shape[:-1], -1)
+            weight_gradient(0, rows, dy)
+            return scope.store(dy @ w.mT).reshape(x.shape)
 
-        return scope.store(y if bias is None else y + bias), backward
+        return scope.store(y).reshape(*x.shape[:-1], -1), backward
 
 
 @dataclass(frozen=True)
@@ -74,37 +84,38 @@ class Convolution:
     kernel: Kernel
 
     def __call__(self, x: Array, scope: Scope) -> Result:
-        w, bias = scope.parameters(self.kernel)
+        w, bias, weight_gradient = scope.parameters(self.kernel)
         window, spatial = self.kernel.window, x.shape[1:-1]
         grid = (len(x), *(n + k - 1 for n, k in zip(spatial, window, strict=True)))
         corner, centre = [0] * len(window), [(k - 1) // 2 for k in window]
         shifts = [int(np.ravel_multi_index(tap, grid[1:])) for tap in np.ndindex(window)]
-        taps = w.reshape(-1, *w.shape[-2:])
-        n = math.prod(grid) - shifts[-1]
+        taps = np.moveaxis(w.reshape(*scope.copies, -1, *w.shape[-2:]), -3, 0)
+        count = math.prod(grid) // math.prod(scope.copies)
+        n = count - shifts[-1]
 
         def place(rows: Array, start: list[int]) -> Array:
             where = (slice(s, s + size) for s, size in zip(start, spatial, strict=True))
             return rows.reshape(*grid, -1)[:, *where]
 
         def padded(values: Array, start: list[int]) -> Array:
-            rows = np.zeros((math.prod(grid), values.shape[-1]), values.dtype)
+            rows = np.zeros((*scope.copies, count, values.shape[-1]), values.dtype)
             place(rows, start)[...] = values
             return rows
 
         x_rows = padded(x, centre)
-        y_rows = np.zeros((len(x_rows), w.shape[-1]), x.dtype)
+        y_rows = np.zeros((*scope.copies, count, w.shape[-1]), x.dtype)
         for shift, tap in zip(shifts, taps, strict=True):
-            y_rows[:n] += x_rows[shift : shift + n] @ tap
-        y = place(y_rows, corner).copy()
+            y_rows[..., :n, :] += x_rows[..., shift : shift + n, :] @ tap
+        y = place(y_rows if bias is None else y_rows + bias, corner).copy()
 
         def backward(dy: Array) -> Array:
-            dy_rows, dx_rows = padded(dy, corner)[:n], np.zeros_like(x_rows)
-            for shift, tap in zip(shifts, taps, strict=True):
-                scope.weight_gradient(x_rows[shift : shift + n], dy_rows)
-                dx_rows[shift : shift + n] += dy_rows @ tap.T
+            dy_rows, dx_rows = padded(dy, corner)[..., :n, :], np.zeros_like(x_rows)
+            for number, (shift, tap) in enumerate(zip(shifts, taps, strict=True)):
+                weight_gradient(number, x_rows[..., shift : shift + n, :], dy_rows)
+                dx_rows[..., shift : shift + n, :] += dy_rows @ tap.mT
             return scope.store(place(dx_rows, centre).copy())
 
-        return scope.store(y if bias is None else y + bias), backward
+        return scope.store(y), backward
 
 
 @dataclass(frozen=True)
@@ -132,26 +143,28 @@ class Norm:
     kind: str
 
     def __call__(self, x: Array, scope: Scope) -> Result:
-        axes = tuple(range(x.ndim - 1)) if self.kind == "batch" else -1
+        shape, rows = x.shape, x.reshape(*scope.copies, -1, x.shape[-1])
+        axis = -2 if self.kind == "batch" else -1
 
         def mean(values: Array) -> Array:
-            return np.asarray(values.mean(axes, keepdims=True))
+            return np.asarray(values.mean(axis, keepdims=True))
 
         def centred(values: Array) -> Array:
             return values if self.kind == "rms" else values - mean(values)
 
-        deviation = centred(x)
+        deviation = centred(rows)
         spread = np.sqrt(mean(deviation**2) + EPSILON)
         if np.isinf(spread).any():  # the squares overflowed, though the values may be fine
-            unit = np.maximum(np.abs(deviation).max(axes, keepdims=True), 1)
+            unit = np.maximum(np.abs(deviation).max(axis, keepdims=True), 1)
             spread = unit * np.sqrt(mean((deviation / unit) ** 2) + EPSILON / unit**2)
         y = deviation / spread
 
         def backward(dy: Array) -> Array:
+            dy = dy.reshape(y.shape)
             # The mean and the variance depend on x too.
-            return scope.store((centred(dy) - y * mean(dy * y)) / spread)
+            return scope.store((centred(dy) - y * mean(dy * y)) / spread).reshape(shape)
 
-        return scope.store(y), backward
+        return scope.store(y).reshape(shape), backward
 
 
 @dataclass(frozen=True)
@@ -205,18 +218,21 @@ class Attention:
 
 @dataclass(frozen=True)
 class Residual:
-    """y = x + scale · branch(x)"""
+    """y = x + scale · branch(x). A scale of 0 is a parameter, or the branch could never learn."""
 
     branch: Operation
     scale: float
 
     def __call__(self, x: Array, scope: Scope) -> Result:
         added, branch_backward = self.branch(x, scope)
+        scale, scale_gradient = (self.scale, None) if self.scale else scope.gate(added)
 
         def backward(dy: Array) -> Array:
-            return scope.store(dy + branch_backward(scope.store(self.scale * dy)))
+            if scale_gradient:
+                scale_gradient(dy)
+            return scope.store(dy + branch_backward(scope.store(scale * dy)))
 
-        return scope.store(x + self.scale * added), backward
+        return scope.store(x + scale * added), backward
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from ..arrays import Array, Shape
 from ..errors import InputError, quoted
 from ..numbers import dimensions
 
+_BLOCK = 1 << 20
+
 
 @dataclass(frozen=True, eq=False)
 class Data:
@@ -24,7 +26,7 @@ class Data:
         if isinstance(given, Data):
             return given
         if isinstance(given, str | os.PathLike):
-            data = cls(_mapped(os.fspath(given)), os.fspath(given))
+            data = cls(mapped(os.fspath(given)), os.fspath(given))
         elif isinstance(given, np.ndarray):
             data = cls(given)
         else:
@@ -67,18 +69,25 @@ class Data:
         """The first rows as float64."""
         with np.errstate(over="ignore"):
             values = np.array(self.rows[: shape[0]], np.float64, order="C").reshape(shape)
-        finite = np.isfinite(values).reshape(len(values), -1).all(1)
-        if not finite.all():
-            raise InputError(f"{self.name} has a nan or an inf in row {finite.argmin()} (from 0)")
+        Data(values, self.path).check_finite()
         if not values.any():
             raise InputError(f"{self.name} has only zeros in its first {len(values)} rows")
         return values
+
+    def check_finite(self) -> None:
+        """Reads every row, a few at a time."""
+        count = max(1, _BLOCK // self.rows[0].size)
+        for first in range(0, len(self.rows) if self.rows.dtype.kind == "f" else 0, count):
+            block = self.rows[first : first + count]
+            if not (finite := np.isfinite(block).reshape(len(block), -1).all(1)).all():
+                row = first + finite.argmin()
+                raise InputError(f"{self.name} has a nan or an inf in row {row} (from 0)")
 
     def __str__(self) -> str:
         return self.path or "ARRAY.npy"
 
 
-def _mapped(path: str) -> Array:
+def mapped(path: str) -> Array:
     try:
         rows: Array = np.lib.format.open_memmap(Path(path).expanduser(), mode="r")
     except OSError as error:

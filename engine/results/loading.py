@@ -12,12 +12,13 @@ from ..numbers import megabytes
 from .check import Check
 from .findings import Finding
 from .formats import SCHEMA, as_json, header, typed
+from .race import Race
 from .report import Report
 from .tuning import Tuning
 
 MAX_BYTES = 2e9
 
-_REPORTS: dict[str, type[Report]] = {kind.command: kind for kind in (Report, Tuning, Check)}
+_REPORTS: dict[str, type[Report]] = {kind.command: kind for kind in (Report, Race, Tuning, Check)}
 
 _TELLTALE_KEYS = {
     "check": {"runs", "parameters"},

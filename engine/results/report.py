@@ -34,7 +34,7 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         if self.stored:
             return header(self.command) | dict(self.stored)
-        runs = [run.to_dict() for run in self.runs]
+        runs = [run.to_dict() | self._run_keys(index) for index, run in enumerate(self.runs)]
         shared = {"experiment": self.experiment, "notes": list(self.notes), "runs": runs}
         return header(self.command) | self._own_keys() | shared
 
@@ -45,6 +45,10 @@ class Report:
 
     def _own_keys(self) -> dict[str, Any]:
         """The keys that a subclass adds to the document."""
+        return {}
+
+    def _run_keys(self, index: int) -> dict[str, Any]:
+        """The keys that a subclass adds to a run."""
         return {}
 
     @property
@@ -75,6 +79,8 @@ def summary_of(settings: Mapping[str, Any]) -> str:
     shape = dimensions(settings["kernel"], "×")
     if settings["layout"] == "torch":
         shape += " (out, in first)"
+    if sizes := settings.get("sizes"):
+        shape = " → ".join(map(str, sizes if len(sizes) < 9 else [*sizes[:4], "…", *sizes[-3:]]))
     if settings["spatial"]:
         shape += f" on {dimensions(settings['spatial'], '×')}"
     if settings["arch"] == "transformer":

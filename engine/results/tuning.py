@@ -5,11 +5,31 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from ..errors import printable
-from .formats import optional, typed
+from .formats import figure, optional, typed
+from .race import Training
 from .report import Report
 
 Code = Mapping[str, str | None]
 """By framework; None where it has no equivalent."""
+
+_CODES = {"code": "weights", "first_layer_code": "first layer's weights", "bias_code": "biases"}
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """Settings that hold, and how they trained."""
+
+    arguments: list[str]
+    verdict: str
+    training: Training
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {"training": self.training.to_dict()}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Candidate":
+        arguments = [typed(word, str) for word in stored["arguments"]]
+        return cls(arguments, typed(stored["verdict"], str), Training.from_dict(stored["training"]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,20 +41,41 @@ class Tuning(Report):
     """To append to the same options of `initx propagate`. Empty if nothing holds."""
     code: Code | None = None
     bias_code: Code | None = None
+    first_layer_code: Code | None = None
+    """Where `code` does not serve the first layer."""
+    candidates: tuple[Candidate, ...] | None = None
+    """What was raced, the smallest change first. None without `--train`, as are the next two."""
+    chance: float | None = None
+    baseline_accuracy: float | None = None
 
     @classmethod
     def _own_fields(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
         arguments = [typed(word, str) for word in stored["arguments"]]
         if len(arguments) % 2:
             raise ValueError("a flag lacks its value")
-        return {"reason": typed(stored["reason"], str), "arguments": arguments} | {
-            key: stored[key] and {name: optional(code, str) for name, code in stored[key].items()}
-            for key in ("code", "bias_code")
-        }
+        fields: dict[str, Any] = {"reason": typed(stored["reason"], str), "arguments": arguments}
+        for key in _CODES:
+            if written := stored.get(key):
+                fields[key] = {name: optional(code, str) for name, code in written.items()}
+        if "candidates" in stored:
+            fields["candidates"] = tuple(map(Candidate.from_dict, stored["candidates"]))
+        return fields | {key: figure(stored.get(key)) for key in ("chance", "baseline_accuracy")}
 
     def _own_keys(self) -> dict[str, Any]:
         advice = {"ok": self.ok, "arguments": self.arguments, "reason": self.reason}
-        return advice | {"code": self.code, "bias_code": self.bias_code}
+        advice |= {key: getattr(self, key) for key in _CODES}
+        if self.candidates is None:
+            return advice
+        marks = {"chance": self.chance, "baseline_accuracy": self.baseline_accuracy}
+        return advice | marks | {"candidates": [raced.to_dict() for raced in self.candidates]}
+
+    def _run_keys(self, index: int) -> dict[str, Any]:
+        """A run that was raced has its `training`, as in a race."""
+        recommended = self.ok and index == len(self.runs) - 1
+        wanted = self.arguments if recommended else ["--init", self.runs[index].scheme]
+        wanted = wanted[:-2] if wanted[-2] == "--last" else wanted
+        found = (raced for raced in self.candidates or () if raced.arguments == wanted)
+        return next(({"training": raced.training.to_dict()} for raced in found), {})
 
     @property
     def ok(self) -> bool:
@@ -64,10 +105,10 @@ class Tuning(Report):
 
     def labelled_code(self) -> list[tuple[str, str]]:
         """The code that exists, by framework."""
-        parts = {"weights": self.code or {}, "biases": self.bias_code or {}}
+        parts = {part: written for key, part in _CODES.items() if (written := getattr(self, key))}
         return [
-            (f"{framework}, {part}" if parts["biases"] else framework, code)
-            for framework in parts["weights"]
+            (f"{framework}, {part}" if len(parts) > 1 else framework, code)
+            for framework in self.code or ()
             for part, written in parts.items()
             if (code := written.get(framework))
         ]

@@ -37,9 +37,13 @@ class Entry:
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     """In the framework's positional order."""
     aliases: tuple[str, ...] = ()
+    native: bool = True
+    """Whether the framework has it. If not, it only follows that framework's layout and fans."""
 
     @property
     def full_name(self) -> str:
+        if not self.native:
+            return self.name
         flax = (self.framework, self.name) == ("jax", "default")
         return f"{'flax' if flax else self.framework}.{self.name}"
 
@@ -48,7 +52,7 @@ class Entry:
         """The framework's whole signature: `parameters`, and the one that `INCIDENTAL` names."""
         names = list(self.parameters)
         seeded = self.topic not in ("zeros", "constant", "identity")
-        if self.name != "default" and (seeded or self.framework == "jax"):
+        if self.native and self.name != "default" and (seeded or self.framework == "jax"):
             later = [names.index(name) for name in ("input_axes", "lower") if name in names]
             names.insert(min(later, default=len(names)), INCIDENTAL[self.framework])
         return names
@@ -393,6 +397,31 @@ JAX = [
 
 FRAMEWORKS = {"keras": KERAS, "torch": TORCH, "jax": JAX}
 """In the order in which a bare name is looked up."""
+
+_LAYER = _word("auto", "first", "hidden")
+
+PUBLISHED = [
+    Entry(
+        "keras",
+        "mirrored",
+        "mirrored",
+        "[[U, −U], [−U, U]] with U orthogonal, or [U, −U] on data: std √(2/fan_in)",
+        lambda k, a: rules.mirrored(k, a["layer"]),
+        _GAIN | {"layer": _LAYER},
+        ("looks_linear",),
+        native=False,
+    ),
+    Entry(
+        "keras",
+        "siren",
+        "siren",
+        "uniform within ±√(6/fan_in)/omega, or ±1/fan_in in the first layer",
+        lambda k, a: rules.siren(k, a["omega"], a["layer"]),
+        {"omega": Parameter(30.0, syntax.number(0.001, 1000)), "layer": _LAYER},
+        native=False,
+    ),
+]
+"""Schemes from papers, which no framework has."""
 
 
 @dataclass(frozen=True)

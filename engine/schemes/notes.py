@@ -10,6 +10,9 @@ FAMILIES = {
         "needs. Under ReLU it halves the variance at every layer.",
         "variance_scaling": "The rule behind LeCun, Glorot and He. fan_in steadies the forward "
         "pass, fan_out the backward pass. It fails when the scale does not suit the activation.",
+        "siren": "Sitzmann et al. 2020. For the sine activation with the same omega, on "
+        "coordinates from −1 to 1. Under any other activation it vanishes. layer=first describes "
+        "the first layer.",
     },
     "Fixed distribution": {
         "normal": "Transformers use std 0.02 and lean on normalization. It ignores the width, "
@@ -26,6 +29,9 @@ FAMILIES = {
         "kernels and very deep stacks. ReLU needs gain √2.",
         "delta_orthogonal": "Xiao et al. 2018. Orthogonal at the window's centre, so padding "
         "loses nothing. Convolutions only; ReLU needs gain √2.",
+        "mirrored": "Balduzzi et al. 2017, “looks linear”. Pairs each unit with its negative, so "
+        "that a stack of ReLU, GELU or SiLU starts as a linear map and learns at any depth. It "
+        "needs every layer mirrored. layer=first describes a first layer that changes the width.",
         "identity": "Passes the input through; used in ReLU recurrent nets. It mixes nothing, "
         "and leaves extra outputs at zero.",
     },

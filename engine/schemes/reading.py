@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from ..errors import InputError, listed, quoted, unknown
 from ..notation.syntax import Call, fold
-from .catalogue import FRAMEWORKS, INCIDENTAL, PRESETS, Entry
+from .catalogue import FRAMEWORKS, INCIDENTAL, PRESETS, PUBLISHED, Entry
 from .rules import MODES, TORCH_GAINS
 
 _MODULES = {
@@ -17,6 +17,7 @@ _MODULES = {
 """The framework that each part of a dotted path gives away, if any."""
 
 _PRESETS = {fold(name): name for name in PRESETS}
+_PUBLISHED = {fold(name): entry for entry in PUBLISHED for name in (entry.name, *entry.aliases)}
 _ENTRIES = {
     framework: {fold(name): entry for entry in entries for name in (entry.name, *entry.aliases)}
     for framework, entries in FRAMEWORKS.items()
@@ -39,6 +40,8 @@ def look_up(path: str) -> tuple[Entry, str]:
     if not modules and name in _PRESETS:
         preset = _PRESETS[name]
         return look_up(PRESETS[preset].stands_for.partition(":")[0])[0], preset
+    if not modules and name in _PUBLISHED:
+        return _PUBLISHED[name], _PUBLISHED[name].name
     framework = _framework(modules)
     for candidate in [framework] if framework else FRAMEWORKS:
         if entry := _ENTRIES[candidate].get(name):
@@ -60,7 +63,7 @@ def _not_found(path: str, name: str, framework: str | None) -> InputError:
         return InputError(
             "keras.STFT is a fixed filter bank, not a random initializer; initx omits it"
         )
-    elsewhere = [found[name] for found in _ENTRIES.values() if name in found]
+    elsewhere = [found[name] for found in (*_ENTRIES.values(), _PUBLISHED) if name in found]
     if framework and elsewhere:
         like, ending = elsewhere[0], elsewhere[0].name.rpartition("_")[2]
         kin = [entry for entry in FRAMEWORKS[framework] if entry.topic == like.topic]
@@ -70,7 +73,8 @@ def _not_found(path: str, name: str, framework: str | None) -> InputError:
     if framework:
         known = [entry.full_name for entry in FRAMEWORKS[framework]]
     else:
-        known = [*PRESETS, *(entry.name for entries in FRAMEWORKS.values() for entry in entries)]
+        groups = (*FRAMEWORKS.values(), PUBLISHED)
+        known = [*PRESETS, *(entry.name for entries in groups for entry in entries)]
     begun = [k for k in dict.fromkeys(known) if fold(k.rpartition(".")[2]).startswith(name)]
     if len(name) > 1 and begun:
         return InputError(f"unknown scheme {quoted(path)}; did you mean {listed(begun)}?")

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..kernel import Kernel
 from .distributions import CUT_STD, Constant, Distribution, Normal, TruncatedNormal, Uniform
 from .fans import Fans, axis_of, fan_text
-from .structured import DeltaOrthogonal, Identity, Orthogonal, Sparse
+from .structured import DeltaOrthogonal, Identity, Mirrored, Orthogonal, Sparse
 
 
 @dataclass(frozen=True)
@@ -111,6 +111,24 @@ def delta_orthogonal(kernel: Kernel, gain: float, column_axis: int | None) -> Re
     _require(column_axis in (None, -2, -1, 0, 1), "column_axis is an axis of the central matrix")
     arithmetic = f"{gain:.4g}/√{kernel.fan_out}"
     return Recipe(DeltaOrthogonal(kernel.keras_shape, gain), arithmetic)
+
+
+def mirrored(kernel: Kernel, layer: str) -> Recipe:
+    """A first layer that keeps the width may pair its inputs, since it loses half either way."""
+    _require(len(kernel.shape) >= 2 and kernel.size > 0, "it needs 2 or more axes, and none empty")
+    _require(kernel.outputs >= 2, "it pairs units, so it needs 2 or more outputs")
+    # Fewer than two pairs are a signal's or a picture's channels.
+    data = kernel.inputs != kernel.outputs and (kernel.reads_input or kernel.inputs < 4)
+    first = layer == "first" or (layer == "auto" and data) or kernel.inputs == 1
+    return Recipe(Mirrored(kernel.keras_shape, 1.0, not first), f"√(2/{kernel.fan_in})")
+
+
+def siren(kernel: Kernel, omega: float, layer: str) -> Recipe:
+    """The first layer's sine spans many periods. Later ones undo omega, and so span about one."""
+    fan_in = max(1, kernel.fan_in)
+    if layer == "first" or (layer == "auto" and kernel.reads_input):
+        return Recipe(Uniform(-1 / fan_in, 1 / fan_in), f"1/({fan_in}·√3)")
+    return variance_scaling((fan_in, kernel.fan_out), 2 / omega**2, "fan_in", "uniform")
 
 
 def identity(kernel: Kernel) -> Recipe:

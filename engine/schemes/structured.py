@@ -84,6 +84,50 @@ class DeltaOrthogonal(Structured):
 
 
 @dataclass(frozen=True)
+class Mirrored(Structured):
+    """[[U, −U], [−U, U]] for an orthogonal U, at the window's centre, (k − 1) // 2.
+
+    Units come in pairs, a and −a, and relu(a) − relu(−a) = a, so a stack of these is linear. Of an
+    odd width, the spare output copies the first and the spare input has weight 0. That keeps the
+    stack linear, and leaves the spare unit alive to learn.
+    """
+
+    paired_inputs: bool = True
+    """Data does not come in pairs, so a first layer is [U, −U]."""
+    name = "mirrored"
+
+    @property
+    def centre(self) -> Shape:
+        return tuple((size - 1) // 2 for size in self.shape[:-2])
+
+    @property
+    def signs(self) -> list[list[int]]:
+        """Those of U's copies. The third column is for a spare output."""
+        return [[1, -1, 1], [-1, 1, -1]][: 1 + self.paired_inputs]
+
+    @property
+    def block(self) -> Orthogonal:
+        """U, with He's variance."""
+        rows, columns = self.shape[-2] // len(self.signs), self.shape[-1] // 2
+        variance = 2 / (len(self.signs) * rows)
+        return Orthogonal((rows, columns), self.gain * math.sqrt(variance * max(rows, columns)))
+
+    @property
+    def std(self) -> float:
+        return abs(self.gain) * math.sqrt(self._share(2 * self.shape[-1]))
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.block.bounds
+
+    def draw(self, rng: "np.random.Generator", shape: Shape) -> Array:
+        matrix = np.kron(self.signs, self.block.draw(rng, self.block.shape))
+        weights = np.zeros(shape)
+        weights[self.centre][: len(matrix)] = matrix[:, : shape[-1]]
+        return weights
+
+
+@dataclass(frozen=True)
 class Identity(Structured):
     """Each group's channels passed straight through, at the window's centre, k // 2."""
 

@@ -4,11 +4,13 @@ import itertools
 import time
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 
 from ..experiments.experiment import Experiment
 from ..results.report import Report
 from ..results.run import Run
 from ..schemes.scheme import Scheme
+from ..theory.blur import blur_notes
 from .simulate import Batch, HistogramRequest, Trial, simulate
 from .trials import Tally
 from .workers import one_blas_thread, side_by_side
@@ -61,3 +63,8 @@ def propagate(
                 due = time.monotonic() + _PARTIAL_SECONDS
     ordered = tuple(runs[index] for index in range(len(schemes)))
     return Report(experiment.to_dict(), ordered, experiment.notes)
+
+
+def annotated(report: Report, experiment: Experiment) -> Report:
+    """With a note on each scheme whose stds hold while its inputs blur."""
+    return replace(report, notes=report.notes + blur_notes(experiment, report.runs))

@@ -11,14 +11,14 @@ import numpy as np
 from ..arrays import Array, Shape
 from ..experiments.experiment import Experiment
 from ..kernel import Kernel
-from ..network.operations import Backward
+from ..network.operations import Backward, WeightGradient
 from ..network.precision import FORMATS
 from ..results import statistics
 from ..results.histogram import BINS, TENSORS, Histogram
 from ..results.run import ATTENTION_FIGURES, FIGURES, Figures, Histograms
 from ..schemes.scheme import Scheme
 
-_BIAS_STREAM, _DROPOUT_STREAM, _LOSS_STREAM = 1, 2, 3
+_PURPOSES = ("bias", "dropout", "loss", "head", "task", "batches", "held out", "probes")
 
 
 @dataclass(frozen=True)
@@ -45,37 +45,45 @@ class Batch:
         if experiment.input:  # drawn all the same, so that real data gets the same target
             x = experiment.input.batch(experiment.input_shape)
         if experiment.loss == "random":
-            rng = _stream(experiment.data_seed, _LOSS_STREAM)
+            rng = stream(experiment.data_seed, "loss")
         store = FORMATS[experiment.dtype].store
         with np.errstate(all="ignore"):
             target = store(rng.standard_normal(experiment.output_shape))
             return cls(store(x * experiment.input_scale), target)
 
 
-def _stream(seed: int, number: int) -> "np.random.Generator":
+def stream(seed: int, purpose: str) -> "np.random.Generator":
+    """Each purpose has random numbers of its own, so that one never shifts another's."""
+    number = 1 + _PURPOSES.index(purpose)
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(number,)))
 
 
 class Draws:
     """The operations' scope: draws their parameters from the seed, and collects what they show."""
 
+    copies: Shape = ()
+
     def __init__(self, experiment: Experiment, scheme: Scheme, seed: int) -> None:
-        self._recipes = {k.shape: scheme.recipe(k) for k in experiment.network.kernels}
+        self._recipes = {k: scheme.recipe(k) for k in experiment.network.kernels}
         self._weights = np.random.default_rng(seed)
-        self._biases = _stream(seed, _BIAS_STREAM)
-        self._masks = _stream(seed, _DROPOUT_STREAM)
+        self._biases = stream(seed, "bias")
+        self._masks = stream(seed, "dropout")
         self._format = FORMATS[experiment.dtype]
         self._exact = not self._format.rounds
         self.shown: dict[str, list[Array]] = {}
         self._gradients: list[tuple[int, statistics.Moments]] = []
 
-    def parameters(self, kernel: Kernel) -> tuple[Array, Array | None]:
-        recipe = self._recipes[kernel.shape]
+    def parameters(self, kernel: Kernel) -> tuple[Array, Array | None, WeightGradient]:
+        recipe = self._recipes[kernel]
         weights = self.store(recipe.weights.draw(self._weights, kernel.keras_shape))
         self.show("weight", weights)
-        if recipe.bias is None:
-            return weights, None
-        return weights, self.store(recipe.bias.draw(self._biases, (kernel.outputs,)))
+        bias = (
+            self.store(recipe.bias.draw(self._biases, (kernel.outputs,))) if recipe.bias else None
+        )
+        return weights, bias, self._weight_gradient
+
+    def gate(self, branch: Array) -> tuple[float, Callable[[Array], None]]:
+        return 0.0, lambda dy: None
 
     def keep(self, shape: Shape, probability: float) -> Array:
         return self._masks.random(shape) < probability
@@ -86,7 +94,7 @@ class Draws:
     def show(self, name: str, values: Array) -> None:
         self.shown.setdefault(name, []).append(values)
 
-    def weight_gradient(self, x: Array, dy: Array) -> None:
+    def _weight_gradient(self, tap: int, x: Array, dy: Array) -> None:
         found = statistics.product_moments(x, dy) if self._exact else None
         found = found or statistics.moments(self.store(x.T @ dy))
         self._gradients.append((x.shape[1] * dy.shape[1], found))

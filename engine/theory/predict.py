@@ -21,7 +21,7 @@ from ..network import operations as ops
 from ..network.operations import Backward
 from ..results.statistics import moments
 from ..schemes.scheme import Scheme
-from ..schemes.structured import DeltaOrthogonal
+from ..schemes.structured import DeltaOrthogonal, Mirrored
 from .quadrature import expectations
 
 SMALLEST_NORMALIZED_BATCH = 64
@@ -105,6 +105,11 @@ def _check_applies(experiment: Experiment, scheme: Scheme) -> None:
         "attention mixes tokens with weights that depend on the data": network.transformer,
         "the weights are not random": not weights.random,
         "the weights' mean is not zero": weights.mean != 0,
+        "mirrored weights act like independent ones only in a plain stack of ReLUs": (
+            isinstance(weights, Mirrored)
+            and (network.activation.name, network.norm, network.residual)
+            != ("relu", "none", "none")
+        ),
         "real data enters the residual stream, and is not normally distributed": (
             experiment.input and network.residual != "none" and not network.projects
         ),
@@ -167,7 +172,7 @@ class _Theory:
     def _linear(self, kernel: Kernel, x: Signal) -> tuple[Signal, Backward]:
         recipe = self.scheme.recipe(kernel)
         weight = self.gain * recipe.weights.std
-        reaches = self.padding and not isinstance(recipe.weights, DeltaOrthogonal)
+        reaches = self.padding and not isinstance(recipe.weights, DeltaOrthogonal | Mirrored)
         window = kernel.window if reaches else ()
         forward = weight * math.sqrt(kernel.fan_in)
         std = forward * _window_rms(x.rms, window)

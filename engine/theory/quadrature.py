@@ -2,7 +2,8 @@
 
 Gauss–Hermite quadrature fails once the activation turns faster than its nodes are spaced. Here
 Gauss–Legendre panels follow both scales: the normal's own, and the activation's, which is 1/σ
-in units of the normal. Zero is always an edge, and every kink is there.
+in units of the normal. Every kink is at an edge: at 0, or for hardswish at ±3. A sine never stops
+turning, so it has its closed form.
 """
 
 from functools import lru_cache
@@ -15,7 +16,7 @@ from ..network import gaussian
 from ..network.activations import Activation
 
 _NORMAL_EDGES = np.array([0, 1, 2, 3, 4, 6, 9.0])
-_ACTIVATION_EDGES = np.array([1, 2, 4, 7, 12, 20, 40.0])
+_ACTIVATION_EDGES = np.array([1, 2, 3, 4, 7, 12, 20, 40.0])
 _CHUNK = 256
 
 
@@ -30,11 +31,20 @@ def expectations(activation: Activation, sigma: Array) -> Expectations:
     if activation.profile.homogeneous:
         mean, std, slope = _at_unit_variance(activation)
         return Expectations(mean * sigma, std * sigma, slope * np.ones_like(sigma))
+    if activation.name == "sine":
+        return _of_sine(*activation.arguments, sigma=sigma)
     # Most positions of an image share their variance with others.
     distinct, index = np.unique(sigma, return_inverse=True)
     chunks = [distinct[first : first + _CHUNK] for first in range(0, len(distinct), _CHUNK)]
     table = np.concatenate([_integrate(activation, chunk) for chunk in chunks], axis=1)
     return Expectations(*table[:, index])
+
+
+def _of_sine(omega: float, *, sigma: Array) -> Expectations:
+    """E sin²(ωx) = (1 − exp(−2ω²σ²)) / 2, which is ω²σ² for a σ too small to square."""
+    angle = abs(omega) * sigma
+    std = np.where(angle < 1e-8, angle, np.sqrt(-np.expm1(-2 * angle**2) / 2))
+    return Expectations(np.zeros_like(std), std, abs(omega) * np.sqrt(1 - std**2))
 
 
 @lru_cache
@@ -53,7 +63,7 @@ def _rule() -> tuple[Array, Array]:
 def _integrate(activation: Activation, sigma: Array) -> Array:
     sigma = sigma[:, None]
     turns = np.minimum(_ACTIVATION_EDGES / sigma, _NORMAL_EDGES[-1])
-    edges = np.sort(np.hstack([turns, np.broadcast_to(_NORMAL_EDGES, turns.shape)]))[..., None]
+    edges = np.sort(np.hstack([turns, np.tile(_NORMAL_EDGES, (len(sigma), 1))]))[..., None]
     nodes, weights = _rule()
     widths = edges[:, 1:] - edges[:, :-1]
     z = (edges[:, :-1] + widths * nodes).reshape(len(sigma), -1)

@@ -1,1 +1,1 @@
-"""Finds settings that keep a network stable: theory proposes, and simulation confirms."""
+"""Finds settings that hold: theory proposes, and simulation or a race confirms."""

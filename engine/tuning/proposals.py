@@ -10,14 +10,17 @@ from ..arrays import Array
 from ..diagnosis.drift import ERROR_DECADES, WARNING_DECADES
 from ..errors import InputError
 from ..experiments.experiment import Experiment
+from ..experiments.options import OPTIONS
 from ..schemes.scheme import Scheme
 from ..simulation.propagate import propagate
 from ..theory.predict import NoTheoryError, predict
+from ..training.remedies import isometric_start
 
 INPUT_SCALES = (0.5, 1.0, 2.0)
 BIAS_STDS = (1.0, 0.5, 2.0)
 
 _LEVEL_DECADES = 0.15  # less drift than this is no better, so the usual gain wins the tie
+_NEAR_HE = 0.1
 _GRID = 33
 _GRID_REACH = 32  # the first grid spans the usual gain times and over this
 
@@ -30,6 +33,11 @@ class Proposal:
     drift: float = 0.0
     """The worst that is expected, in decades."""
 
+    @property
+    def arguments(self) -> list[str]:
+        changes = (word for name, v in self.changes.items() for word in (OPTIONS[name].flag, v))
+        return ["--init", str(self.scheme), *changes]
+
     def applied_to(self, experiment: Experiment) -> Experiment:
         return experiment.comparing([]).changed(**self.changes).comparing([self.scheme])
 
@@ -39,8 +47,13 @@ def with_gain(scheme: Scheme, gain: float, depth: int) -> Scheme:
     return scheme.having(gain=float(f"{gain:.{2 + math.ceil(math.log10(max(depth, 11)))}g}"))
 
 
-def proposals(experiment: Experiment, step: Callable[[], None]) -> Iterator[Proposal]:
-    """Worked out one at a time, since the first usually holds."""
+def proposals(
+    experiment: Experiment, step: Callable[[], None], training: bool = False
+) -> Iterator[Proposal]:
+    """Worked out one at a time, since the first usually holds.
+
+    For `training` they include a start that keeps every direction, which needs no bias.
+    """
     orthogonal = Scheme.parse("orthogonal")
     base = orthogonal if experiment.schemes[0].entry.topic == "orthogonal" else None
     base = base or Scheme.parse("lecun_normal")
@@ -56,6 +69,8 @@ def proposals(experiment: Experiment, step: Callable[[], None]) -> Iterator[Prop
         plain = best(base)
         if plain.drift <= WARNING_DECADES:
             yield plain
+        if training and (start := isometric_start(experiment.network)):
+            yield Proposal(start)
         biased = [best(base.having(bias_std=std)) for std in BIAS_STDS if _takes_bias(experiment)]
         yield from (proposal for proposal in biased if proposal.drift <= WARNING_DECADES)
         if plain.drift > WARNING_DECADES:
@@ -110,6 +125,9 @@ def _best_gain(experiment: Experiment, step: Callable[[], None]) -> Proposal:
     except NoTheoryError:
         gains = usual / 2.0 ** np.arange(5 if matters else 1)
         gain, drift = choose(gains, _simulated_drifts(experiment, gains, step))
+    if scheme.name == "lecun_normal" and abs(gain / math.sqrt(2) - 1) < _NEAR_HE:
+        he = Scheme.parse("he_normal").having(bias_std=scheme.arguments["bias_std"])
+        scheme, gain = he, gain / math.sqrt(2)
     return Proposal(with_gain(scheme, gain, network.depth), drift=drift)
 
 
@@ -136,9 +154,12 @@ def _objective(experiment: Experiment, activation_std: Array, gradient_std: Arra
     """The drift from layer 1, as long as that from the input stays within a decade of it.
 
     What the first layer does to the input's scale happens once, and so does what its shape does to
-    the input's gradient. A gain that fought either would pay for that at every layer.
+    the input's gradient. A gain that fought either would pay for that at every layer. A later
+    change of width spreads the gradient over other units, so the gradient counts by its norm.
     """
-    kernel = experiment.network.kernel
+    network = experiment.network
+    kernel = network.kernel
+    gradient_std = gradient_std * np.sqrt(np.divide(network.widths, network.width))[:, None]
     if kernel.inputs != kernel.outputs:
         gradient_std = gradient_std[1:]
     compounding = worst_drift(activation_std[1:], gradient_std)

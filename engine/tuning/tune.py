@@ -1,50 +1,35 @@
-"""Simulates proposals on fresh seeds until one holds."""
+"""Recommends the smallest change that holds or, given a regimen, the smallest that trains."""
 
 import itertools
-import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ..diagnosis.case import input_advice
 from ..errors import listed
 from ..experiments.experiment import DEFAULT_SCHEMES, Experiment
-from ..experiments.options import MAX_TRIALS, OPTIONS
+from ..experiments.options import MAX_TRIALS
 from ..frameworks.code import bias_snippets, snippets
-from ..results.run import Run
-from ..results.tuning import Tuning
+from ..numbers import percent
+from ..results.tuning import Candidate, Tuning
+from ..schemes.scheme import Scheme
 from ..simulation.propagate import Progress, propagate
-from .proposals import INPUT_SCALES, Proposal, proposals, with_gain, worst_drift
+from ..theory.blur import blur_warning
+from ..training.memory import budget
+from ..training.regimen import Regimen, for_training
+from .confirmation import FAILING, Confirmation, holding, simulated
+from .proposals import Proposal, proposals
+from .racing import Entrant, raced, winner
 
-SEEDS = 12
-"""For each input scale."""
-WIDE_SEEDS = 4
-"""From a width of 256, where seeds agree closely and each is slow."""
-FAILING = 0.1
-"""The share of seeds that may fail."""
-
-
-@dataclass(frozen=True)
-class _Trials:
-    """A proposal's runs at each input scale, as far as the first that failed."""
-
-    runs: dict[float, Run]
-
-    @property
-    def failing(self) -> float:
-        return sum(run.failing_fraction or 0 for run in self.runs.values()) / len(INPUT_SCALES)
-
-    @property
-    def hold(self) -> bool:
-        return self.failing <= FAILING and all(run.ok for run in self.runs.values())
-
-    @property
-    def drift(self) -> float:
-        figures = [run.figures for run in self.runs.values()]
-        return max(float(worst_drift(f["activation_std"], f["gradient_std"])) for f in figures)
+_NAMES = {"he_normal": "He's", "lecun_normal": "LeCun's"}
 
 
-def tune(experiment: Experiment, progress: Progress = lambda share: None) -> Tuning:
+def tune(
+    experiment: Experiment, progress: Progress = lambda share: None, regimen: Regimen | None = None
+) -> Tuning:
     """Never recommends what it has not confirmed. `progress` starts anew with each proposal."""
+    if regimen:
+        experiment = for_training(experiment)
+        budget(experiment, regimen), regimen.task(experiment)  # each refuses before any work
     before = propagate(experiment, progress=progress)
     # Each simulation gets seeds that neither the user's run nor an earlier proposal has seen.
     offset = max(scheme.seed_offset for scheme in experiment.schemes)
@@ -53,74 +38,96 @@ def tune(experiment: Experiment, progress: Progress = lambda share: None) -> Tun
     advice = input_advice(before.runs[0].figures)
     first = advice and f" But first, {advice}, and tune again."
 
-    def attempts(proposal: Proposal) -> Iterator[tuple[Proposal, _Trials]]:
-        trials = _simulate(proposal.applied_to(experiment), seeds, progress)
-        yield proposal, trials
-        if corrected := _corrected(proposal, trials.runs[1.0], experiment):
-            yield corrected, _simulate(corrected.applied_to(experiment), seeds, progress)
+    if regimen:
+        result, chosen = _by_training(result, experiment, regimen, seeds, progress)
+    else:
+        ladder = proposals(experiment, lambda: progress(0))
+        if chosen := next(holding(experiment, ladder, seeds, progress), None):
+            result = replace(result, reason=_why_it_holds(experiment, chosen))
+    if not chosen:
+        return replace(result, reason=(result.reason or _nothing_holds(experiment)) + first)
+    result = replace(result, reason=result.reason + first * bool(chosen.proposal.changes))
+    return _recommending(result, experiment, chosen)
 
-    for proposed in proposals(experiment, lambda: progress(0)):
-        for proposal, trials in attempts(proposed):
-            if trials.hold:
-                reason = _reason(experiment, proposal, trials) + first * bool(proposal.changes)
-                runs = (*before.runs, trials.runs[1.0])
-                return _recommending(
-                    replace(result, runs=runs, reason=reason), experiment, proposal
-                )
-    reason = (
-        f"Nothing holds: no gain, bias, norm or residual scale that this network allows keeps "
-        f"both passes within 2 decades on {1 - FAILING:.0%} of seeds at width "
-        f"{experiment.network.width}. Make it wider or shallower, or change the activation."
+
+def _by_training(
+    result: Tuning,
+    experiment: Experiment,
+    regimen: Regimen,
+    seeds: Iterator[int],
+    progress: Progress,
+) -> tuple[Tuning, Confirmation | None]:
+    """The user's own schemes come first, since they are no change at all."""
+    own = list(dict.fromkeys(Scheme.parse(run.scheme) for run in result.runs if run.ok))
+    ladder = proposals(experiment, lambda: progress(0), training=True)
+    others = (proposal for proposal in ladder if proposal.changes or proposal.scheme not in own)
+    confirmations = itertools.chain(
+        (simulated(experiment, Proposal(scheme), seeds, progress) for scheme in own),
+        holding(experiment, others, seeds, progress),
     )
-    return replace(result, reason=reason + first)
+    entrants = raced(experiment, regimen, confirmations, seeds, progress)
+    if not entrants:
+        return replace(result, candidates=()), None
+
+    best = winner(entrants)
+    race = (best or entrants[0]).race
+    result = replace(
+        result,
+        experiment=result.experiment | {key: race.experiment[key] for key in regimen.to_dict()},
+        notes=tuple(dict.fromkeys(result.notes + race.notes)),
+        candidates=tuple(
+            Candidate(
+                e.confirmation.proposal.arguments, e.confirmation.runs[1.0].verdict, e.training
+            )
+            for e in entrants
+        ),
+        chance=race.chance,
+        baseline_accuracy=race.baseline_accuracy,
+    )
+    if not best:
+        if not (held := [entrant for entrant in entrants if entrant.confirmation.holds]):
+            return result, None
+        most = max(entrant.training.accuracy for entrant in held)
+        reason = (
+            f"Nothing trains: the best of the settings that hold reaches {percent(most)}, where "
+            f"the head alone reaches {percent(race.baseline_accuracy)}. Give it more --steps, make "
+            "it wider or shallower, or change the activation."
+        )
+        return replace(result, reason=reason), None
+    unchanged = best.confirmation.proposal in map(Proposal, own)
+    return replace(result, reason=_why_it_trains(best, unchanged)), best.confirmation
 
 
-def _recommending(result: Tuning, experiment: Experiment, proposal: Proposal) -> Tuning:
-    scheme, kernel = proposal.scheme, proposal.applied_to(experiment).network.inner_kernel
+def _recommending(result: Tuning, experiment: Experiment, chosen: Confirmation) -> Tuning:
+    scheme, network = chosen.proposal.scheme, chosen.proposal.applied_to(experiment).network
     inherited = result.experiment["init"] != list(DEFAULT_SCHEMES)
-    changes = [word for name, v in proposal.changes.items() for word in (OPTIONS[name].flag, v)]
+    code = snippets(scheme, network.inner_kernel)
+    first = snippets(scheme, network.kernels[0])
     return replace(
         result,
-        arguments=["--init", str(scheme), *changes, *["--last", "1"] * inherited],
-        code=snippets(scheme, kernel),
-        bias_code=bias_snippets(scheme, kernel) or None,
+        runs=(*result.runs, chosen.runs[1.0]),
+        arguments=[*chosen.proposal.arguments, *["--last", "1"] * inherited],
+        code=code,
+        first_layer_code=None if first == code else first,
+        bias_code=bias_snippets(scheme, network.inner_kernel) or None,
     )
 
 
-def _simulate(experiment: Experiment, seeds: Iterator[int], progress: Progress) -> _Trials:
-    count = max(experiment.trials, SEEDS if experiment.network.width < 256 else WIDE_SEEDS)
-    trials = _Trials({})
-
-    def advance(share: float) -> None:
-        progress((len(trials.runs) + share) / len(INPUT_SCALES))
-
-    for scale in sorted(INPUT_SCALES, key=lambda scale: scale != 1):
-        scaled = replace(
-            experiment, trials=count, seed=next(seeds), input_scale=experiment.input_scale * scale
-        )
-        (trials.runs[scale],) = propagate(scaled, progress=advance).runs
-        if not trials.hold:
-            break
-    return trials
+def _nothing_holds(experiment: Experiment) -> str:
+    return (
+        f"Nothing holds: no gain, bias, norm or residual scale that this network allows keeps "
+        f"both passes within 2 decades on {1 - FAILING:.0%} of seeds at width "
+        f"{min(experiment.network.widths[1:])}. Make it wider or shallower, or change the "
+        "activation."
+    )
 
 
-def _corrected(proposal: Proposal, run: Run, experiment: Experiment) -> Proposal | None:
-    """In a narrow stack the median seed sinks below the theory, and a little more gain lifts it."""
-    network = experiment.network
-    sunk = (run.activation_decades + run.gradient_decades) / 2
-    plain = network.norm == network.residual == "none" and not proposal.changes
-    if not (plain and math.isfinite(sunk) and sunk < -0.3):
-        return None
-    gain = proposal.scheme.gain * 10 ** (-sunk / network.depth)
-    return replace(proposal, scheme=with_gain(proposal.scheme, gain, network.depth))
-
-
-def _reason(experiment: Experiment, proposal: Proposal, trials: _Trials) -> str:
-    scheme, activation = proposal.scheme, experiment.network.activation.name
-    weights = f"gain {scheme.gain:g} times LeCun's"
-    if scheme.name == "orthogonal":
-        weights = f"orthogonal weights at gain {scheme.gain:g}"
-    extras = [f"{OPTIONS[name].flag} {value}" for name, value in proposal.changes.items()]
+def _why_it_holds(experiment: Experiment, chosen: Confirmation) -> str:
+    proposal, activation = chosen.proposal, experiment.network.activation.name
+    scheme = proposal.scheme
+    weights = f"{_NAMES.get(scheme.name, scheme.name)} weights"
+    weights += f" at gain {scheme.gain:g}" * (scheme.gain != 1)
+    extras = proposal.arguments[2:]
     if bias_std := scheme.arguments["bias_std"]:
         extras.append(f"a bias std of {bias_std:g}")
     lead = f"With {weights}, {activation} holds"
@@ -129,11 +136,44 @@ def _reason(experiment: Experiment, proposal: Proposal, trials: _Trials) -> str:
             f"No gain alone is robust for {activation} in this network. "
             f"With {' '.join(extras)} and {weights}, it holds"
         )
-    seeds = sum(run.trials for run in trials.runs.values())
-    warnings = {f.code for f in trials.runs[1.0].findings if f.severity == "warning"}
+    return f"{lead}: {_evidence(chosen)}{_doubt(proposal.applied_to(experiment), chosen)}"
+
+
+def _doubt(tuned: Experiment, chosen: Confirmation) -> str:
+    """Where theory expects that a start which holds will still be slow to learn."""
+    network, (scheme,) = tuned.network, tuned.schemes
+    doubt = blur_warning(tuned, scheme, chosen.runs[1.0])
+    # Independent weights leave the Jacobian a rank of at most width / (1 + depth).
+    if not doubt and network.residual == "none" and network.depth >= max(network.widths):
+        doubt = "at this depth the gradient passes along few directions"
+        doubt *= scheme.entry.topic != "orthogonal"
+    pointer = "so it may learn slowly; add --train to choose by training."
+    return doubt and f" But theory says that {doubt}, {pointer}"
+
+
+def _why_it_trains(best: Entrant, unchanged: bool) -> str:
+    training, race = best.training, best.race
+    what = " ".join(best.confirmation.proposal.arguments[1:])
+    lead = f"{what} is the smallest change that trains"
+    if unchanged:
+        lead = f"{what} trains as it is"
+    elif best.lead < 0:
+        lead = f"{what} trains best, though with little to spare"
+    count = len(training.accuracies)
+    seeds = f"at least {percent(min(training.accuracies))} on {count} fresh seeds"
+    return (
+        f"{lead}: it reaches {seeds if count > 1 else percent(training.accuracy)}, where the head "
+        f"alone reaches {percent(race.baseline_accuracy)}. It also holds: "
+        + _evidence(best.confirmation)
+    )
+
+
+def _evidence(chosen: Confirmation) -> str:
+    seeds = sum(run.trials for run in chosen.runs.values())
+    warnings = {f.code for f in chosen.runs[1.0].findings if f.severity == "warning"}
     remains = f" It still warns of {listed(sorted(warnings), 'and')}." if warnings else ""
     return (
-        f"{lead}: on {seeds} fresh seeds, with the input scaled by 0.5, 1 and 2, the worst median "
-        f"drift is {trials.drift:.2f} decades, and {trials.failing:.0%} of the seeds fail."
+        f"on {seeds} fresh seeds, with the input scaled by 0.5, 1 and 2, the worst median "
+        f"drift is {chosen.drift:.2f} decades, and {chosen.failing:.0%} of the seeds fail."
         + remains
     )

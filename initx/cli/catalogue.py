@@ -169,7 +169,9 @@ def _listed(result: "Catalogue", output: Output) -> Iterator[str]:
     def heading(row: dict[str, Any]) -> str:
         if row["type"] == "activation":
             return "Activations"
-        return "Presets" if row["family"] == "Preset" else TITLES[row["framework"]]
+        return (
+            "Presets" if row["family"] == "Preset" else TITLES.get(row["framework"], "From papers")
+        )
 
     rows = result.rows()
     width = max(len(row["name"]) for row in rows) + 2

@@ -17,6 +17,7 @@ from ..engine.errors import InputError, printable, unknown
 COMMANDS = {
     "explore": "explorer.explore",
     "propagate": "simulation.propagate",
+    "train": "training.train",
     "histogram": "simulation.histogram",
     "tune": "simulation.tune",
     "describe": "catalogue.describe",
@@ -42,13 +43,14 @@ def _root(
 ) -> None:
     """Will the signal and its gradient survive this network? If not: where, why, and the fix.
 
-    Without a command, initx opens the explorer. Stability at initialization does not guarantee
-    that a network trains well.
+    Without a command, initx opens the explorer. A signal that survives does not prove that a
+    network learns; `initx train` tries it.
 
     \b
     Examples:
       initx
       initx propagate --init glorot_uniform --depth 30
+      initx train --init he --init mirrored
       initx tune --activation tanh --depth 100
       initx describe he_normal 5x5x3x6
       initx check model.py:build

@@ -32,15 +32,35 @@ def option(flag: str, metavar: str, help: str, *words: str) -> Any:
     )
 
 
+Steps = Annotated[str | None, option("--steps", "N", "Optimizer steps: 200.")]
+Optimizers = Annotated[
+    list[str] | None, option("--optimizer", "NAME", "adam or sgd; by default both.", "adam", "sgd")
+]
+Rates = Annotated[
+    list[str] | None,
+    option(
+        "--lr",
+        "X",
+        "A learning rate; repeat it to try several. Default: Adam at 1e-4, 1e-3 and 3e-3, and SGD "
+        "at 1e-3 and 1e-2.",
+    ),
+]
+Classes = Annotated[str | None, option("--classes", "N", "Classes of the built-in task: 10.")]
+LabelsFile = Annotated[
+    str | None,
+    option("--labels", "FILE", "The class of each row of --input: .npy, or text with one a line."),
+]
+
+
 def check_plot(plot: bool, output: Output) -> None:
     if plot and output.format != "table":
         raise InputError(f"--plot goes with the table only, not with --format {output.format}")
 
 
 def scheme_names() -> list[str]:
-    from ..engine.schemes.catalogue import FRAMEWORKS, PRESETS
+    from ..engine.schemes.catalogue import FRAMEWORKS, PRESETS, PUBLISHED
 
-    entries = [entry for entries in FRAMEWORKS.values() for entry in entries]
+    entries = [entry for entries in (*FRAMEWORKS.values(), PUBLISHED) for entry in entries]
     return [*PRESETS, *dict.fromkeys(n for e in entries for n in (e.name, e.full_name))]
 
 

@@ -98,16 +98,22 @@ class Output:
 @contextmanager
 def progress(what: str) -> Iterator[Callable[[float], None]]:
     """Yields a function that takes the share done. On a terminal, slow work shows it."""
-    due, shown = time.monotonic() + 0.5, False
+    start = time.monotonic()
+    due, shown, last = start + 0.5, 0, 0.0
 
     def show(share: float) -> None:
-        nonlocal due, shown
-        if time.monotonic() > due and sys.stderr.isatty():
-            due, shown = time.monotonic() + 0.1, True
-            print(f"\r{what} {share:4.0%}", end="", file=sys.stderr, flush=True)
+        nonlocal start, due, shown, last
+        now = time.monotonic()
+        start, last = now if share < last / 2 else start, share  # `tune` starts anew for each try
+        if now > due and sys.stderr.isatty():
+            left = (now - start) * (1 - share) / share if share and now - start > 3 else 0
+            wait = f", about {left / 60:.0f} min left" * (left > 60)
+            text = f"{what} {share:4.0%}{wait}".ljust(shown)
+            due, shown = now + 0.1, len(text)
+            print(f"\r{text}", end="", file=sys.stderr, flush=True)
 
     try:
         yield show
     finally:
         if shown:
-            print("\r" + " " * (len(what) + 5), end="\r", file=sys.stderr, flush=True)
+            print("\r" + " " * shown, end="\r", file=sys.stderr, flush=True)

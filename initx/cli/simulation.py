@@ -11,7 +11,19 @@ from ..engine.numbers import short
 from ..engine.results.histogram import BINS, TENSORS
 from ..engine.schemes.scheme import Scheme
 from . import tables
-from .options import AllLayers, Ascii, Format, Plot, check_plot, with_experiment
+from .options import (
+    AllLayers,
+    Ascii,
+    Classes,
+    Format,
+    LabelsFile,
+    Optimizers,
+    Plot,
+    Rates,
+    Steps,
+    check_plot,
+    with_experiment,
+)
 from .output import Output, progress
 
 
@@ -33,13 +45,13 @@ def propagate(
       initx propagate --init he --kernel 3x3x3x16 --trials 20 --check
       initx propagate --arch transformer --init normal:std=0.02 --format json
     """
-    from ..engine.simulation.propagate import propagate
+    from ..engine.simulation.propagate import annotated, propagate
     from ..engine.theory.predict import MSE_CAVEAT
 
     output = Output.of(format, ascii)
     check_plot(plot, output)
     with progress("simulating") as advance:
-        report = propagate(experiment, progress=advance)
+        report = annotated(propagate(experiment, progress=advance), experiment)
 
     def lines() -> Iterator[str]:
         yield from tables.heading(output, report)
@@ -108,28 +120,49 @@ def histogram(
 
 
 @with_experiment
-def tune(experiment: Experiment, format: Format = "table", ascii: Ascii = False) -> None:
+def tune(
+    experiment: Experiment,
+    train: Annotated[
+        bool, typer.Option("--train", help="Race the settings that hold, as `train` does.")
+    ] = False,
+    steps: Steps = None,
+    optimizer: Optimizers = None,
+    lr: Rates = None,
+    classes: Classes = None,
+    labels: LabelsFile = None,
+    format: Format = "table",
+    ascii: Ascii = False,
+) -> None:
     """Find the settings that keep a network stable, and confirm them by simulation.
 
     It tries a gain, then a bias, then a norm or a residual scale, which `--norm none` and
-    `--residual none` rule out. It exits 1 if nothing holds.
+    `--residual none` rule out. With --train it recommends the smallest change that also
+    trains. It exits 1 if it finds nothing.
 
     \b
     Examples:
       initx tune --init glorot_uniform
-      initx tune --activation tanh --depth 100
+      initx tune --activation tanh --depth 100 --train
       initx tune --activation gelu --format json
     """
+    from ..engine.training.regimen import Regimen, for_training
     from ..engine.tuning.tune import tune
 
     output = Output.of(format, ascii)
+    regimen = Regimen.if_wanted(
+        train, steps=steps, optimizer=optimizer, lr=lr, classes=classes, labels=labels
+    )
+    experiment = for_training(experiment) if regimen else experiment
     with progress("tuning") as advance:
-        tuning = tune(experiment, advance)
+        tuning = tune(experiment, advance, regimen)
 
     def lines() -> Iterator[str]:
         yield from tables.heading(output, tuning)
         before = len(experiment.schemes)
         yield from ["Before", *tables.summary(output, tuning.runs[:before]), ""]
+        if tuning.candidates:
+            raced = [(" ".join(c.arguments[1:]), c.verdict, c.training) for c in tuning.candidates]
+            yield from ["Raced", *tables.race(output, raced), ""]
         if tuning.ok:
             changes = "".join(f", with {OPTIONS[k].flag} {v}" for k, v in tuning.changes.items())
             yield from [f"After{changes}", *tables.summary(output, tuning.runs[before:]), ""]
@@ -137,7 +170,9 @@ def tune(experiment: Experiment, format: Format = "table", ascii: Ascii = False)
         if tuning.scheme:
             tuned = experiment.comparing([]).changed(**tuning.changes)
             yield from ["", f"Arguments  {' '.join(tuning.arguments)}"]
-            yield f"Command    {tuned.comparing([Scheme.parse(tuning.scheme)]).command()}"
+            tuned = tuned.comparing([Scheme.parse(tuning.scheme)])
+            flags = regimen.arguments if regimen else []
+            yield f"Command    {tuned.command('train' if regimen else 'propagate', flags)}"
             for label, code in tuning.labelled_code():
                 yield from ["", f"# {label}", *code.splitlines()]
 

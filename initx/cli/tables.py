@@ -2,15 +2,21 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from ..engine.numbers import short
+from ..engine.numbers import percent, short
 from ..engine.results.histogram import Histogram
+from ..engine.results.race import TITLES as OPTIMIZER_TITLES
+from ..engine.results.race import Training
 from ..engine.results.report import Report
 from ..engine.results.run import BANDED, Run
 from ..tui import plain
 from ..tui.charts.cells import Line, beside
 from .output import Output
+
+if TYPE_CHECKING:
+    from ..tui.charts.lines import Series
 
 _COLUMNS = {
     "activation_mean": "mean",
@@ -61,6 +67,23 @@ def summary(output: Output, runs: Sequence[Run], theory: bool = False) -> list[s
     return output.table(rows)
 
 
+def race(output: Output, entries: Sequence[tuple[str, str, Training]]) -> list[str]:
+    """A row for each label, verdict and training: each optimizer's accuracy, and the best rate."""
+    optimizers = list(dict.fromkeys(attempt.optimizer for attempt in entries[0][2].attempts))
+    seeds = any(len(training.accuracies) > 1 for *_, training in entries)
+    titles = [OPTIMIZER_TITLES[name] for name in optimizers]
+    rows = [["scheme", "at step 0", "outcome", *titles, "best rate", *["over seeds"] * seeds]]
+    for label, verdict, training in entries:
+        bests = map(training.best, optimizers)
+        accuracies = ["diverged" if best.diverged else percent(best.accuracy) for best in bests]
+        rate = "-" if training.outcome == "fails" else training.best().title
+        ends = dict.fromkeys(percent(end(training.accuracies)) for end in (min, max))
+        rows.append(
+            [label, verdict, training.outcome, *accuracies, rate, *[" to ".join(ends)] * seeds]
+        )
+    return output.table(rows, right=range(3, 3 + len(optimizers)))
+
+
 def findings(output: Output, run: Run) -> Iterator[str]:
     yield from output.wrap(run.title + ": ok" * (not run.findings), rest="    ")
     yield from output.findings(run.findings)
@@ -90,13 +113,25 @@ def charts(output: Output, runs: Sequence[Run]) -> list[str]:
     from ..tui.charts.lines import TITLES, Chart, Series
 
     series = [Series(slot, run) for slot, run in enumerate(runs)]
-    side_by_side = output.width >= 120
+
+    def draw(key: str, width: int) -> list[Line]:
+        return [[(TITLES[key], "bold")], *Chart(series, key, width, 14, ascii=output.ascii).lines()]
+
+    return panels(output, BANDED, draw, series)
+
+
+def panels(
+    output: Output,
+    keys: Sequence[str],
+    draw: Callable[[str, int], list[Line]],
+    series: Sequence["Series"],
+) -> list[str]:
+    """A chart for each of one or two keys, side by side where there is room, and their legend."""
+    side_by_side = output.width >= 120 and len(keys) > 1
     width = min(output.width, 200) // 2 - 1 if side_by_side else output.width
-    blocks = [
-        [[(TITLES[key], "bold")], *Chart(series, key, width, 14, ascii=output.ascii).lines(), []]
-        for key in BANDED
-    ]
-    lines = beside((block, width) for block in blocks) if side_by_side else blocks[0] + blocks[1]
+    blocks = [[*draw(key, width), []] for key in keys]
+    stacked = [line for block in blocks for line in block]
+    lines = beside((block, width) for block in blocks) if side_by_side else stacked
     legend = [[*s.badge, (" " + output.text(s.run.scheme), "")] for s in series]
     return [_painted(output, line) for line in lines + legend]
 

@@ -82,7 +82,7 @@ def test_a_histogram_shows_each_scheme_on_its_own_axis(cli):
 
 def test_tune_prints_before_after_the_arguments_and_the_code(cli):
     out = cli("tune", "--init", "glorot_uniform", "--depth", 20).out
-    parts = ["Before", "vanishing", "After", "--init lecun_normal:gain=1.414", "# keras", "# torch"]
+    parts = ["Before", "vanishing", "After", "--init he_normal", "# keras", "# torch"]
     assert [out.index(part) for part in parts] == sorted(out.index(part) for part in parts)
 
 

@@ -117,8 +117,8 @@ def test_a_comparison_holds_one_to_six_schemes(explore):
 
 def test_tuning_adds_its_result_to_the_comparison(explore):
     screen = explore("glorot_uniform", depth=20).press("t")
-    assert "--init lecun_normal:gain=1.414" in screen.text
-    assert screen.press("esc").row("B lecun_normal:gain=1.414")
+    assert "--init he_normal" in screen.text
+    assert screen.press("esc").row("B he_normal")
 
 
 def test_the_code_is_shown_and_copied(explore):

@@ -77,7 +77,7 @@ def float16(small, large, he):
 def test_an_example_shows_what_its_two_sentences_say(name):
     report = initx.propagate(example=name)
     globals()[name.replace("-", "_")](*report.runs)
-    assert report.notes == (EXAMPLES[name].text,)
+    assert report.notes[0] == EXAMPLES[name].text
     assert len(EXAMPLES[name].text.split(". ")) == 2
 
 

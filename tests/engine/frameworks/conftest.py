@@ -67,6 +67,11 @@ def assert_alike():
         assert theirs.mean() == pytest.approx(weights.mean, abs=5 * weights.std * error)
         assert theirs.std() == pytest.approx(weights.std, rel=5 * error)
         assert _distance(theirs, ours) < 3.2 / math.sqrt(ours.size)  # one chance in 10,000
+        if weights.name == "mirrored":
+            assert np.array_equal(theirs == 0, ours == 0)
+            wide = int(np.argmax(ours.shape))
+            expected = _singular_values(ours, wide)[1:]  # a spare unit adds to the first by chance
+            np.testing.assert_allclose(_singular_values(theirs, wide)[1:], expected, atol=1e-4)
         if weights.name == "delta_orthogonal":
             assert np.array_equal(theirs == 0, ours == 0)
         if weights.name == "sparse":

@@ -55,6 +55,9 @@ OTHERS = [
     ("torch.dirac:groups=2,gain=-3", TORCH_CONV),
     ("torch.sparse:sparsity=2/3", DENSE),
     ("torch.sparse:sparsity=0.07,gain=-3", DENSE),
+    ("mirrored", Kernel((101, 301))),
+    ("mirrored:layer=first,gain=2", Kernel((61, 201))),
+    ("siren:layer=first", DENSE),
 ]
 
 
@@ -119,7 +122,7 @@ def test_a_far_tail_has_no_equivalent_where_erf_would_run_out_of_float32():
     }
 
 
-def test_a_lambda_serves_as_a_real_layers_initializer():
+def test_built_code_serves_as_a_real_layers_initializer():
     keras, jax, linen = map(pytest.importorskip, ("keras", "jax", "flax.linen"))
     code = describe("torch.dirac", "4x4x3").code
     x = np.random.default_rng(0).standard_normal((1, 5, 4), np.float32)
@@ -128,3 +131,24 @@ def test_a_lambda_serves_as_a_real_layers_initializer():
     in_flax = linen.Conv(4, (3,), kernel_init=eval(code["jax"], {"jax": jax}))
     np.testing.assert_allclose(in_keras(x), x)
     np.testing.assert_allclose(in_flax.init_with_output(jax.random.key(0), x)[0], x)
+
+
+def test_a_keras_model_with_the_code_survives_saving_and_loading(tmp_path):
+    keras = pytest.importorskip("keras")
+    schemes = ["mirrored", "torch.dirac", "delta_orthogonal", "jax.orthogonal:column_axis=1"]
+    schemes += ["torch.trunc_normal:a=0", "siren"]
+
+    def initializer(scheme, shape):
+        return eval(describe(scheme, shape, layout="keras").code["keras"], {"keras": keras})
+
+    layers = [
+        keras.layers.Conv1D(4, 3, kernel_initializer=initializer(s, "3x4x4")) for s in schemes
+    ]
+    layers.append(keras.layers.Dense(4, kernel_initializer=initializer("sparse:0.5", "4x4")))
+    model = keras.Sequential([keras.Input((16, 4)), *layers])
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    for layer, before in zip(loaded.layers, layers, strict=True):
+        np.testing.assert_array_equal(layer.kernel, before.kernel)
+        # Keras's own classes, so that another program can load it too.
+        assert type(layer.kernel_initializer).__module__.startswith("keras.")

@@ -152,7 +152,10 @@ def test_anything_gives_strict_json_and_valid_code_or_an_input_error(scheme, sha
     assert description.measured_std() >= 0 or 0 in shape
     for code in filter(None, document["code"].values()):
         ast.parse(code)
-    if description.kernel.size < 1000:
+    if not description.kernel.size and 10**9 in shape:
+        with pytest.raises(InputError, match="past the limit"):
+            sample(scheme, description.kernel)
+    elif description.kernel.size < 1000:
         values = sample(scheme, description.kernel)
         assert list(values.shape) == shape
         assert not np.isnan(values).any()

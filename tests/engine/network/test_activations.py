@@ -14,7 +14,8 @@ from initx.engine.network.activations import FUNCTIONS, Activation
 def test_values_and_slopes_are_pytorchs(name):
     torch = pytest.importorskip("torch")
     z = torch.linspace(-19, 19, 1001, dtype=torch.float64, requires_grad=True)
-    theirs = z * 1 if name == "linear" else getattr(torch.nn.functional, name)(z)
+    written = {"linear": z * 1, "relu2": z.relu() ** 2, "sine": (30 * z).sin()}
+    theirs = written[name] if name in written else getattr(torch.nn.functional, name)(z)
     theirs.sum().backward()
     value, slope = Activation.parse(name)(z.detach().numpy())
     np.testing.assert_allclose(value, theirs.detach(), atol=1e-13)
@@ -26,6 +27,7 @@ def test_values_and_slopes_are_pytorchs(name):
 def test_an_activation_keeps_its_type_and_stays_finite_over_the_whole_range(name, dtype):
     info = np.finfo(dtype)
     z = np.array([-info.max / 4, -1e3, -info.tiny, 0, info.tiny, 1e3, info.max / 4], dtype)
+    z[[0, -1]] = z[[0, -1]] if name not in ("relu2", "sine") else [-1e12, 1e12]  # they enlarge z
     with np.errstate(all="ignore"):
         value, slope = Activation.parse(name)(z)
     assert (value * slope).dtype == dtype

@@ -13,53 +13,24 @@ DEPTH, BATCH = 4, 6
 def in_pytorch(o):
     """Each layer's figures, for the settings `o` and weights of std 0.3 from the seed."""
     torch = pytest.importorskip("torch")
-    functional = torch.nn.functional
-    *window, inputs, width = o["kernel"]
+    from torch_network import layer_outputs
+
     positions = o["spatial"] or ([o["tokens"]] if o["tokens"] else [])
-    data, rng, drawn = np.random.default_rng(0), np.random.default_rng(1), []
-    h = torch.tensor(data.standard_normal((BATCH, *positions, inputs)), requires_grad=True)
-    target = torch.tensor(data.standard_normal((BATCH, *positions, width)))
-    f = getattr(functional, o["activation"].partition(":")[0])
-    projects = o["residual"] != "none" and inputs != width
-    branches = 2 * DEPTH if o["tokens"] else DEPTH - projects
-    scale = {"scaled": branches**-0.5, "zero": 0}.get(o["residual"], 1)
+    widths = o["sizes"] or o["kernel"][-2:]
+    data, rng, drawn = np.random.default_rng(0), np.random.default_rng(1), [[]]
+    h = torch.tensor(data.standard_normal((BATCH, *positions, widths[0])), requires_grad=True)
+    target = torch.tensor(data.standard_normal((BATCH, *positions, widths[-1])))
 
-    def linear(x, outputs=width):
-        w = torch.tensor(rng.standard_normal((*window, x.shape[-1], outputs)) * 0.3)
-        drawn[-1].append(w.requires_grad_())
-        if not window:
-            return x @ w
-        convolve = getattr(functional, f"conv{len(window)}d")
-        return convolve(x.movedim(-1, 1), w.movedim((-1, -2), (0, 1)), padding="same").movedim(
-            1, -1
-        )
-
-    def norm(x, position):
-        if o["norm"] == "none" or o["norm_position"] != position:
-            return x
-        if o["norm"] == "batch":
-            return functional.batch_norm(x.movedim(-1, 1), None, None, training=True).movedim(1, -1)
-        return getattr(functional, f"{o['norm']}_norm")(x, x.shape[-1:], eps=1e-5)
-
-    def block(x, branch):
-        return norm(x + scale * branch(norm(x, "pre")), "post")
-
-    def attention(x):
-        heads = [linear(x).unflatten(-1, (o["heads"], -1)).transpose(1, 2) for _ in "qkv"]
-        mixed = functional.scaled_dot_product_attention(*heads, is_causal=True)
-        return linear(mixed.transpose(1, 2).flatten(2))
+    def parameters(shape):
+        drawn[-1].append(torch.tensor(rng.standard_normal(shape) * 0.3, requires_grad=True))
+        return drawn[-1][-1], 0
 
     outputs = [h]
-    for layer in range(DEPTH):
-        drawn.append([])
-        if o["tokens"]:
-            h = block(block(h, attention), lambda x: linear(f(linear(x, 4 * width))))
-        elif o["residual"] == "none":
-            h = norm(f(norm(linear(h), "pre")), "post")
-        else:
-            h = linear(h) if projects and layer == 0 else block(h, lambda x: linear(f(x)))
+    for h in layer_outputs(o, outputs[0], parameters):
         h.retain_grad()
         outputs.append(h)
+        drawn.append([])
+    drawn.pop()
     ((h - target).square().sum() / (2 * BATCH)).backward()
 
     def std(*tensors):
@@ -76,6 +47,7 @@ def in_pytorch(o):
 SHAPES = [
     {"kernel": "5x8"},
     {"kernel": "40x40"},
+    {"sizes": "5,8,8,3,6"},
     {"kernel": "3x2x3x4", "spatial": "5x4"},
     {"kernel": "4x4x4", "spatial": "6"},
     {"kernel": "3x1x2x2x3", "spatial": "3x2x3"},

@@ -10,6 +10,8 @@ from initx.engine.network.activations import FUNCTIONS, Activation
 class Replay:
     """A scope that hands out the same parameters and masks on every pass."""
 
+    copies = ()
+
     def __init__(self):
         self.weights, self.products = [], []
 
@@ -22,7 +24,8 @@ class Replay:
         if self._count == len(self.weights):
             self.weights.append(drawn)
         self._count += 1
-        return self.weights[self._count - 1], self._rng.standard_normal(kernel.outputs)
+        bias = self._rng.standard_normal(kernel.outputs)
+        return self.weights[self._count - 1], bias, self.weight_gradient
 
     def keep(self, shape, probability):
         return self._rng.random(shape) < probability
@@ -33,7 +36,7 @@ class Replay:
     def show(self, name, values):
         pass
 
-    def weight_gradient(self, x, dy):
+    def weight_gradient(self, tap, x, dy):
         self.products.append(x.T @ dy)
 
 
@@ -70,7 +73,9 @@ def assert_gradients(operation, shape):
         assert any(p.shape == tap.shape and np.abs(p - tap).max() < 1e-6 for p in scope.products)
 
 
-@pytest.mark.parametrize("name", [*FUNCTIONS, "leaky_relu:slope=-0.3", "elu:alpha=2"])
+@pytest.mark.parametrize(
+    "name", [*FUNCTIONS, "sine:omega=2", "leaky_relu:slope=-0.3", "elu:alpha=2"]
+)
 def test_an_activation_has_the_slope_of_finite_differences(name):
     assert_gradients(ops.Activate(Activation.parse(name)), (6, 7))
 
@@ -113,7 +118,7 @@ def test_a_whole_network_has_the_gradients_of_finite_differences(options):
 def test_a_convolution_is_the_sum_over_its_window_with_zeros_beyond_the_border():
     x, scope = np.random.default_rng(1).standard_normal((2, 4, 5, 2)), Replay()
     y, _ = ops.Convolution(Kernel((3, 2, 2, 3)))(x, scope.start())
-    w, bias = scope.start().parameters(Kernel((3, 2, 2, 3)))
+    w, bias, _ = scope.start().parameters(Kernel((3, 2, 2, 3)))
     padded = np.pad(x, [(0, 0), (1, 1), (0, 1), (0, 0)])
     for i, j in np.ndindex(4, 5):
         expected = np.einsum("bhwc,hwcd->bd", padded[:, i : i + 3, j : j + 2], w) + bias

@@ -32,6 +32,8 @@ def test_known_integrals(id, assert_reference):
 def test_integrals_are_those_of_adaptive_quadrature_at_every_variance(name):
     quad = pytest.importorskip("scipy.integrate").quad_vec
     f, sigma = Activation.parse(name), np.sqrt(np.logspace(-12, 12, 25))
+    if name == "sine":  # no quadrature can follow it further
+        sigma = sigma[:12]
     found = expectations(f, sigma)
 
     def expect(g):
@@ -39,6 +41,8 @@ def test_integrals_are_those_of_adaptive_quadrature_at_every_variance(name):
             return g(*f(sigma * z)) * math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
 
         points = [sign * 4.0**-n for n in range(14) for sign in (1, -1)]
+        if name == "hardswish":
+            points += [kink / s for s in sigma[sigma > 0.25] for kink in (3, -3)]
         with np.errstate(over="ignore"):
             return quad(integrand, -12, 12, points=[0, *points], epsabs=1e-7)[0]
 

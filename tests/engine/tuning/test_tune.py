@@ -1,9 +1,8 @@
-import math
-
 import pytest
 
 import initx
 from initx.engine.schemes.scheme import Scheme
+from initx.engine.tuning import confirmation, racing
 from initx.engine.tuning import tune as tuning_module
 
 
@@ -14,9 +13,11 @@ def assert_holds(cli, options, tuning):
         assert cli("propagate", *options, *tuning["arguments"], *flags).status == 0
 
 
-def test_relu_gets_about_root_two_times_lecun():
+def test_relu_gets_he_by_its_name_and_a_pointer_to_the_race():
     tuning = initx.tune("glorot_uniform")
-    assert Scheme.parse(tuning.scheme).gain == pytest.approx(math.sqrt(2), rel=0.02)
+    assert tuning.scheme == "he_normal"
+    assert "--train" in tuning.reason
+    assert "--train" not in initx.tune("glorot_uniform", depth=5).reason
     before, after = tuning.to_dict()["runs"]
     assert (before["verdict"], after["ok"]) == ("vanishing", True)
     assert set(tuning.to_dict()["code"]) == {"keras", "torch", "jax"}
@@ -55,11 +56,9 @@ def test_the_arguments_appended_to_the_same_options_pass_the_check(cli, options)
     assert_holds(cli, same, finished.json)
 
 
-def test_the_first_kernels_shape_does_not_bend_the_gain():
-    assert initx.tune(kernel="2x128", depth=5, batch=32).arguments == [
-        "--init",
-        "lecun_normal:gain=1.414",
-    ]
+@pytest.mark.parametrize("shape", [{"kernel": "2x128", "depth": 5}, {"sizes": "200,256,64,16"}])
+def test_a_change_of_width_does_not_bend_the_gain(shape):
+    assert initx.tune(batch=32, **shape).arguments == ["--init", "he_normal"]
 
 
 def test_it_tells_of_a_warning_that_remains():
@@ -86,8 +85,56 @@ def test_the_confirmation_uses_fresh_seeds_at_the_users_width_and_three_input_sc
         return propagate(experiment, progress=progress)
 
     monkeypatch.setattr(tuning_module, "propagate", recording)
+    monkeypatch.setattr(confirmation, "propagate", recording)
     initx.tune("he", width=24, depth=8)
     assert {experiment.network.width for experiment in simulated} == {24}
     assert sorted(experiment.input_scale for experiment in simulated[1:]) == [0.5, 1, 2]
     seeds = [experiment.seed + t for experiment in simulated for t in range(experiment.trials)]
     assert len(seeds) == len(set(seeds))
+
+
+QUICK = ["--width", 32, "--steps", 60, "--optimizer", "adam", "--lr", 0.003, "--classes", 3]
+
+
+def test_with_train_it_passes_over_what_holds_and_is_slow(cli, tmp_path):
+    options = [
+        *QUICK,
+        "--depth",
+        40,
+        "--init",
+        "he",
+        "--seed",
+        3,
+        "--norm",
+        "none",
+        "--residual",
+        "none",
+    ]
+    finished = cli("tune", "--train", *options, "--format", "json")
+    tuning = finished.json
+    assert tuning["arguments"] == ["--init", "mirrored", "--last", "1"]
+    own, *_, chosen = tuning["candidates"]
+    assert own["arguments"] == ["--init", "he"]
+    assert own["training"]["outcome"] != "trains"
+    assert len(chosen["training"]["accuracies"]) == racing.SEEDS
+    assert [run["training"] for run in tuning["runs"]] == [own["training"], chosen["training"]]
+    assert cli("train", *options, *tuning["arguments"], "--seed", 77, "--check").status == 0
+
+    (tmp_path / "tuning.json").write_text(finished.out)
+    loaded = initx.load(tmp_path / "tuning.json")
+    assert [candidate.to_dict() for candidate in loaded.candidates] == tuning["candidates"]
+
+
+def test_with_train_it_keeps_a_scheme_that_trains_and_prints_the_command(cli):
+    out = cli("tune", "--train", *QUICK, "--depth", 2, "--init", "glorot_uniform").out
+    assert "glorot_uniform trains as it is" in out
+    assert "--kernel 32x32 --depth 2 --steps 60 --optimizer adam --lr 0.003 --classes 3\n" in out
+
+
+def test_with_train_it_exits_1_where_nothing_trains(cli):
+    finished = cli("tune", "--train", "--depth", 2, "--width", 16, "--steps", 9, "--lr", 1e-9)
+    assert (finished.status, "Nothing trains" in finished.out) == (1, True)
+
+
+def test_a_races_options_need_train(cli):
+    assert "add --train" in cli("tune", "--steps", 5).err

@@ -1,0 +1,134 @@
+"""The class of each of the user's rows, from a `.npy` file, a text file or a sequence."""
+
+import csv
+import math
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import InputError, quoted
+from ..numbers import dimensions, megabytes
+from .data import mapped
+
+MAX_CLASSES = 100_000
+MAX_TEXT_BYTES = 200e6
+
+_MISSING = {"", "nan", "<na>", "n/a", "#n/a", "na", "null"}
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    numbers: Array = field(repr=False)
+    """Classes are counted from 0 as they first appear, so their names make no difference."""
+    path: str | None = None
+    headed: bool = False
+    """Whether the first may be a column's heading: a text file's first line that never recurs."""
+
+    @classmethod
+    def read(cls, given: object) -> "Labels":
+        if isinstance(given, Labels):
+            return given
+        path = os.fspath(given) if isinstance(given, str | os.PathLike) else None
+        name = _name(path)
+        text = path is not None and not path.lower().endswith((".npy", ".npz"))
+        if path is not None:
+            values = _lines(path) if text else _flat(mapped(path), name)
+        elif isinstance(given, Iterable):
+            listed = given if hasattr(given, "shape") else np.array(list(given), object)
+            values = _flat(np.asarray(listed), name)
+        else:
+            raise InputError("labels must be the path of a file, an array or a list")
+
+        by_value: dict[object, int] = {}
+        by_class: dict[object, int] = {}
+        for row, value in enumerate(values):
+            if value not in by_value:
+                by_value[value] = by_class.setdefault(_class(value, name, row), len(by_class))
+                if len(by_class) > MAX_CLASSES:
+                    raise InputError(f"{name} has more than the limit of {MAX_CLASSES:,} classes")
+        numbers = np.array([by_value[value] for value in values], np.intp)
+        return cls(numbers, path, text and np.count_nonzero(numbers == 0) == 1)
+
+    def for_rows(self, count: int, rows: str) -> "Labels":
+        """Without a heading, if that is what makes them as many as the `rows`."""
+        numbers = self.numbers
+        if self.headed and len(numbers) == count + 1:
+            numbers = numbers[1:] - 1
+        if len(numbers) != count:
+            raise InputError(
+                f"{rows} has {count:,} rows, but {self.name} has {len(numbers):,}; each row needs "
+                "one label"
+            )
+        labels = Labels(numbers, self.path)
+        if labels.classes == 1:
+            raise InputError(f"{self.name} has a single class; there is nothing to tell apart")
+        if labels.classes == count > 2:
+            raise InputError(f"{self.name} has no label twice, so it does not hold classes")
+        return labels
+
+    @property
+    def classes(self) -> int:
+        return int(self.numbers.max(initial=0)) + 1
+
+    @property
+    def name(self) -> str:
+        return _name(self.path)
+
+    def __str__(self) -> str:
+        return self.path or "LABELS.npy"
+
+
+def _name(path: str | None) -> str:
+    return f"the labels file {quoted(path, 200)}" if path else "the list of labels"
+
+
+def _class(value: object, name: str, row: int) -> object:
+    """A whole number however it is written, or else a name."""
+    text = (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+    if value is None or text.lower() in _MISSING:
+        raise InputError(f"{name} has a nan or no label in row {row} (from 0)")
+    try:
+        number = float(text)
+    except ValueError:
+        return text
+    if not (math.isfinite(number) and number.is_integer()):
+        raise InputError(
+            f"{name} has {quoted(text)} in row {row} (from 0); a label is a whole number or a name"
+        )
+    return int(text) if text.isdecimal() else int(number)
+
+
+def _flat(array: Array, name: str) -> list[object]:
+    """A vector, a single column, or one-hot rows."""
+    if array.ndim == 2 and min(array.shape) > 1:
+        hot = array == 1
+        if (hot | (array == 0)).all() and (hot.sum(1) == 1).all():
+            array = hot.argmax(1)
+    if sum(size > 1 for size in array.shape) > 1:
+        raise InputError(f"{name} has shape {dimensions(array.shape)}; give one label for each row")
+    values: list[object] = array.ravel().tolist()
+    if any(isinstance(value, list | tuple | dict | set | np.ndarray) for value in values):
+        raise InputError(f"{name} holds lists; a label is a whole number or a name")
+    return values
+
+
+def _lines(path: str) -> list[object]:
+    """A label on each line, which may be quoted as in a CSV file."""
+    name, file = _name(path), Path(os.path.expanduser(path))  # noqa: PTH111  (`~x` may be a file)
+    try:
+        if file.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(f"{name} is past the limit of {megabytes(MAX_TEXT_BYTES)} for text")
+        with file.open(encoding="utf-8-sig", newline="") as lines:
+            rows = [[cell for cell in row if cell.strip()] for row in csv.reader(lines)]
+    except OSError as error:
+        raise InputError(f"cannot read {quoted(path, 200)}: {error.strerror}") from None
+    except (UnicodeError, csv.Error):
+        raise InputError(f"{name} is neither UTF-8 text nor named .npy") from None
+    for line, row in enumerate(rows, 1):
+        if len(row) > 1:
+            raise InputError(f"{name} has {len(row)} columns in line {line}; give one label a line")
+    return [row[0] for row in rows if row]

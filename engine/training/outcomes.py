@@ -1,0 +1,108 @@
+"""Whether a start trains, the likely reason where it does not, and what to try."""
+
+import math
+from dataclasses import dataclass, replace
+
+from ..experiments.experiment import Experiment
+from ..numbers import percent, short
+from ..results.race import TITLES, Training
+from ..results.run import Run
+from ..schemes.scheme import Scheme
+from .remedies import isometric_start
+
+TRAINS, SLOW = 0.9, 0.2
+"""Shares of the way from chance to the baseline."""
+
+_BLURRED_COSINE = 0.9
+_FEW_DIRECTIONS = 1 / 8
+_NOISE_STDS = 2.5
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """What an accuracy is held against."""
+
+    chance: float
+    baseline: float
+    tested: int
+
+    @property
+    def luck(self) -> float:
+        """The accuracy that the best of some guesses may reach on this few examples."""
+        error = math.sqrt(self.chance * (1 - self.chance) / self.tested)
+        return self.chance + min(_NOISE_STDS * error, (1 - self.chance) / 2)
+
+    def reached(self, accuracy: float, share: float) -> bool:
+        mark = self.chance + share * (self.baseline - self.chance)
+        return accuracy >= max(mark, self.luck) - 1e-9
+
+    def outcome(self, accuracy: float) -> str:
+        if self.reached(accuracy, TRAINS):
+            return "trains"
+        return "slow" if self.reached(accuracy, SLOW) else "fails"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if self.baseline - self.chance > max(2 * (self.luck - self.chance), (1 - self.chance) / 5):
+            return ()
+        return (
+            f"the head alone reaches only {percent(self.baseline)}, where chance is "
+            f"{percent(self.chance)}, so the outcome is a low bar; compare the accuracies",
+        )
+
+
+def explained(
+    training: Training, run: Run, experiment: Experiment, scheme: Scheme, yardstick: Yardstick
+) -> Training:
+    """With its message."""
+    reach = f"reaches {percent(training.accuracy)}"
+    if training.outcome == "trains":
+        return replace(training, message=_success(training, run, yardstick, reach))
+
+    if all(attempt.diverged for attempt in training.attempts):
+        what = "every attempt diverges"
+    elif training.outcome == "slow":
+        what = f"it learns slowly: it {reach} where the head alone reaches "
+        what += percent(yardstick.baseline)
+    else:
+        what = f"it does not learn: it {reach} where chance is {percent(yardstick.chance)}"
+
+    start = isometric_start(experiment.network)
+    untried = start and start.having(gain=1.0) != scheme.having(gain=1.0, seed_offset=0)
+    advice = f"Try {f'--init {start}, or ' if untried else ''}`initx tune --train`."
+    if not run.ok:
+        message = f"It is {run.verdict} at step 0, and {what}. {advice}"
+    else:
+        reason = _lost_geometry(training, experiment)
+        if not reason:
+            reason = "Nothing is lost at step 0 that would explain it."
+            advice = "Try more --steps or another --lr, or `initx tune --train`."
+        message = f"It is {run.verdict} at step 0, and yet {what}. {reason} {advice}"
+    return replace(training, message=message)
+
+
+def _success(training: Training, run: Run, yardstick: Yardstick, reach: str) -> str:
+    best = training.best()
+    despite = f", though it is {run.verdict} at step 0" * (not run.ok)
+    message = f"It trains{despite}: it {reach} with {best.title}."
+    for name in dict.fromkeys(attempt.optimizer for attempt in training.attempts):
+        other = training.best(name)
+        if other.diverged:
+            message += f" Under {TITLES[name]} it diverges."
+        elif name != best.optimizer and not yardstick.reached(other.accuracy or 0, TRAINS):
+            message += f" Under {TITLES[name]} it reaches only {percent(other.accuracy)}."
+    return message
+
+
+def _lost_geometry(training: Training, experiment: Experiment) -> str:
+    cosine, rank, network = training.input_cosine, training.jacobian_rank, experiment.network
+    directions = min(network.widths) * math.prod(network.positions)
+    reasons = []
+    if cosine is not None and cosine > _BLURRED_COSINE:
+        reasons.append(f"by the last layer any two inputs look alike (cosine {cosine:.3f})")
+    if rank is not None and rank < _FEW_DIRECTIONS * directions:
+        reasons.append(
+            f"its gradient passes along only {short(rank, 2)} of {directions:,} directions "
+            "(the Jacobian's rank)"
+        )
+    return f"The likely reason is that {', and '.join(reasons)}." if reasons else ""

@@ -1,0 +1,134 @@
+"""Runs a race: every attempt of every trial of every scheme, and the head alone beside them."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from statistics import median
+from typing import NamedTuple
+
+from ..experiments.experiment import Experiment
+from ..results.race import Attempt, Race, Training
+from ..simulation.propagate import Progress, propagate
+from ..simulation.workers import one_blas_thread, side_by_side
+from .attempts import attempt
+from .geometry import Geometry, geometry
+from .memory import budget
+from .model import Classifier
+from .outcomes import Yardstick, explained
+from .regimen import Rates, Regimen, for_training
+
+Watcher = Callable[[int, list[Attempt]], None]
+"""Takes a scheme's index and some of its first trial's attempts so far, on a worker's thread."""
+
+
+class _Job(NamedTuple):
+    scheme: int | None
+    """None for the head alone."""
+    trial: int
+    optimizer: str = ""
+    rates: tuple[float, ...] = ()
+    """Without any, the job measures the geometry at step 0."""
+
+
+def race(
+    experiment: Experiment,
+    regimen: Regimen,
+    progress: Progress = lambda share: None,
+    watch: Watcher = lambda index, attempts: None,
+) -> Race:
+    """`progress` and `watch` are called after every step, and may raise to abandon the race."""
+    experiment = for_training(experiment)
+    plan, schemes = budget(experiment, regimen), experiment.schemes
+    task = regimen.task(experiment)
+    report = propagate(experiment, progress=lambda share: progress(0))
+
+    starts = [(index, trial) for trial in range(experiment.trials) for index in range(len(schemes))]
+    groups = list(_groups(regimen.rates, plan.copies))
+    jobs = [_Job(*start, *group) for start in starts for group in groups]
+    tracker = _Tracker(len(starts) * sum(map(len, regimen.rates.values())), progress)
+    jobs += [_Job(*start) for start in starts]
+    jobs += [_Job(None, 0, *group) for group in _groups(regimen.baseline_rates, plan.copies)]
+
+    def work(job: _Job, check: Callable[[], None]) -> Geometry | list[Attempt]:
+        scheme = None if job.scheme is None else schemes[job.scheme]
+        seed = experiment.seed_of(scheme, job.trial) if scheme else experiment.seed
+
+        def advance(attempts: Sequence[Attempt] = ()) -> None:
+            check()
+            shares = (1 if a.diverged else len(a.losses) / regimen.steps for a in attempts)
+            tracker.update(job, sum(shares) if scheme else 0)
+            if attempts and job.scheme is not None and job.trial == 0:
+                watch(job.scheme, list(attempts))
+
+        if scheme and not job.rates:
+            return geometry(experiment, scheme, seed, task, advance)
+        model = Classifier(experiment, scheme, seed, task.classes, len(job.rates))
+        attempts = attempt(model, task, job.optimizer, job.rates, regimen.steps, advance)
+        advance(attempts)
+        return attempts
+
+    with one_blas_thread(), closing(side_by_side(work, jobs, plan.workers)) as finished:
+        results = dict(finished)
+
+    attempts: dict[tuple[int | None, int], list[Attempt]] = defaultdict(list)
+    geometries: dict[int | None, list[Geometry]] = defaultdict(list)
+    for job in jobs:
+        if isinstance(result := results[job], Geometry):
+            geometries[job.scheme].append(result)
+        else:
+            attempts[job.scheme, job.trial] += result
+    yardstick = Yardstick(task.chance, _best(attempts[None, 0]), task.tested)
+
+    trainings = []
+    for index, (scheme, run) in enumerate(zip(schemes, report.runs, strict=True)):
+        trials = [attempts[index, trial] for trial in range(experiment.trials)]
+        training = _training(trials, geometries[index], run.seed, yardstick)
+        trainings.append(explained(training, run, experiment, scheme, yardstick))
+    return Race(
+        report.experiment | regimen.to_dict() | {"classes": task.classes},
+        report.runs,
+        report.notes + yardstick.notes,
+        tuple(trainings),
+        yardstick.chance,
+        yardstick.baseline,
+    )
+
+
+def _groups(rates: Rates, most: int) -> Iterator[tuple[str, tuple[float, ...]]]:
+    for name, own in rates.items():
+        yield from ((name, own[first : first + most]) for first in range(0, len(own), most))
+
+
+def _best(attempts: Iterable[Attempt]) -> float:
+    return max(attempt.accuracy or 0.0 for attempt in attempts)
+
+
+def _training(
+    trials: list[list[Attempt]], geometries: list[Geometry], seed: int, yardstick: Yardstick
+) -> Training:
+    """The medians over the trials, with the attempts of the trial in the middle."""
+    accuracies = tuple(map(_best, trials))
+    middle = sorted(range(len(trials)), key=accuracies.__getitem__)[(len(trials) - 1) // 2]
+    known = ([v for v in values if v is not None] for values in zip(*geometries, strict=True))
+    cosine, rank = (median(values) if values else None for values in known)
+    accuracy = median(accuracies)
+    outcome = yardstick.outcome(accuracy)
+    return Training(
+        accuracy, outcome, tuple(trials[middle]), seed + middle, accuracies, cosine, rank
+    )
+
+
+class _Tracker:
+    """Adds up the attempts that the jobs have done, and tells the share."""
+
+    def __init__(self, attempts: int, progress: Progress) -> None:
+        self._attempts, self._progress, self._lock = attempts, progress, threading.Lock()
+        self._by_job: dict[_Job, float] = defaultdict(float)
+        self._done = 0.0
+
+    def update(self, job: _Job, done: float) -> None:
+        with self._lock:
+            self._done += done - self._by_job[job]
+            self._by_job[job] = done
+            self._progress(min(1.0, self._done / self._attempts))
