@@ -132,9 +132,6 @@ def check(
 
     `inputs` is a tensor, a tuple of arguments or a dict of keywords.
     """
-    from .engine.probe import require_torch
-
-    require_torch()
     from .engine.probe.check import check
 
     return check(

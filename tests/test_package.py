@@ -1,8 +1,10 @@
 import ast
+import graphlib
 import shutil
 import subprocess
 import sys
 import zipfile
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -29,19 +31,41 @@ def test_the_wheel_holds_every_module_and_only_one_top_level_package(tmp_path):
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == sources
 
 
-def imported_by(path):
+def imports(path):
+    """The modules that a file imports anywhere in it; ours as paths from the root."""
     for node in ast.walk(ast.parse(path.read_text("utf-8"))):
         if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
+            yield from (Path(*alias.name.split(".")) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield (node.module or "").partition(".")[0]
+            base = path.relative_to(ROOT).parents[node.level - 1] if node.level else Path()
+            module = base.joinpath(*(node.module or "").split("."))
+            inside = (module / alias.name for alias in node.names)
+            yield from (m if (ROOT / m).with_suffix(".py").exists() else module for m in inside)
 
 
 @pytest.mark.parametrize(
     ("folder", "barred"),
     [("engine", {"tui", "cli", "textual", "plotext", "typer", "rich"}), ("tui", {"cli", "typer"})],
 )
-def test_imports_run_one_way(folder, barred):
+def test_imports_run_one_way_and_only_an_adapter_knows_its_framework(folder, barred):
+    adapters = {"torch": {"pytorch"}, "jax": {"jax"}, "flax": {"jax"}, "keras": {"keras", "jax"}}
     for path in (ROOT / folder).rglob("*.py"):
-        frameworks = {"jax", "keras"} | (set() if "probe" in path.parts else {"torch"})
-        assert not set(imported_by(path)) & (barred | frameworks), path
+        home = path.parent.name if path.parent.parent.name == "probe" else None
+        foreign = {package for package, folders in adapters.items() if home not in folders}
+        assert not {module.parts[0] for module in imports(path)} & (barred | foreign), path
+
+
+@pytest.mark.parametrize("depth", [2, None], ids=["folders", "modules"])
+def test_the_engine_has_no_import_circle(depth):
+    graph = defaultdict(set)
+    for path in (ROOT / "engine").rglob("*.py"):
+        own = path.relative_to(ROOT).with_suffix("").parts[:depth]
+        graph[own] |= {module.parts[:depth] for module in imports(path)} - {own}
+    assert ("engine", "errors") in graph[("engine", "notation", "syntax")[:depth]]
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_no_folder_of_the_engine_is_crowded():
+    assert len(list((ROOT / "engine").glob("*.py"))) <= 6
+    for package in (ROOT / "engine").rglob("__init__.py"):
+        assert len(list(package.parent.glob("[!_]*.py"))) <= 14, package.parent

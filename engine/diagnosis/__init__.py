@@ -1,1 +1,1 @@
-"""From per-layer figures to findings: what happened, why, and what to change."""
+"""The judge: from a network's anatomy and its figures to what happened, why, and what to change."""

@@ -1,112 +1,283 @@
-"""Why a symptom appears, and what to change."""
+"""Why a signal or a gradient grows or shrinks, and what to change.
 
-import numpy as np
+Each suspect gives its explanation, or nothing if it is not to blame.
+"""
 
-from ..experiments.experiment import Experiment
-from ..numbers import short
-from ..results.findings import Finding, by_severity
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..errors import quoted
+from ..network.operations import EPSILON
+from ..network.profile import LINEAR
+from ..numbers import decades, factor, short
 from ..results.run import Figures
-from ..schemes.scheme import Scheme
-from .case import TUNE, Case, input_advice
-from .drift_causes import why_drift
-from .symptoms import Symptom, symptoms
+from .anatomy import Anatomy, Makeup, Matrix
+from .drift import WARNING_DECADES
+
+FAR_DECADES = 0.7
+"""No common scheme is this far from the scale that is needed."""
+
+_MATCHED_DECADES = 0.003  # within which a gain counts as the needed one
+_FEW = 8  # a norm over fewer values distorts them
 
 
-def diagnose(experiment: Experiment, scheme: Scheme, figures: Figures) -> tuple[Finding, ...]:
-    """Each finding says what happened, from which layer, why, and what to change."""
-    case, found = Case(experiment, scheme, figures), list(symptoms(experiment, scheme, figures))
-    codes = {symptom.code for symptom in found}
-    return by_severity(
-        Finding(
-            s.code, s.severity, s.layer, "; ".join(filter(None, (s.what, _why(case, s, codes))))
+def unscaled_input(figures: Figures) -> str:
+    """What is wrong with the input, if anything is."""
+    mean, std, rms = (float(figures[f"activation_{key}"][0]) for key in ("mean", "std", "rms"))
+    if abs(mean) > 3 * std > 0:
+        return f"The input's mean is {short(mean)} and its std {short(std)}; standardize it."
+    return "" if 0.2 < rms < 5 else f"The input's size is {short(rms)}; scale it to about 1."
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """Some layers, across which one pass changes by some signed decades."""
+
+    anatomy: Anatomy
+    figures: Figures
+    span: range
+    change: float
+    forward: bool = True
+
+    @property
+    def grows(self) -> bool:
+        return self.change > 0
+
+    @cached_property
+    def layers(self) -> list[Makeup]:
+        return [self.anatomy.layers[index] for index in self.span]
+
+    @cached_property
+    def matrices(self) -> list[tuple[int, Matrix]]:
+        """With their layers, from the one that does most for the change to the one that does least.
+
+        Those behind a norm count only if there are no others.
+        """
+        found = [(i, matrix) for i in self.span for matrix in self.anatomy.layers[i].matrices]
+        found = [pair for pair in found if not pair[1].normed] or found
+        return sorted(found, key=lambda pair: -self.share(pair[1]))
+
+    @property
+    def typical(self) -> Matrix | None:
+        return self.matrices[len(self.matrices) // 2][1] if self.matrices else None
+
+    @cached_property
+    def culprit(self) -> tuple[int, Matrix] | None:
+        """The one matrix that is decades off, while the others are not."""
+        shares = [max(0, self.share(matrix)) for _, matrix in self.matrices if not matrix.normed]
+        # A layer that drifts all by itself is recurrent, and applies its matrix again and again.
+        least = 0.3 if len(self.span) == 1 < len(shares) else 1
+        return self.matrices[0] if shares and shares[0] > max(least, sum(shares[1:])) else None
+
+    @property
+    def unscaled_input(self) -> str:
+        return "" if self.anatomy.ids else unscaled_input(self.figures)
+
+    def share(self, matrix: Matrix) -> float:
+        """The decades by which a matrix is off in the direction of the change."""
+        return matrix.mismatch if self.grows else -matrix.mismatch
+
+    def count(self, fact: str) -> int:
+        return int(self.anatomy.column(fact)[self.span].sum())
+
+    def mostly(self, part: float) -> bool:
+        """Whether this many signed decades account for the change."""
+        return abs(self.change - part) < min(abs(self.change) / 2, WARNING_DECADES)
+
+    def redraw(self, matrix: Matrix) -> str:
+        """A matrix's variance beside the one that it needs, as fractions of the fan-in."""
+        activation, gain = matrix.activation, f"{matrix.needed_gain:.3g}"
+        needer = activation.name + f" with dropout {matrix.dropout:g}" * bool(matrix.dropout)
+        given, needed = (
+            f"{g * g:.3g}/{matrix.fan_in:g}" for g in (matrix.gain, matrix.needed_gain)
         )
-        for s in found
+        scheme = {"1": "lecun_normal", "1.41": "he_normal"}.get(gain, f"a std of {gain}/√fan_in")
+        tune = "" if activation.homogeneous else self.anatomy.hint("gain")
+        return f"{matrix.label} gives {given}, {needer} needs {needed}. Use {scheme}{tune}."
+
+
+def cause(case: Case) -> str:
+    suspects = (odd_weights, _input, _culprit, _norm_scales, _bias, _residual, _norm, _finite_size)
+    explanations = (suspect(case) for suspect in (*suspects, uncentred, _activation, wrong_scale))
+    why = next(filter(None, explanations), "") or (
+        "The weights' scale does not explain it, so look at the biases, zero padding, very narrow "
+        f"layers, and sums or constant factors in the forward pass{case.anatomy.hint('gain')}."
     )
+    stale = (
+        "In eval mode batch norm uses its stored statistics, which at initialization normalize "
+        "nothing; check in train mode too. "
+    )
+    return stale * bool(case.count("stale")) + why
 
 
-def _why(case: Case, symptom: Symptom, codes: set[str]) -> str:
-    """`codes` are those of all the run's symptoms."""
-    if symptom.along:
-        return why_drift(case, symptom.along)
-    match symptom.code:
-        case "symmetric":
-            return "equal units get equal gradients and never part in training; use he_normal"
-        case "overflow" | "gradient_overflow" | "underflow" | "gradient_underflow":
-            return _range(case, symptom)
-        case "gradient_vanishing" if "underflow" in codes:
-            return "the activations underflowed, and a unit at zero passes nothing back"
-        case "dead" | "vanishing" | "gradient_vanishing":
-            return case.odd_weights or _silence(case)
-        case "input_collapse":
-            return _collapse(case)
-        case "saturated":
-            return _saturation(case, symptom.layer)
-        case "dead_units" if not case.weights.random:
-            return "these weights leave units without any input; draw them at random"
-        case "dead_units":
-            return case.odd_weights or (
-                "with depth all inputs come to look alike, so a unit that is off for one is off "
-                "for all; use a wider layer, a larger batch or leaky_relu"
-            )
-        case "attention_saturated":
-            return case.odd_weights or (
-                "the scores grow as the square of the query and key weights' gain, which is "
-                f"{short(case.gain)} here, and a saturated softmax passes no gradient; "
-                "use normal:std=0.02 or lecun_normal, behind a norm"
-            )
-        case "token_collapse":
-            return (
-                "each attention averages the tokens, and only the skip connection keeps them "
-                "apart; use --residual scaled with --norm-position pre"
-            )
+def odd_weights(case: Case) -> str:
+    """Weights that are not random around zero, to which no rule of variance applies."""
+    if (matrix := case.typical) is None:
+        return ""
+    if matrix.gain == 0:
+        return "Zero weights pass neither signal nor gradient. Draw them at random."
+    if matrix.copied == 1:
+        return "Each matrix only copies its input, and mixes nothing. Draw them at random."
+    if matrix.copied:
+        return f"Each matrix only multiplies its input by {short(matrix.copied)}. Use a gain of 1."
+    if abs(matrix.mean) * math.sqrt(matrix.fan_in) > matrix.std:
+        return (
+            f"The weights' mean of {short(matrix.mean)} adds up over {matrix.fan_in:g} inputs, to "
+            f"a factor of {short(matrix.mean * matrix.fan_in)}. Centre them on zero."
+        )
     return ""
 
 
-def _range(case: Case, symptom: Symptom) -> str:
-    if symptom.layer == 0 and not symptom.code.startswith("gradient"):
-        return "the input itself is out of range; scale it to about 1"
-    wider = {"float16": "bfloat16 has float32's range", "float64": ""}
-    delay = wider.get(case.experiment.dtype, "a wider format only delays it")
-    if symptom.code == "gradient_underflow" and case.experiment.dtype == "float16":
-        delay = f"scale the loss up; {delay}"
-    why = case.odd_weights or case.wrong_scale or input_advice(case.figures)
-    return "; ".join(filter(None, (why, delay))) or "mend the drift before it"
+def wrong_scale(case: Case) -> str:
+    matrix = case.typical
+    if not matrix or matrix.normed or case.share(matrix) <= _MATCHED_DECADES:
+        return ""
+    size, verb = ("large", "grows") if case.grows else ("small", "shrinks")
+    effect = ""
+    if matrix.activation.homogeneous:
+        effect = f", so the variance {verb} {factor(2 * matrix.mismatch)} a layer"
+    elif matrix.activation.limits and case.grows and not case.forward:
+        effect = f", though {matrix.activation.name}'s bound hides it going forward"
+    return f"The weights are too {size}{effect}: {case.redraw(matrix)}"
 
 
-def _silence(case: Case) -> str:
-    network, activation = case.network, case.network.activation
-    if 0 in case.figures["activation_rms"]:
-        return (
-            f"{activation.name} passes nothing for a negative input, and at width "
-            f"{network.width} all units can be off at once; widen it or use leaky_relu"
-        )
-    if activation.profile.limits and case.mismatch > 0:
-        return f"{activation.name} is flat at its limits: {case.variances}; {case.remedy}"
-    return case.wrong_scale or TUNE
+def _input(case: Case) -> str:
+    """The first layer turns a mean into spread. A norm, a bound or a bias sets its own scale."""
+    std, rms = (float(case.figures[f"activation_{key}"][0]) for key in ("std", "rms"))
+    parts = decades(1, std), decades(rms, std) if case.forward else math.nan
+    return case.unscaled_input if case.span.start <= 2 and any(map(case.mostly, parts)) else ""
 
 
-def _saturation(case: Case, layer: int) -> str:
-    activation = case.network.activation
-    lead = f"the pre-activation std there is {short(case.figures['preactivation_std'][layer])}"
-    if case.mismatch <= 0.1:
-        return f"{lead}; {case.odd_weights or input_advice(case.figures) or 'add --norm layer'}"
-    if activation.profile.holds:
-        return f"{lead}: {case.variances}; use lecun_normal"
+def _culprit(case: Case) -> str:
+    if not case.culprit:
+        return ""
+    layer, matrix = case.culprit
+    size = f"{factor(matrix.mismatch)} the size that they need"
+    return f"The weights of {case.anatomy.where(layer)} are {size}: {case.redraw(matrix)}"
+
+
+def _norm_scales(case: Case) -> str:
+    scales = [layer.norm_scale for layer in case.layers if layer.norm_scale]
+    odd = [s for s in scales if decades(s[1], 1) * math.copysign(1, case.change) > FAR_DECADES]
+    if not odd:
+        return ""
+    others = f", like {len(odd) - 1} more," * (len(odd) > 1)
     return (
-        f"{lead}: {case.variances}, though at depth only a gain that saturates it passes the "
-        "gradient; use tanh, or smaller weights with --residual scaled"
+        f"A norm's scale should start at one, but {quoted(odd[0][0], 200)}{others} has a size of "
+        f"{short(odd[0][1])}."
     )
 
 
-def _collapse(case: Case) -> str:
-    """What does not depend on the input outlasts what does."""
-    activation = case.network.activation
-    offset = float(activation(np.zeros(1))[0][0])
-    if case.bias:
-        prop = "the biases hold the std up while the input's share dies"
-    elif offset:
-        prop = f"{activation.name}(0) = {offset:.2g} holds the std up while the input's share dies"
-    else:
-        prop = "each layer maps different inputs closer together"
-    advice = case.odd_weights or case.wrong_scale or "use --residual scaled, or see `initx tune`"
-    return f"{prop}; {advice}"
+def _bias(case: Case) -> str:
+    bias = case.typical.bias_std if case.typical and case.forward and case.grows else 0
+    start = case.figures["activation_std"][case.span.start - 1]
+    if not case.mostly(decades(bias * math.sqrt(len(case.matrices)), start)):
+        return ""
+    return f"Each layer adds biases of std {short(bias)}, which drown the input. Use smaller ones."
+
+
+def _residual(case: Case) -> str:
+    merges = sum(layer.merges for layer in case.layers if layer.place != "branch")
+    if merges < 2:
+        return ""
+    scale = f"Scale each branch by 1/√{merges}, or start it at zero{case.anatomy.hint('branches')}."
+    post_norm = case.count("post_norm") > 1
+    if not case.grows:
+        shrunk = f"Each norm after a sum scales down the skip connection too. {scale}"
+        return shrunk if post_norm else ""
+    if case.typical and case.typical.mismatch > 0.3:
+        return f"The branches drown the stream: {case.redraw(case.typical)}"
+    if post_norm:
+        return ""
+    if case.count("norms"):
+        return f"Each block adds a term of fixed size, so the stream's std grows as √depth. {scale}"
+    return (
+        f"Each of {merges} residual branches adds to the stream in proportion to its size, so the "
+        f"mean square grows {factor(2 * case.change / merges)} a branch. {scale}"
+    )
+
+
+def _norm(case: Case) -> str:
+    norms, matrix = case.count("norms"), case.typical
+    if not (matrix and 2 * norms >= len(case.matrices)):
+        return ""
+    if matrix.gain < 10 * math.sqrt(EPSILON):
+        return (
+            "The variance that reaches a norm is near or below its epsilon, so it cannot restore "
+            f"the scale: {case.redraw(matrix)}"
+        )
+    if (count := min(layer.norm_count for layer in case.layers)) < _FEW:
+        return (
+            f"A norm over only {count:g} values leaves little of them but their order. Use a "
+            "larger batch for batch norm, and a wider layer for the others."
+        )
+    activation = next((layer.activation for layer in case.layers if layer.activation), LINEAR)
+    name, skip = activation.name, f"Add scaled skip connections{case.anatomy.hint('branches')}."
+    if case.forward or not case.grows:
+        return _finite_size(case) or (
+            f"Behind a norm the weights' size does not matter, and {name} passes too little. {skip}"
+        )
+    how = f"At a norm's unit scale {name} passes more of the gradient than of the signal"
+    if activation.lopsided:
+        how = f"Each norm takes out the mean that {name} makes, and scales up the gradient too"
+    return _finite_size(case) or f"{how}, whatever the weights' size. {skip}"
+
+
+def _finite_size(case: Case) -> str:
+    """A change that mean-field theory does not have, once the network has no borders."""
+    anatomy, tensor = case.anatomy, "activation" if case.forward else "gradient"
+    start, end = (case.span.start - 1, case.span[-1])[:: 1 if case.forward else -1]
+    predicted = case.figures[f"predicted_{tensor}_std"]
+    sizes = anatomy.column("size")
+    by_norm = 0 if case.forward else decades(sizes[end], sizes[start]) / 2
+    wide = borderless = decades(predicted[end], predicted[start]) + by_norm
+    if anatomy.borderless and not math.isnan(wide):
+        borderless = decades(*anatomy.borderless(tensor)[[end, start]]) + by_norm
+    if not abs(borderless) < min(WARNING_DECADES, abs(case.change) / 2):
+        return ""
+    reasons, carried = [], 0.0
+    if (padding := wide - borderless) * math.copysign(1, case.change) > 0.1:
+        drain = f"drains {-padding:.1f} decades at the border"
+        reasons.append(f"zero padding, which {drain}{case.anatomy.hint('padding')}")
+    if anatomy.mse and case.grows and not case.forward:
+        # The output's share of the gradient's mean square comes back once for each layer.
+        output = float(case.figures["activation_rms"][-1])
+        carried = math.log10(1 + len(case.span) * (output / math.hypot(output, 1)) ** 2) / 2
+    if carried > 0.3:
+        reasons.append(
+            "the mse loss: its gradient carries the output, which each layer's weights add to "
+            f"again{case.anatomy.hint('mse')}"
+        )
+    if not reasons or abs(case.change - wide - carried) > 0.3:
+        reasons.append(
+            f"narrow width: at {min(layer.width for layer in case.layers)} units, chance moves "
+            f"each layer a bit and {len(case.span)} layers add it up{case.anatomy.hint('width')}"
+        )
+    return f"The weights' scale is right, and the cause is {' and '.join(reasons)}."
+
+
+def uncentred(case: Case) -> str:
+    activation = next((layer.activation for layer in case.layers if layer.activation), LINEAR)
+    if not (activation.limits and activation.offset):
+        return ""
+    return (
+        f"The slope of {activation.name} is at most {activation.slope:.2g} and its output is not "
+        "centred, so only weights that saturate it pass the gradient. Use tanh or ReLU, or give "
+        f"each unit weights that sum to zero, with a gain of {activation.gain:.2g}."
+    )
+
+
+def _activation(case: Case) -> str:
+    """One whose slope depends on the signal's size, unless the weights are far off besides."""
+    matrix = case.typical
+    activation = matrix.activation if matrix else LINEAR
+    if not matrix or case.share(matrix) > 0.1 or activation.homogeneous:
+        return ""
+    if activation.holds:
+        bent = f"At this scale {activation.name} is not linear, so it needs a gain of its own"
+        return wrong_scale(case) or f"{bent}{case.anatomy.hint('gain')}."
+    return (
+        f"The slope of {activation.name} changes with the signal's size, so no gain alone holds a "
+        f"deep stack. Add biases, a norm or skip connections{case.anatomy.hint('gain')}."
+    )

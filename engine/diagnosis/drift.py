@@ -1,83 +1,203 @@
-"""Drift: the furthest that a std gets, in decades, from where its pass began."""
+"""Drift: how far a signal or a gradient gets, in decades, from where its pass began.
 
-import math
+Unlike layers of a sound network differ by decades. So a drift is measured along a series of like
+layers, less what the architecture accounts for. Each exemption and each allowance has a sound model
+in the tests that fails without it.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Array
-from ..kernel import Kernel
 from ..results.run import Figures
+from .anatomy import Anatomy, Series
 
 WARNING_DECADES = 1
 ERROR_DECADES = 2
 
+_DECADES_PER_NORM = 0.1
+_MOST_DECADES_FOR_NORMS = 1.5
+_SHORTEST_BRANCH = 4
+
 
 @dataclass(frozen=True, eq=False)
-class Pass:
-    """The activations going forward or the gradients going back. A step is one layer of travel."""
+class Drift:
+    """One pass along one series, in one direction."""
 
-    tensor: str
-    std: Array
-    rms: Array
+    anatomy: Anatomy
+    forward: bool
+    grows: bool
+    layers: Array
+    """In the order of the pass, from where it is counted."""
+    signal: Array
+    """The log10 of the activation std, for every layer of the network."""
+    change: Array
+    """For each of `layers`, the decades from the first, counted in the direction of the drift."""
+    signal_holds: bool = True
 
-    @classmethod
-    def of(cls, tensor: str, figures: Figures, single_values: bool = False) -> "Pass":
-        """With `single_values`, tensors have no spread, so their size stands in for it."""
-        order = slice(None, None, 1 if tensor == "activation" else -1)
-        rms = figures[f"{tensor}_rms"][order]
-        return cls(tensor, rms if single_values else figures[f"{tensor}_std"][order], rms)
+    @cached_property
+    def excess(self) -> Array:
+        """The part of the change that no allowance explains."""
+        return np.asarray(self.change - sum(allowance(self) for allowance in ALLOWANCES))
+
+    @cached_property
+    def severity(self) -> str | None:
+        if self.change.max() <= WARNING_DECADES:
+            return None
+        if self.excess.max() > ERROR_DECADES:
+            return "error"
+        # A first layer may change the scale once, and sound models often do so by a decade.
+        among_like = 0 not in (self.layers[0], self.layers[-1])
+        warns = self.anatomy.strict or (among_like and self.excess.max() > WARNING_DECADES)
+        return "warning" if warns else None
 
     @property
-    def forward(self) -> bool:
-        return self.tensor == "activation"
+    def judged(self) -> Array:
+        """The decades that its severity rests on."""
+        return self.change if self.anatomy.strict and self.severity != "error" else self.excess
 
-    def layer(self, step: int) -> int:
-        return step if self.forward else len(self.std) - 1 - step
-
-    @cached_property
-    def decades(self) -> Array:
-        """Each step's signed distance from the start, for as long as there is a std to measure."""
-        lost = first(~((self.std > 0) & (self.std < math.inf)))
-        logs = np.log10(self.std[:lost])
-        return np.asarray(logs - logs[0]) if len(logs) else np.zeros(1)
-
-    @cached_property
+    @property
     def furthest(self) -> int:
-        return int(np.abs(self.decades).argmax())
+        """A position in `layers`."""
+        return int(self.judged.argmax())
 
     @property
-    def drift(self) -> float:
-        return float(self.decades[self.furthest])
-
-    def reshaped(self, first: Kernel) -> float:
-        """The decades of the gradient's last step that come from the first kernel's shape.
-
-        What many units send back gathers on few inputs, or the other way round.
-        """
-        if self.forward or len(self.decades) < len(self.std):
-            return 0.0
-        low, high = sorted((0, math.log10(first.outputs / first.inputs)))
-        return min(max(float(self.decades[-1] - self.decades[-2]), low), high)
+    def decades(self) -> float:
+        """The signed change at the furthest layer."""
+        return float(self.change[self.furthest]) * (1 if self.grows else -1)
 
     @property
-    def origin(self) -> int:
-        """The step to quote figures from.
-
-        The first layer sees raw input and may have a shape of its own, so it would blur the
-        factor per layer. It is left out where the later layers are an error by themselves.
-        """
-        later = abs(self.drift - self.decades[1]) if self.forward and self.furthest else 0
-        return int(later > max(ERROR_DECADES, abs(self.drift) / 2))
+    def crossing(self) -> int:
+        """The first layer of the pass that is past the threshold."""
+        threshold = ERROR_DECADES if self.severity == "error" else WARNING_DECADES
+        return int(self.layers[(self.judged > threshold).argmax()])
 
     @property
-    def rate(self) -> float:
-        """Decades per layer."""
-        return float(self.drift - self.decades[self.origin]) / max(1, self.furthest - self.origin)
+    def span(self) -> range:
+        """The layers that lie between its two ends."""
+        low, high = sorted(self.layers[[0, self.furthest]].tolist())
+        return range(low + 1, high + 1)
+
+    def passed(self, fact: str) -> Array:
+        """For each of `layers`, how many norms or merges lie between it and the first."""
+        counts = np.cumsum(self.anatomy.column(fact))[self.layers]
+        return np.asarray(np.abs(counts - counts[0]))
 
 
-def first(condition: Array) -> int | None:
-    """The first index at which a condition holds."""
-    index = int(condition.argmax())
-    return index if condition[index] else None
+def _unit_scale(drift: Drift) -> Array | float:
+    """An input of any size, or a layer before a norm, may be brought to a std of 1."""
+    if not drift.forward:
+        return 0.0
+    start, from_input = drift.signal[drift.layers[0]], drift.layers[0] == 0
+    unit = np.log10(max(1, drift.anatomy.largest_input)) if from_input and drift.grows else 0
+    distance = max(0, unit - start if drift.grows else start)
+    return np.asarray(distance * (from_input | (drift.passed("norms") > 0)))
+
+
+def _pooling(drift: Drift) -> Array | float:
+    """An average over n positions divides a std, and its gradient's norm, by up to √n."""
+    if drift.grows:
+        return 0.0
+    positions = np.log10(drift.anatomy.column("size") / drift.anatomy.column("width"))[drift.layers]
+    fewest = positions if drift.forward else positions[0]
+    return np.asarray((np.maximum.accumulate(positions) - fewest) / 2)
+
+
+def _stream(drift: Drift) -> Array | float:
+    """A stream of n normalized branches grows as √n."""
+    return drift.grows and np.log10(1 + drift.passed("merges")) / 2 * (drift.passed("norms") > 0)
+
+
+def _norms(drift: Drift) -> Array | float:
+    """Batch norm before a ReLU grows the gradient 1.21 times a layer, whatever the weights.
+
+    Networks of some forty such layers still train.
+    """
+    allowed = np.minimum(_DECADES_PER_NORM * drift.passed("norms"), _MOST_DECADES_FOR_NORMS)
+    return drift.grows and not drift.forward and allowed
+
+
+def _sensitivity(drift: Drift) -> Array | float:
+    """A gradient that is as much larger as its activations are smaller moves the loss as much."""
+    if drift.forward or not drift.signal_holds:
+        return 0.0
+    opposite = (drift.signal[drift.layers] - drift.signal[drift.layers[0]]) * (1 - 2 * drift.grows)
+    return np.asarray(np.fmax(opposite, 0))
+
+
+ALLOWANCES: tuple[Callable[[Drift], Array | float], ...] = (
+    *(_unit_scale, _pooling, _stream, _norms, _sensitivity),
+)
+"""Each gives the decades that it explains, for each layer of a drift."""
+
+
+def _head(anatomy: Anatomy, series: Series, forward: bool, grows: bool) -> Array | bool:
+    """A head may be small or zero."""
+    return not grows and anatomy.column("place")[series.layers] == "head"
+
+
+def _short_branch(anatomy: Anatomy, series: Series, forward: bool, grows: bool) -> Array | bool:
+    """A branch may be small or large as a whole, and a few layers show no trend."""
+    return not (series.trunk or series.mixed) and len(series.layers) < _SHORTEST_BRANCH
+
+
+def _normed(anatomy: Anatomy, series: Series, forward: bool, grows: bool) -> Array | bool:
+    """The scale of a layer that only norms read does not matter."""
+    return forward and anatomy.column("normed")[series.layers]
+
+
+EXEMPTIONS = (_head, _short_branch, _normed)
+"""Each says which layers of a series are left out of a drift."""
+
+
+@np.errstate(all="ignore")
+def drifts(anatomy: Anatomy, figures: Figures) -> list[Drift]:
+    """The worst of each pass in each direction, the forward ones first.
+
+    A gradient counts by its norm, which the number of units and positions leaves alone.
+    """
+    size = anatomy.column("size")
+    signal = np.log10(np.where(size > 1, figures["activation_std"], figures["activation_rms"]))
+    signal[~np.isfinite(signal) | anatomy.column("masked")] = np.nan
+    signal[0] *= not anatomy.ids
+    gradient = np.log10(figures["gradient_rms"]) + np.log10(size) / 2
+    found: list[Drift] = []
+    for forward, grows in itertools.product((True, False), repeat=2):
+        holds = not any(drift.forward and drift.severity == "error" for drift in found)
+        logs = signal if forward else np.where(holds & np.isnan(signal), np.nan, gradient)
+        each = (
+            Drift(anatomy, forward, grows, layers, signal, change, holds or not trunk)
+            for layers, trunk in _stretches(anatomy, np.isfinite(logs), forward, grows)
+            for change in [(logs[layers] - logs[layers[0]]) * (1 if grows else -1)]
+        )
+        found += sorted(each, key=_rank)[-1:]
+    return found
+
+
+def _stretches(
+    anatomy: Anatomy, usable: Array, forward: bool, grows: bool
+) -> Iterator[tuple[Array, bool]]:
+    """Each series in the order of the pass. A leading one also with the input."""
+    for series in anatomy.series:
+        if series.mixed and not (grows and (forward or series.trunk)):
+            continue
+        kept = usable[series.layers]
+        for exemption in EXEMPTIONS:
+            kept = kept & ~np.asarray(exemption(anatomy, series, forward, grows))
+        layers = series.layers[kept]
+        anchored = [np.append(0, layers)] if usable[0] and series.leading else []
+        alone = [] if series.mixed and forward else [layers]
+        for stretch in (*alone, *anchored):
+            if len(stretch) > 1:
+                yield stretch if forward else stretch[::-1], series.trunk
+
+
+def _rank(drift: Drift) -> tuple[int, float]:
+    """Among errors, the one that its pass meets first."""
+    if drift.severity == "error":
+        return 2, -drift.crossing if drift.forward else drift.crossing
+    return (1, drift.judged.max()) if drift.severity else (0, drift.change.max())

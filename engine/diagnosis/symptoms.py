@@ -1,208 +1,176 @@
-"""What went wrong in a run, and from which layer. `causes.py` says why."""
+"""What else goes wrong in a pass, beside a drift: the float range, zeros, and stuck units."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from ..experiments.experiment import Experiment
+from ..arrays import Array
 from ..network.precision import FORMATS
-from ..numbers import factor, short
+from ..numbers import short
+from ..results.findings import Finding
 from ..results.run import Figures
-from ..schemes.distributions import Constant
-from ..schemes.scheme import Scheme
-from .drift import ERROR_DECADES, WARNING_DECADES, Pass, first
+from .anatomy import Anatomy
+from .causes import Case, cause, odd_weights, uncentred, wrong_scale
 
 SATURATED = 0.5
 DEAD_UNITS = 0.75
 COLLAPSED = 1e-6
 ATTENTION_ENTROPY = 0.1
-"""As a share of the entropy of uniform attention."""
+"""The least entropy of a softmax, as a share of that of an even one."""
 ALIKE_TOKENS = 0.99
 
 
-@dataclass(frozen=True)
-class Symptom:
-    code: str
-    severity: str
-    layer: int
-    what: str
-    along: Pass | None = None
-    """The pass that drifts, for a symptom that is a drift."""
+def first(condition: Array, forward: bool = True) -> int | None:
+    """The first layer of a pass at which a condition holds."""
+    layers = np.flatnonzero(condition)
+    return int(layers[0 if forward else -1]) if len(layers) else None
 
 
-def passes(experiment: Experiment, figures: Figures) -> tuple[Pass, Pass]:
-    single = 1 in (math.prod(experiment.input_shape), math.prod(experiment.output_shape))
-    return Pass.of("activation", figures, single), Pass.of("gradient", figures, single)
+def _up_to(anatomy: Anatomy, figures: Figures, layer: int, change: float) -> Case:
+    return Case(anatomy, figures, range(1, layer + 1), change)
 
 
-def symptoms(experiment: Experiment, scheme: Scheme, figures: Figures) -> Iterator[Symptom]:
-    forward, backward = passes(experiment, figures)
-    # Under mse an overflowed output is the gradient's start, which is no second fault.
-    inherited = experiment.loss == "mse" and forward.rms[-1] == math.inf
-    yield from _symmetry(experiment, scheme)
-    for along in (forward,) if inherited else (forward, backward):
-        drift = list(_drift(experiment, along))
-        yield from drift
-        yield from _overflow(experiment, along)
-        yield from _zeros(experiment, scheme, along, any(s.severity == "error" for s in drift))
-    yield from _variance_overflow(experiment, forward)
-    yield from _double_penalty(experiment, forward, backward)
-    yield from _units(experiment, figures)
-    if experiment.network.transformer and experiment.network.positions[0] > 1:
-        yield from _attention(experiment, figures)
+def _out_of_range(case: Case, layer: int) -> str:
+    if layer == 0 and case.forward:
+        return "The input itself is out of range; scale it to about 1."
+    wider = {"float16": "bfloat16 has float32's range.", "float64": ""}
+    delay = wider.get(case.anatomy.dtype, "A wider format only delays it.")
+    if case.anatomy.dtype == "float16" and not (case.forward or case.grows):
+        delay = f"Scale the loss up; {delay}"
+    return f"{cause(case)} {delay}".strip()
 
 
-def _symmetry(experiment: Experiment, scheme: Scheme) -> Iterator[Symptom]:
-    """Units stay alike unless a bias, dropout or a skip connection from the input parts them."""
-    network = experiment.network
-    recipe = scheme.recipe(network.kernel)
-    parted = recipe.bias or network.dropout
-    skipped = network.residual != "none" and not (network.projects or network.transformer)
-    if isinstance(recipe.weights, Constant) and network.width > 1 and not (parted or skipped):
-        what = f"every weight is {recipe.weights.value:g}, so from layer 1 all units are the same"
-        what += " inside each branch" * network.transformer
-        yield Symptom("symmetric", "error", 1, what)
-
-
-def _drift(experiment: Experiment, along: Pass) -> Iterator[Symptom]:
-    network, size, grows = experiment.network, abs(along.drift), along.drift > 0
-    # A normalized stream grows as the root of the number of branches, and that is no error.
-    branches = network.depth * (2 if network.transformer else 1)
-    excused = math.log10(1 + branches) / 2 if network.normalized_stream and grows else 0
-    # Nor is what the first kernel's shape does to the input's gradient, which no weight gets.
-    felt = np.append(along.decades[:-1], along.decades[-1] - along.reshaped(network.kernel))
-    if (felt * np.sign(along.drift)).max() - excused > ERROR_DECADES:
-        code = ("" if along.forward else "gradient_") + ("exploding" if grows else "vanishing")
-        severity, threshold = "error", ERROR_DECADES
-    elif size > WARNING_DECADES:
-        code, severity, threshold = "drifting", "warning", WARNING_DECADES
+def overflow(anatomy: Anatomy, figures: Figures, forward: bool) -> Iterator[Finding]:
+    tensor, code = ("activation", "overflow") if forward else ("gradient", "gradient_overflow")
+    sizes = figures[f"{tensor}_rms"]
+    spoilt = np.isinf(sizes) | (not forward and np.isinf(figures["weight_gradient_std"]))
+    if (layer := first(spoilt & ~anatomy.column("masked"), forward)) is None:
+        return
+    span = range(1, layer + 1) if forward else range(layer + 1, len(sizes))
+    before = sizes[anatomy.parents[layer]] if forward else np.nanmax(sizes[span], initial=0)
+    case = Case(anatomy, figures, span, math.inf, forward)
+    what = f"The {tensor}s turn to inf or nan at {anatomy.where(layer)}"
+    if before > 100 or (case.typical and case.typical.gain > 100):
+        limit = f"past {anatomy.dtype}'s largest value, {short(FORMATS[anatomy.dtype].largest)}"
+        yield anatomy.finding(code, "error", layer, f"{what}, {limit}.", _out_of_range(case, layer))
     else:
-        return
-    crossing = along.layer(first(along.decades * np.sign(along.drift) > threshold) or 0)
-    start, end = along.origin, along.furthest
-    change = abs(along.drift - along.decades[start])
-    what = (
-        f"the {along.tensor} std {'gains' if grows else 'loses'} "
-        f"{change:.{0 if change >= 10 else 1}f} decades from layer {along.layer(start)} to "
-        f"{along.layer(end)} ({factor(along.rate)} a layer, to {short(along.std[end])}), "
-        f"{10**threshold}× off by layer {crossing}"
+        why = "Look for a division by zero, or for a log, a root or a norm taken at or below zero."
+        yield anatomy.finding(code, "error", layer, f"{what}, from values of ordinary size.", why)
+
+
+def zeros(anatomy: Anatomy, figures: Figures, forward: bool, told: bool) -> Iterator[Finding]:
+    """The trunk's layer from which nothing gets on. `told` says that its drift is an error."""
+    tensor, prefix = ("activation", "") if forward else ("gradient", "gradient_")
+    sizes, parents = figures[f"{tensor}_rms"], anatomy.parents
+    watched = anatomy.body | (
+        forward & (anatomy.column("place") == "head") & anatomy.column("gate")
     )
-    yield Symptom(code, severity, crossing, what, along)
 
+    def lost(values: Array) -> int | None:
+        before, after = (values[parents], values) if forward else (values, values[parents])
+        return first(watched & (before > 0) & (after == 0), forward)
 
-def _overflow(experiment: Experiment, along: Pass) -> Iterator[Symptom]:
-    if (step := first(along.rms == math.inf)) is not None:
-        largest = short(FORMATS[experiment.dtype].largest)
-        what = (
-            f"{along.tensor}s pass {experiment.dtype}'s largest value, {largest}, at layer "
-            f"{along.layer(step)} and turn to inf or nan"
-        )
-        code = "overflow" if along.forward else "gradient_overflow"
-        yield Symptom(code, "error", along.layer(step), what)
-
-
-def _zeros(experiment: Experiment, scheme: Scheme, along: Pass, told: bool) -> Iterator[Symptom]:
-    """`told` says that this pass already has an error for its drift."""
-    if (step := first(along.std == 0)) is None:
+    if (step := 0 if forward and sizes[0] == 0 and not anatomy.ids else lost(sizes)) is None:
+        spreads = np.where(anatomy.column("size") > 1, figures[f"{tensor}_std"], sizes)
+        if forward and not told and (layer := lost(spreads)):
+            what = f"Every activation at {anatomy.where(layer)} has the same value."
+            why = cause(_up_to(anatomy, figures, layer, -math.inf))
+            yield anatomy.finding("vanishing", "error", layer, what, why)
         return
-    layer, smallest = along.layer(step), FORMATS[experiment.dtype].smallest
-    weight = scheme.recipe(experiment.network.kernel).weights.rms
-    # The terms of this layer's sums were within a few of the format's last steps above zero.
-    before = float(along.rms[step - 1]) if step else 0.0
-    underflows = step == 0 or (weight > 0 and min(before * weight, weight) < 16 * smallest)
-    if along.rms[step] > 0:
-        # A std can round to zero some layers before its tensor does.
-        if (later := first(along.rms == 0)) is not None and before < 1e6 * smallest:
-            layer, underflows = along.layer(later), True
-        else:
-            if not told:
-                code = "vanishing" if along.forward else "gradient_vanishing"
-                what = f"every {along.tensor} at layer {layer} has the same value"
-                yield Symptom(code, "error", layer, what)
-            return
-    if underflows:
+    layer, source = (step, int(parents[step])) if forward else (int(parents[step]), step)
+    span = range(1, step + 1) if forward else range(step, len(sizes))
+    case, limits = Case(anatomy, figures, span, -math.inf, forward), FORMATS[anatomy.dtype]
+    weight = math.hypot(case.typical.mean, case.typical.std) if case.typical else 1.0
+    if step == 0 or (weight > 0 and min(sizes[source], 1) * weight < limits.smallest_normal):
         what = (
-            f"{along.tensor}s fall below {experiment.dtype}'s smallest value, {short(smallest)}, "
-            f"and are all zeros at layer {layer}"
+            f"The {tensor}s underflow {anatomy.dtype}, whose smallest value is "
+            f"{short(limits.smallest)}, and are all zeros at {anatomy.where(layer)}."
         )
-        yield Symptom("underflow" if along.forward else "gradient_underflow", "error", layer, what)
-    elif along.forward:
-        yield Symptom("dead", "error", layer, f"every activation at layer {layer} is zero")
+        yield anatomy.finding(
+            f"{prefix}underflow", "error", layer, what, _out_of_range(case, layer)
+        )
+    elif forward:
+        what = f"Every activation at {anatomy.where(layer)} is zero."
+        yield anatomy.finding("dead", "error", layer, what, _silenced(case, layer))
     elif not told:
-        what = f"the gradient is all zeros at layer {layer} and before it"
-        yield Symptom("gradient_vanishing", "error", layer, what)
+        what = f"The gradient is all zeros at {anatomy.where(layer)} and before it."
+        why = "A unit that is at zero or at a limit passes nothing back, nor does a step function."
+        yield anatomy.finding("gradient_vanishing", "error", layer, what, odd_weights(case) or why)
 
 
-def _variance_overflow(experiment: Experiment, forward: Pass) -> Iterator[Symptom]:
-    sums = np.finfo(FORMATS[experiment.dtype].arithmetic)
-    largest_rms = math.sqrt(float(sums.max) / math.prod(experiment.output_shape))
-    layer = first(forward.rms > largest_rms)
-    if layer is not None and forward.rms[layer] < math.inf:
+def _silenced(case: Case, layer: int) -> str:
+    return odd_weights(case) or (
+        f"With depth all inputs come to look alike, and at a width of "
+        f"{case.anatomy.layers[layer].width} all units can be off at once. If it is not that, look "
+        "for a negative bias. A wider layer or leaky_relu helps."
+    )
+
+
+def units(anatomy: Anatomy, figures: Figures) -> Iterator[Finding]:
+    # On the way to underflow, units round to zero and to each other, which is told already.
+    alive = figures["activation_rms"] > FORMATS[anatomy.dtype].smallest_normal
+    variation = np.where(anatomy.body & alive, figures["input_variation"], np.nan)
+    # Equal examples differ by rounding or, after a lookup, not at all.
+    varied = np.logical_or.accumulate(variation > 100 * COLLAPSED)
+    if layer := first(varied & (variation < COLLAPSED)):
+        case = _up_to(anatomy, figures, layer, -math.inf)
         what = (
-            f"the sum of the squared activations passes {sums.dtype} at layer {layer}, so a plain "
-            "np.std or an mse loss turns inf there, while the values themselves are still finite"
+            f"From {anatomy.where(layer)} the output no longer depends on the input: across the "
+            f"batch it varies by {short(variation[layer])} of its size, and its std comes from "
+            "biases and constants."
         )
-        yield Symptom("variance_overflow", "warning", layer, what)
+        yield anatomy.finding("input_collapse", "error", layer, what, cause(case))
 
-
-def _double_penalty(experiment: Experiment, forward: Pass, backward: Pass) -> Iterator[Symptom]:
-    output, depth = float(forward.std[-1]), experiment.network.depth
-    if experiment.loss != "mse" or not output > 10**ERROR_DECADES:
-        return
-    lead = "the mse gradient is (output − target) / batch, so the"
-    if output == math.inf:
-        what = f"{lead} overflowed output makes every gradient inf or nan"
-        yield Symptom("double_penalty", "note", depth, what)
-    elif backward.drift > WARNING_DECADES or math.inf in backward.std:
+    dead, width = figures["dead_fraction"], anatomy.column("width")
+    # With few units, or few values for each, chance alone silences most.
+    telling = alive & (width >= 8) & (anatomy.column("size") >= 4 * width)
+    if layer := first(telling & (figures["preactivation_std"] > 0) & (dead > DEAD_UNITS)):
         what = (
-            f"{lead} exploded output starts the backward pass at {short(backward.std[0])}, not "
-            f"near {short(1 / experiment.batch)}, and the same weights then grow it again"
+            f"{dead[layer]:.0%} of the units at {anatomy.where(layer)} are zero on the whole batch."
         )
-        yield Symptom("double_penalty", "note", depth, what)
+        why = _silenced(_up_to(anatomy, figures, layer, -1), layer)
+        yield anatomy.finding("dead_units", "warning", layer, what, why)
 
-
-def _units(experiment: Experiment, figures: Figures) -> Iterator[Symptom]:
-    # On the way to underflow, units round to zero and to each other; that is told already.
-    alive = figures["activation_rms"] > FORMATS[experiment.dtype].smallest_normal
-    variation = figures["input_variation"]
-    if variation[0] >= COLLAPSED and (layer := first(alive & (variation < COLLAPSED))):
+    if layer := first(figures["saturated_fraction"] > SATURATED):
+        case, std = _up_to(anatomy, figures, layer, 1), figures["preactivation_std"][layer]
         what = (
-            f"from layer {layer} the output no longer depends on the input: across the batch it "
-            f"varies by {short(variation[layer])} of its size"
+            f"{figures['saturated_fraction'][layer]:.0%} of the values at {anatomy.where(layer)} "
+            "are within 1% of their limits, where the slope is near zero: their input has std "
+            f"{short(std)}."
         )
-        yield Symptom("input_collapse", "error", layer, what)
-    saturated = figures["saturated_fraction"]
-    if layer := first(saturated > SATURATED):
-        what = (
-            f"{saturated[layer]:.0%} of the values at layer {layer} are within 1% of "
-            f"{experiment.network.activation.name}'s limits, where its slope is near zero"
-        )
-        yield Symptom("saturated", "warning", layer, what)
-    dead = figures["dead_fraction"]
-    if (step := first(alive[1:] & (dead[1:] > DEAD_UNITS))) is not None:
-        what = f"{dead[step + 1]:.0%} of the units at layer {step + 1} are zero on the whole batch"
-        yield Symptom("dead_units", "warning", step + 1, what)
+        why = odd_weights(case) or case.unscaled_input or uncentred(case) or wrong_scale(case)
+        why = why or "Scale the weights before it down, or put a norm there."
+        if std < 1:
+            why = "A bias puts them there, which is sound only if it is a deliberate prior."
+        yield anatomy.finding("saturated", "warning", layer, what, why)
 
 
-def _attention(experiment: Experiment, figures: Figures) -> Iterator[Symptom]:
-    tokens = experiment.network.positions[0]
-    uniform = math.lgamma(tokens + 1) / tokens  # the t-th token spreads over t tokens: mean ln t
-    entropy, cosine = figures["attention_entropy"], figures["token_cosine"]
-    finite = figures["activation_rms"] < math.inf
-    if layer := first(finite & (entropy < ATTENTION_ENTROPY * uniform)):
+def attention(anatomy: Anatomy, figures: Figures) -> Iterator[Finding]:
+    entropy, even = figures.get("attention_entropy", np.nan), anatomy.column("even_entropy")
+    if layer := first(
+        (figures["activation_rms"] < math.inf) & (entropy < ATTENTION_ENTROPY * even)
+    ):
         what = (
-            f"at layer {layer} each token attends to about one other: the entropy is "
-            f"{short(entropy[layer])} nats, where even attention has {short(uniform)}"
+            f"The softmax at {anatomy.where(layer)} picks about one entry: its entropy is "
+            f"{short(figures['attention_entropy'][layer])} nats, where an even one has "
+            f"{short(even[layer])}."
         )
-        yield Symptom("attention_saturated", "warning", layer, what)
+        why = (
+            "It passes next to no gradient, and its scores grow as the square of the query and key "
+            "weights. Draw those at a std of 1/√fan_in or less, behind a norm."
+        )
+        yield anatomy.finding("attention_saturated", "warning", layer, what, why)
+    cosine = figures.get("token_cosine", np.zeros(1))
     for severity, bound in (("error", 1 - COLLAPSED), ("warning", ALIKE_TOKENS)):
         if cosine[0] <= bound and (layer := first(cosine > bound)):
             what = (
-                f"from layer {layer} the tokens of a sequence are "
-                f"{'one and the same' if severity == 'error' else 'nearly one'} vector: their "
-                f"mean cosine is {cosine[layer]:.4f}"
+                f"From {anatomy.where(layer)} the tokens of a sequence are one vector, or nearly: "
+                f"their mean cosine is {cosine[layer]:.4f}."
             )
-            yield Symptom("token_collapse", severity, layer, what)
+            why = (
+                "Each attention averages the tokens, and only the skip connection keeps them "
+                f"apart. Scale the branches down{anatomy.hint('branches')}."
+            )
+            yield anatomy.finding("token_collapse", severity, layer, what, why)
             return

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..checkpoints import tensors as audit
 from ..results.findings import Finding
-from .trace import Parameter, Trace
+from .trace import Layer, Parameter, Trace
 from .wiring import Wiring
 
 _MOST = 4
@@ -63,6 +63,32 @@ def symmetric(wiring: Wiring) -> list[Parameter]:
         if several and not values.zero and (values.constant or parameter.repeats):
             found.append(parameter)
     return found
+
+
+def faulty_zeros(wiring: Wiring) -> Iterator[tuple[Layer, str]]:
+    """Zero weights are sound in a head and at a branch's end. Here is where not, and why."""
+    for layer in wiring.trace.layers:
+        if not (layer.signal and layer.zero):
+            continue
+        fed = [layer, *wiring.fed(layer, through_norms=True)]
+        if gate := next((f for f in fed if f.gate), None):
+            yield layer, f"the {gate.activation and gate.activation.name} after it passes no signal"
+        elif layer in wiring.body:
+            yield layer, "no signal gets past it, and no other path goes around it"
+        elif layer.seen_rms == 0 and layer in wiring.main and _is_zero(wiring, wiring.main[layer]):
+            yield layer, "since its input comes from zero weights too, neither gets a gradient"
+
+
+def _is_zero(wiring: Wiring, layer: Layer) -> bool:
+    nearest = next((each for each in (layer, *wiring.behind(layer)) if each.weights), None)
+    return nearest is not None and nearest.zero
+
+
+def dead(wiring: Wiring) -> Iterator[Finding]:
+    for layer, why in faulty_zeros(wiring):
+        name = audit.named((layer.weights or layer.using("scale"))[0].name)
+        remedy = "Draw it at random" if layer.weights else "Start it at one"
+        yield layer.finding("dead", "error", f"{name} is all zeros, so {why}. {remedy}.")
 
 
 def _no_gradient(trace: Trace, broken: bool) -> Iterator[Finding]:

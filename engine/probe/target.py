@@ -4,19 +4,24 @@ import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
-from torch import nn
-
 from ..errors import InputError, quoted, unknown
-from .blame import blamed
-from .borrow import seeded
+from .adapter import is_model, require_framework
+from .user_errors import as_input_error
+
+
+@dataclass(frozen=True)
+class Target:
+    text: str
 
 
 @contextmanager
-def loaded(target: str, seed: int) -> Iterator[tuple[nn.Module, object]]:
+def built(named: Target, seed: int) -> Iterator[tuple[object, object]]:
     """The model, and its inputs if the builder returns some. Its folder stays importable."""
+    target = named.text
     place, _, attribute = target.rpartition(":")
     if not (place and all(part.isidentifier() for part in attribute.split("."))):
         raise InputError(
@@ -26,24 +31,25 @@ def loaded(target: str, seed: int) -> Iterator[tuple[nn.Module, object]]:
         undo.callback(setattr, sys, "path", sys.path)
         undo.callback(setattr, sys, "argv", sys.argv)
         sys.path, sys.argv = [str(Path.cwd()), *sys.path], [place]  # our flags are not theirs
-        with seeded(seed):
+        require_framework()
+        with importlib.import_module(".pytorch.restore", __package__).seeded(seed):
             is_module = all(part.isidentifier() for part in place.split("."))
             found: object = (
                 _imported(place) if is_module and not place.endswith(".py") else _run(place, undo)
             )
             for part in attribute.split("."):
-                with blamed(lambda: f"in {quoted(target, 200)}"):
+                with as_input_error(lambda: f"in {quoted(target, 200)}"):
                     if not hasattr(found, part):
                         raise _no_attribute(found, part, place)
                     found = getattr(found, part)
-            if callable(found) and not isinstance(found, nn.Module):
-                with blamed(lambda: f"in {attribute}()"):
+            if callable(found) and not is_model(found):
+                with as_input_error(lambda: f"in {attribute}()"):
                     found = found()
         yield _model_and_inputs(found, target)
 
 
 def _imported(name: str) -> ModuleType:
-    with blamed(lambda: f"while {name} was imported"):
+    with as_input_error(lambda: f"while {name} was imported"):
         try:
             return importlib.import_module(name)
         except ModuleNotFoundError as error:
@@ -73,7 +79,7 @@ def _run(place: str, undo: ExitStack) -> ModuleType:
     undo.callback(sys.modules.pop, name, None)
     module.__file__ = str(path)
     sys.path.insert(0, str(path.parent))
-    with blamed(lambda: f"while {quoted(place, 200)} was imported"):
+    with as_input_error(lambda: f"while {quoted(place, 200)} was imported"):
         exec(compile(source, path, "exec"), vars(module))
     return module
 
@@ -83,17 +89,17 @@ def _no_attribute(owner: object, name: str, place: str) -> InputError:
     own = [
         key
         for key, value in getattr(owner, "__dict__", {}).items()
-        if isinstance(value, nn.Module) or getattr(value, "__module__", None) == home
+        if is_model(value) or getattr(value, "__module__", None) == home
     ]
     nothing = "" if 0 < len(own) < 10 else "name a function that returns the model"
     return unknown(f"name in {quoted(place, 200)}:", name, own, nothing)
 
 
-def _model_and_inputs(found: object, target: str) -> tuple[nn.Module, object]:
+def _model_and_inputs(found: object, target: str) -> tuple[object, object]:
     match found:
-        case nn.Module():
+        case _ if is_model(found):
             return found, None
-        case (nn.Module() as model, inputs):
+        case (model, inputs) if is_model(model):
             return model, inputs
     raise InputError(
         f"{quoted(target, 200)} gives {quoted(type(found).__name__)}, not a torch.nn.Module or "

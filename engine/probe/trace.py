@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..checkpoints.tensors import Tensor, named
+from ..network.profile import Profile
+from ..results.findings import Finding
 from ..results.histogram import Histogram
 from ..results.statistics import Moments
 
@@ -26,6 +28,8 @@ class Use:
     fan_in: float = math.nan
     """How many inputs really meet in one output."""
     layout: str = "torch"
+    activation: Profile | None = None
+    """For a matrix, the nonlinearity that its input comes straight from, if any."""
 
 
 @dataclass(eq=False)
@@ -33,14 +37,13 @@ class Layer:
     """A call of a module or a function that yields a new tensor. Filled in as the passes go."""
 
     name: str
-    kind: str
     index: int = 0
     parents: frozenset[int] = frozenset()
     signal: bool = False
     """Whether it depends on the input."""
     uses: list[Use] = field(default_factory=list)
-    activation: str | None = None
-    """The nonlinearity that it applies; "other" for one that is composed by hand."""
+    activation: Profile | None = None
+    log_softmax: bool = False
     normalizes: bool = False
     stale: bool = False
     """Whether it normalizes with stored statistics in place of the batch's."""
@@ -79,6 +82,20 @@ class Layer:
     def sensitivity(self) -> float:
         """How much the loss moves if the output changes by its own std. Rescaling leaves it."""
         return self.gradient_norm * self.figures["activation_std"]
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """What it does. Layers of one kind can be compared."""
+        activation = self.activation and self.activation.name
+        return bool(self.using("matrix")), activation, self.normalizes, self.merges
+
+    @property
+    def gate(self) -> bool:
+        """Whether it passes nothing for an input of zero, as a ReLU does."""
+        return bool(self.activation and self.activation.flat_at_zero and not self.merges)
+
+    def finding(self, code: str, severity: str, message: str) -> Finding:
+        return Finding(code, severity, self.index, message, self.name)
 
     def __str__(self) -> str:
         return f"{named(self.name)} (layer {self.index})"
@@ -123,6 +140,10 @@ class Trace:
     """The model's own; None where a random projection stood in."""
     cross_entropy: CrossEntropy | None
     dtype: str
+    ids: bool = False
+    """Whether layer 0 holds token ids."""
+    largest_input: float = 0.0
+    """The largest std among the inputs that are real numbers."""
 
     @property
     def size(self) -> int:

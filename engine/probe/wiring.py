@@ -16,7 +16,7 @@ _NEGLIGIBLE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Chain:
+class Route:
     """Layers in the order in which they run, each the main parent of the next."""
 
     layers: tuple[Layer, ...]
@@ -24,7 +24,13 @@ class Chain:
 
     @cached_property
     def body(self) -> tuple[Layer, ...]:
-        """Without the head: the last matrix and what follows, often small or zero on purpose."""
+        """Without the head: the last matrix and what follows, often small or zero on purpose.
+
+        It is no head if it only repeats the layer before it, activation and width included.
+        """
+        shapes = [(x.activation.name, x.width) for x in self.layers if x.activation]
+        if self.layers[-1].activation and shapes[-1:] == shapes[-2:-1]:
+            return self.layers
         for position in reversed(range(len(self.layers))):
             if self.layers[position].using("matrix"):
                 return self.layers[:position]
@@ -34,7 +40,7 @@ class Chain:
 
 
 @dataclass(frozen=True)
-class _Route:
+class _Reach:
     """How the input gets to a layer. The sets are bit masks."""
 
     sources: int
@@ -48,15 +54,15 @@ class Wiring:
         self.trace = trace
         self.main: dict[Layer, Layer] = {}
         self.children: dict[Layer, list[Layer]] = {layer: [] for layer in trace.layers}
-        self._routes: dict[Layer, _Route] = {}
+        self._reaches: dict[Layer, _Reach] = {}
         sources: dict[str, int] = {}  # by name: a table that each step looks up is one source
         for layer in (layer for layer in trace.layers if layer.signal):
             parents = self.parents(layer)
             own = 0 if parents else sources.setdefault(layer.name, 1 << len(sources))
             self._connect(layer, parents, own)
-        self.chains = tuple(self._chains())
-        self.trunk = {layer for chain in self.chains if chain.trunk for layer in chain.layers}
-        self.body = {layer for chain in self.chains if chain.trunk for layer in chain.body}
+        self.routes = tuple(self._routes())
+        self.trunk = {layer for route in self.routes if route.trunk for layer in route.layers}
+        self.body = {layer for route in self.routes if route.trunk for layer in route.body}
 
     def parents(self, layer: Layer) -> list[Layer]:
         found = (self.trace.layers[index] for index in sorted(layer.parents) if index >= 0)
@@ -64,7 +70,7 @@ class Wiring:
 
     def depth(self, layer: Layer) -> int:
         """How many matrices lie on the way to it, its own included."""
-        return self._routes[layer].matrices
+        return self._reaches[layer].matrices
 
     def behind(self, layer: Layer) -> Iterator[Layer]:
         """Its main parent, that one's, and so on."""
@@ -108,12 +114,12 @@ class Wiring:
         ancestors, matrices, steps = 0, int(bool(layer.using("matrix"))), 1
         for parent in parents:
             self.children[parent].append(layer)
-            sources |= self._routes[parent].sources
-            ancestors |= self._routes[parent].ancestors | 1 << parent.index
+            sources |= self._reaches[parent].sources
+            ancestors |= self._reaches[parent].ancestors | 1 << parent.index
         if parents:
             main = self.main[layer] = self._main_of(parents)
-            matrices, steps = matrices + self.depth(main), steps + self._routes[main].steps
-        self._routes[layer] = _Route(sources, ancestors, matrices, steps)
+            matrices, steps = matrices + self.depth(main), steps + self._reaches[main].steps
+        self._reaches[layer] = _Reach(sources, ancestors, matrices, steps)
 
     def _main_of(self, parents: list[Layer]) -> Layer:
         live = [p for p in parents if p.figures["activation_std"] != 0] or parents
@@ -124,19 +130,19 @@ class Wiring:
         return max(strong, key=lambda p: (self.depth(p), _or_zero(p.sensitivity)))
 
     def _bypasses(self, one: Layer, other: Layer) -> bool:
-        short, long = self._routes[one], self._routes[other]
+        short, long = self._reaches[one], self._reaches[other]
         if long.sources & ~short.sources:  # as when a branch takes in a condition
             return bool(long.ancestors >> one.index & 1)
         return (short.matrices, short.steps) < (long.matrices, long.steps)
 
-    def _chains(self) -> Iterator[Chain]:
+    def _routes(self) -> Iterator[Route]:
         covered: set[Layer] = set()
-        for last in reversed(self._routes):
+        for last in reversed(self._reaches):
             if last.index in self.trace.outputs and last not in covered:
                 layers = (last, *self.behind(last))
                 covered.update(layers)
-                yield Chain(layers[::-1], trunk=True)
-        for last in reversed(self._routes):
+                yield Route(layers[::-1], trunk=True)
+        for last in reversed(self._reaches):
             branch: list[Layer] = []
             layer: Layer | None = last
             while layer and layer not in covered:
@@ -144,7 +150,7 @@ class Wiring:
                 covered.add(layer)
                 layer = self.main.get(layer)
             if branch:
-                yield Chain(tuple(branch[::-1]), trunk=False)
+                yield Route(tuple(branch[::-1]), trunk=False)
 
 
 def _or_zero(value: float) -> float:

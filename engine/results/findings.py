@@ -52,8 +52,8 @@ def in_brief(findings: Iterable[Finding]) -> Iterator[Finding]:
     """For reading one after another: a cause is not told twice in a row."""
     last = ""
     for finding in findings:
-        what, _, why = finding.message.partition("; ")
-        yield replace(finding, message=f"{what}; same cause") if why and why == last else finding
+        what, _, why = finding.message.partition(". ")
+        yield replace(finding, message=f"{what}. Same cause.") if why and why == last else finding
         last = why
 
 

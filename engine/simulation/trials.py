@@ -1,17 +1,18 @@
 """One scheme's trials, gathered into a Run: the median, its band, the prediction, the findings."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from ..arrays import Array
-from ..diagnosis.causes import diagnose
-from ..diagnosis.symptoms import symptoms
+from ..diagnosis.judge import judge
 from ..experiments.experiment import Experiment
-from ..results.run import BANDED, Histograms, Run
+from ..results.findings import Finding, by_severity, no_error
+from ..results.run import BANDED, PREDICTED, Figures, Histograms, Run
 from ..schemes.scheme import Scheme
 from ..theory.predict import NoTheoryError, predict
+from .anatomy import anatomy_of, remarks, symmetry
 from .simulate import Trial
 
 
@@ -32,7 +33,8 @@ class Tally:
             stds = [std[:, 0] for std in predict(experiment, scheme, step=step)]
         except NoTheoryError as reason:
             stds, self._note = [np.full(shape[1], math.nan)] * 2, str(reason)
-        self._predicted = {f"predicted_{key}": std for key, std in zip(BANDED, stds, strict=True)}
+        self._predicted = dict(zip(PREDICTED, stds, strict=True))
+        self._anatomy = anatomy_of(experiment, scheme)
 
     def add(self, trial: Trial) -> None:
         for key, values in trial.figures.items():
@@ -40,8 +42,12 @@ class Tally:
         self.count += 1
         self._histograms = trial.histograms or self._histograms
         if self._experiment.trials > 1:
-            found = symptoms(self._experiment, self._scheme, trial.figures)
-            self._failures += any(symptom.severity == "error" for symptom in found)
+            self._failures += not no_error(self._findings({**trial.figures, **self._predicted}))
+
+    def _findings(self, figures: Figures) -> Iterator[Finding]:
+        yield from symmetry(self._experiment, self._scheme)
+        yield from judge(self._anatomy, figures)
+        yield from remarks(self._experiment, figures)
 
     def run(self) -> Run:
         """The Run of the trials so far. Before the first, it holds only the prediction."""
@@ -60,7 +66,7 @@ class Tally:
             experiment.seed_of(scheme),
             experiment.dtype,
             figures,
-            diagnose(experiment, scheme, figures) if self.count else (),
+            by_severity(self._findings(figures)) if self.count else (),
             self._histograms,
             self._note,
             self.count,

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..diagnosis.case import input_advice
+from ..diagnosis.causes import unscaled_input
 from ..errors import listed
 from ..experiments.experiment import DEFAULT_SCHEMES, Experiment
 from ..experiments.options import MAX_TRIALS
@@ -35,8 +35,8 @@ def tune(
     offset = max(scheme.seed_offset for scheme in experiment.schemes)
     seeds = itertools.count(experiment.seed + offset + MAX_TRIALS, MAX_TRIALS)
     result = Tuning(before.experiment, before.runs, before.notes)
-    advice = input_advice(before.runs[0].figures)
-    first = advice and f" But first, {advice}, and tune again."
+    advice = unscaled_input(before.runs[0].figures)
+    first = advice and f" {advice} Then tune again."
 
     if regimen:
         result, chosen = _by_training(result, experiment, regimen, seeds, progress)

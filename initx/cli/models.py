@@ -7,9 +7,9 @@ import typer
 
 from ..engine.errors import InputError
 from . import audits, tables
-from .aside import printing_aside
 from .options import Ascii, Format, Plot, check_plot, option
 from .output import Output, progress
+from .redirect import redirect_output
 
 
 def check(
@@ -43,6 +43,9 @@ def check(
     explore: Annotated[
         bool, typer.Option("--explore", help="Open the result in the explorer.")
     ] = False,
+    histograms: Annotated[
+        bool, typer.Option("--histograms", help="Put histograms in the JSON, for `initx explore`.")
+    ] = False,
     plot: Plot = False,
     format: Format = "table",
     ascii: Ascii = False,
@@ -58,8 +61,6 @@ def check(
       initx check model.py:build --input-shape 8x3x32x32 --plot
       initx check package.module:build --input-shape 4x128 --vocabulary 50257 --explore
     """
-    from ..engine.probe import require_torch
-
     output = Output.of(format, ascii)
     check_plot(plot, output)
     if explore:
@@ -68,12 +69,12 @@ def check(
         if plot or output.format != "table":
             raise InputError("--explore goes with neither --plot nor --format")
         require_terminal()
-    require_torch()
-    from ..engine.probe.check import check_target
+    from ..engine.probe.check import check
+    from ..engine.probe.target import Target
 
-    with progress("checking") as advance, printing_aside():
-        report = check_target(
-            target,
+    with progress("checking") as advance, redirect_output():
+        report = check(
+            Target(target),
             input_shape=input_shape,
             vocabulary=vocabulary,
             input=input,
@@ -82,7 +83,7 @@ def check(
             mode=mode,
             device=device,
             fix=not no_fix,
-            histograms=explore,
+            histograms=explore or histograms,
             progress=advance,
         )
 

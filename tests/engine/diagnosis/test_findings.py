@@ -57,7 +57,7 @@ def test_a_finding_says_what_from_where_why_and_what_to_change():
     finding, stds = found["vanishing"], run.figures["activation_std"]
     assert finding.layer == np.argmax(stds < stds[0] / 100)
     assert "variance shrinks 0.50× a layer" in finding.message
-    assert "gives 1/64, relu needs 2/64; use he_normal" in finding.message
+    assert "gives 1/64, relu needs 2/64. Use he_normal" in finding.message
 
 
 def test_the_default_findings_count_the_decades():
@@ -108,7 +108,7 @@ def test_dead_units_are_a_warning_from_three_quarters():
     [
         ({"width": 16, "trials": 15}, "narrow width"),
         ({"kernel": "3x3x32x32", "spatial": "3x3", "depth": 25, "batch": 4}, "zero padding"),
-        ({"norm": "batch"}, "batch norm takes out the mean"),
+        ({"norm": "batch"}, "norm takes out the mean"),
         ({"residual": "plain"}, "--residual scaled"),
         ({"dropout": 0.5}, "relu with dropout 0.5 needs 1/64"),
         ({"norm": "layer", "input_scale": 1000}, "scale it to about 1"),
@@ -120,7 +120,7 @@ def test_a_drift_is_put_down_to_its_real_cause(options, cause):
     assert cause in run.findings[0].message
 
 
-@pytest.mark.parametrize("options", [{"depth": 12_000, "width": 4, "batch": 4}, {"depth": 400}])
+@pytest.mark.parametrize("options", [{"depth": 400, "batch": 16}])
 def test_the_square_root_growth_of_a_normalized_stream_is_at_most_a_warning(options):
     run, _ = diagnosed("he", norm="layer", residual="plain", loss="random", **options)
     assert "exploding" not in [finding.code for finding in run.findings]
@@ -134,9 +134,7 @@ def test_silent_branches_are_no_fault():
 
 @pytest.mark.parametrize("kernel", ["2x256", "8x1024", "1x512", "3x3x1x64"])
 def test_few_inputs_into_a_wide_layer_are_no_error(kernel):
-    run, found = diagnosed("he", kernel=kernel, depth=4, batch=16)
-    assert run.ok
-    assert "no weight gets the input's gradient" in found["drifting"].message
+    assert not diagnosed("he", kernel=kernel, depth=4, batch=16, loss="random")[0].findings
 
 
 OFFSET = 1000 + np.random.default_rng(0).standard_normal((100, 64))
@@ -160,9 +158,9 @@ OFFSET = 1000 + np.random.default_rng(0).standard_normal((100, 64))
             "narrow",
         ),
         ("identity:gain=2", {}, "multiplies its input by 2", "mean of"),
-        ("torch.dirac", {"kernel": "3x3x3x16"}, "without any input", "wider"),
+        ("torch.dirac", {"kernel": "3x3x3x16"}, "only copies its input", "wider"),
         ("jax.uniform", {}, "factor of 0.320", "variance shrinks"),
-        ("zeros", {"activation": "sigmoid"}, "zero weights", "mean of 0"),
+        ("zeros", {"activation": "sigmoid"}, "Zero weights", "mean of 0"),
         ("he", {"width": 4}, "all units can be off", "underflowed"),
         (
             "he",
@@ -177,7 +175,7 @@ OFFSET = 1000 + np.random.default_rng(0).standard_normal((100, 64))
             "zero padding",
             "delta_orthogonal",
         ),
-        ("lecun_normal:gain=10", {"activation": "sigmoid"}, "use tanh", "use lecun_normal"),
+        ("lecun_normal:gain=10", {"activation": "sigmoid"}, "Use tanh", "Use lecun_normal"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

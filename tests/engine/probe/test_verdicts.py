@@ -62,11 +62,11 @@ SOUND = {
 # The code, the module or tensor that it names (None for any), and words of its cause.
 BROKEN = {
     "30 default convolutions": (lambda: models.convnet(30), "input_collapse", None, "too small"),
-    "std 1": (lambda: mlp([64] * 21, normal(1)), "exploding", "4", "too large"),
+    "std 1": (lambda: mlp([64] * 21, normal(1)), "exploding", "5", "too large"),
     "std 1 until overflow": (lambda: mlp([64] * 61, normal(1)), "overflow", None, "too large"),
-    "std 0.01": (lambda: mlp([64] * 11, normal(0.01)), "vanishing", "4", "too small"),
+    "std 0.01": (lambda: mlp([64] * 11, normal(0.01)), "vanishing", "3", "too small"),
     "std 0.01 until underflow": (lambda: mlp([64] * 51, normal(0.01)), "underflow", None, "32"),
-    "sigmoids": (lambda: mlp([64] * 21, None, nn.Sigmoid), "gradient_vanishing", None, "1/4"),
+    "sigmoids": (lambda: mlp([64] * 21, None, nn.Sigmoid), "gradient_vanishing", None, "0.25"),
     "chaotic tanh": (lambda: mlp([64] * 21, normal(1), nn.Tanh), "gradient_exploding", None, "lar"),
     "80 batch norms": (
         lambda: mlp([32] * 81, norm=nn.BatchNorm1d),
@@ -168,7 +168,7 @@ def test_a_flat_activation_curve_does_not_hide_a_dead_net():
     assert run.at("input_variation", 60) < 1e-6
     assert codes(report) == {"input_collapse", "gradient_vanishing"}
     # A default layer has a sixth of He's variance.
-    assert "0.41×" in finding(report, "input_collapse").message
+    assert "0.17×" in finding(report, "input_collapse").message
 
 
 def test_a_zero_last_scale_earns_only_a_note():
@@ -286,8 +286,8 @@ def _looped_sums():
     ("build", "said", "unsaid"),
     [
         (partial(_raw_pixels, nn.Tanh), "scale it to about 1", "The weights are too"),
-        (_dropped, "dropouts raises the mean square 2 times", "does not explain"),
-        (_hot_recurrence, "The cause is 'weight_hh_l0'", "does not explain"),
+        (_dropped, "relu with dropout 0.5 needs 1/128", "does not explain"),
+        (_hot_recurrence, "need: 'weight_hh_l0'", "does not explain"),
         (_prior, "A bias puts them there", "Scale the weights"),
         (_looped_sums, "'add(blocks.29)'", "'add()'"),
     ],

@@ -8,14 +8,12 @@ from torch import Tensor
 
 from .values import tensors_in
 
-ACTIVATIONS: dict[str, tuple[float, float] | None] = {
-    **dict.fromkeys(("relu", "relu6", "leaky_relu", "prelu", "rrelu", "threshold", "glu")),
-    **dict.fromkeys(("elu", "celu", "selu", "gelu", "silu", "mish", "hardswish", "softplus")),
-    **dict.fromkeys(("hardtanh", "log_sigmoid", "log_softmax", "sin")),
-    **dict.fromkeys(("tanh", "softsign"), (-1.0, 1.0)),
-    **dict.fromkeys(("sigmoid", "hardsigmoid"), (0.0, 1.0)),
+ACTIVATIONS = {
+    *("relu", "relu6", "leaky_relu", "prelu", "threshold", "elu", "celu", "selu", "gelu", "silu"),
+    *("mish", "hardswish", "softplus", "hardtanh", "log_sigmoid", "sin", "tanh", "softsign"),
+    *("sigmoid", "hardsigmoid"),
 }
-"""With the limits at which each saturates."""
+"""Those that count as a layer wherever they are called."""
 
 ADDITIONS = {"add", "radd", "iadd"}
 CROSS_ENTROPIES = {"cross_entropy", "nll_loss"}

@@ -9,11 +9,11 @@ from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 
 
 @contextmanager
-def printing_aside() -> Iterator[None]:
+def redirect_output() -> Iterator[None]:
     """Sends stdout to stderr, also for C libraries and child processes."""
     _flush()
     with ExitStack() as undo:
-        undo.callback(_aside_at_exit)
+        undo.callback(_redirect_at_exit)
         with suppress(OSError):  # a closed descriptor cannot be corrupted
             saved = os.dup(1)
             undo.callback(os.close, saved)
@@ -32,7 +32,7 @@ def _flush() -> None:
         ctypes.CDLL(None).fflush(None)  # printf has a buffer of its own
 
 
-def _aside_at_exit() -> None:
+def _redirect_at_exit() -> None:
     """Exit handlers run last to first, so this one precedes those of the user's code."""
     atexit.unregister(_redirect)
     atexit.register(_redirect)

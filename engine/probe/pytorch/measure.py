@@ -1,8 +1,6 @@
-"""One forward and one backward pass through a borrowed model."""
+"""One forward and one backward pass, as a Trace."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack
 from functools import partial
 
 import numpy as np
@@ -10,51 +8,26 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
-from ..checkpoints import tensors as audit
-from ..checkpoints.summary import Summary, blocks_of, summarize
-from ..errors import InputError, quoted
-from ..kernel import Kernel
-from ..results.histogram import Histogram
-from ..results.statistics import Moments
+from ...checkpoints import tensors as audit
+from ...checkpoints.summary import Summary, blocks_of, summarize
+from ...errors import InputError, quoted
+from ...kernel import Kernel
+from ...results.histogram import Histogram
+from ...results.statistics import Moments
+from ..trace import CrossEntropy, Parameter, Trace
+from ..user_errors import as_input_error
 from . import losses
-from .blame import blamed
-from .borrow import borrowed, seeded
 from .inputs import Inputs, dtype_name, dtype_of, looks_up
 from .meter import Meter
 from .recorder import Recorder
-from .trace import CrossEntropy, Parameter, Trace
 from .values import array_of, measurable, moments, storage_of
 
 
-@dataclass(frozen=True, eq=False)
-class Subject:
-    """A model and how to run it."""
-
-    model: nn.Module
-    inputs: Inputs
-    mode: str
-    device: torch.device | None
-    """None leaves the model where it is."""
-
-    @property
-    def place(self) -> torch.device:
-        first = next(self.model.parameters(), self.inputs.first)
-        return self.device or first.device
-
-    @contextmanager
-    def lent(self, seed: int, copied: bool = False) -> Iterator[None]:
-        with seeded(seed, self.place), borrowed(self.model, self.device, copied):
-            yield
-
-    def fresh_inputs(self) -> Inputs:
-        """Copies, since a model may write to its input."""
-        return self.inputs.mapped(lambda tensor: tensor.detach().to(self.place, copy=True))
-
-
 @np.errstate(all="ignore")  # overflow is a result here, not an accident
-def measure(subject: Subject, seed: int, histograms: bool = False) -> Trace:
-    """Call it while the subject is lent."""
-    model, inputs = subject.model, subject.fresh_inputs()
+def measure(model: nn.Module, inputs: Inputs, seed: int, histograms: bool = False) -> Trace:
+    """The pass may change both the model and the inputs."""
+    real = [tensor for tensor in inputs.tensors if measurable(tensor)]
+    largest = max((moments(array_of(tensor)).std for tensor in real), default=0.0)
     leaf = inputs.first
     if leaf.is_floating_point():  # a copy of the leaf, so that the model can work in place
         inputs = inputs.mapped(lambda t: t.requires_grad_().clone() if t is leaf else t)
@@ -64,10 +37,9 @@ def measure(subject: Subject, seed: int, histograms: bool = False) -> Trace:
     with ExitStack() as hooks:
         meter = Meter(len(leaf) if leaf.ndim else 1, histograms, hooks)
         recorder = Recorder(model, meter)
-        with blamed(lambda: _forward(subject, recorder.running)):
-            model.train(subject.mode == "train")
-            with recorder.recording(inputs.first, inputs.tensors):
-                output = model(*inputs.args, **inputs.kwargs)
+        failure = as_input_error(lambda: _forward(model, inputs, recorder.running))
+        with failure, recorder.recording(inputs.first, inputs.tensors):
+            output = model(*inputs.args, **inputs.kwargs)
         outputs = losses.outputs_of(output)
         if not outputs or len(recorder.layers) == 1:
             raise InputError(
@@ -83,7 +55,7 @@ def measure(subject: Subject, seed: int, histograms: bool = False) -> Trace:
         meter.listening = True
         starts = [tensor for tensor in starts if tensor.requires_grad]
         first = losses.projections(starts, seed) if loss is None else None
-        with blamed(lambda: "in the backward pass"):
+        with as_input_error(lambda: "in the backward pass"):
             gradients = _backward(model, leaf, starts, first, hooks)
 
     layers = tuple(recorder.layers)
@@ -95,16 +67,26 @@ def measure(subject: Subject, seed: int, histograms: bool = False) -> Trace:
     }
     value = None if loss is None else float(loss.detach())
     dtype = str(dtype_of(model)).removeprefix("torch.")
-    trace = Trace(layers, reached, parameters, buffers, value, cross_entropy, dtype)
+    trace = Trace(
+        layers,
+        reached,
+        parameters,
+        buffers,
+        value,
+        cross_entropy,
+        dtype,
+        not leaf.is_floating_point(),
+        largest,
+    )
     _weigh(trace, dict(model.named_parameters()), histograms)
     return trace
 
 
-def _forward(subject: Subject, module: str) -> str:
+def _forward(model: nn.Module, inputs: Inputs, module: str) -> str:
     where = f"in {audit.named(module)}" if module else "in the forward pass"
-    tables = subject.inputs.first.is_floating_point() and looks_up(subject.model)
-    hint = " (token ids need --vocabulary)" if tables and len(subject.inputs.tensors) == 1 else ""
-    return f"{where} on input {subject.inputs}{hint}"
+    tables = inputs.first.is_floating_point() and looks_up(model)
+    hint = " (token ids need --vocabulary)" if tables and len(inputs.tensors) == 1 else ""
+    return f"{where} on input {inputs}{hint}"
 
 
 def _own_loss(output: object, outputs: list[Tensor], recorder: Recorder) -> Tensor | None:
@@ -130,7 +112,7 @@ def _of_logits(output: object, outputs: list[Tensor], recorder: Recorder) -> Cro
     tables = [use for used in recorder.layers if used.signal for use in used.using("table")]
     vocabularies = {len(recorder.flow.parameters[use.name]) for use in tables}
     predicts = bool(layer.using("matrix")) and logits.ndim > 1 and logits.shape[-1] in vocabularies
-    if named is not None or predicts or layer.activation == "log_softmax":
+    if named is not None or predicts or layer.log_softmax:
         return losses.estimated(logits, layer.index)
     return None
 

@@ -1,10 +1,27 @@
 """Where each tensor of a forward pass comes from."""
 
+import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from torch import Tensor, nn
-from torch.utils.weak import WeakIdKeyDictionary
+
+Value = TypeVar("Value")
+
+
+class ByTensor(Generic[Value]):
+    """A table of facts about tensors that keeps none of them alive."""
+
+    def __init__(self) -> None:
+        self._entries: dict[int, tuple[weakref.ref[Tensor], Value | None]] = {}
+
+    def __setitem__(self, tensor: Tensor, value: Value | None) -> None:
+        self._entries[id(tensor)] = weakref.ref(tensor), value
+
+    def get(self, tensor: Tensor) -> Value | None:
+        entry = self._entries.get(id(tensor))
+        return entry[1] if entry and entry[0]() is tensor else None  # an id may be used again
 
 
 @dataclass(frozen=True)
@@ -29,10 +46,8 @@ class Origin:
 
 
 class Flow:
-    """Holds no tensor alive."""
-
     def __init__(self) -> None:
-        self._origins = WeakIdKeyDictionary()
+        self._origins: ByTensor[Origin] = ByTensor()
         self.parameters: dict[str, Tensor] = {}
         self.latest = 0
 
@@ -46,7 +61,7 @@ class Flow:
         self._origins[tensor] = origin
 
     def __getitem__(self, tensor: Tensor) -> Origin:
-        origin: Origin = self._origins.get(tensor, Origin())  # type: ignore[no-untyped-call]
+        origin = self._origins.get(tensor) or Origin()
         if origin == Origin() and tensor.grad_fn is not None:
             # A compiled kernel made it out of sight, most likely from what came last.
             return Origin(frozenset({self.latest}), signal=True)

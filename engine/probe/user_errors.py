@@ -13,7 +13,7 @@ _LONGEST = 400
 
 
 @contextmanager
-def blamed(doing: Callable[[], str]) -> Iterator[None]:
+def as_input_error(doing: Callable[[], str]) -> Iterator[None]:
     """`doing` says what was going on, and is asked only after a failure."""
     try:
         yield

@@ -1,4 +1,4 @@
-"""Lends a model to a measurement, and hands it back as it was.
+"""Puts a model and the random generators back as they were, after a measurement.
 
 A deep copy would double the memory, fails on many models, and leaves closures pointing at the
 original. So the model itself runs, and whatever the run may change is put back afterwards.
@@ -39,7 +39,7 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
 
 
 @contextmanager
-def borrowed(model: nn.Module, device: torch.device | None, copied: bool = False) -> Iterator[None]:
+def restored(model: nn.Module, device: torch.device | None, copied: bool = False) -> Iterator[None]:
     """Moves the model to `device`, if one is given. With `copied`, onto copies of its weights."""
     with ExitStack() as undo:
         undo.enter_context(torch.inference_mode(False))

@@ -16,11 +16,12 @@ from torch import Tensor, nn
 from torch.nn.utils.parametrize import is_parametrized
 from torch.overrides import TorchFunctionMode
 
-from ..errors import InputError
+from ...errors import InputError
+from ..trace import OTHER_INPUTS, CrossEntropy, Layer, Use
 from . import functions, losses
+from .curves import Curves
 from .flow import Flow, Origin, version_of
 from .meter import Meter
-from .trace import OTHER_INPUTS, CrossEntropy, Layer, Use
 from .values import measurable, storage_of, tensors_in
 
 MAX_LAYERS = 20_000
@@ -44,6 +45,7 @@ class Recorder(TorchFunctionMode):
     def __init__(self, model: nn.Module, meter: Meter) -> None:
         self.layers: list[Layer] = []
         self.flow = Flow()
+        self._curves = Curves()
         self.cross_entropy: CrossEntropy | None = None
         self._model, self._meter = model, meter
         self._calls: list[_Call] = []
@@ -59,8 +61,8 @@ class Recorder(TorchFunctionMode):
         self.flow.add_parameters(self._model)
         for tensor in others:
             self.flow[tensor] = Origin(frozenset({OTHER_INPUTS}), signal=True)
-        self._add(Layer("input", "input"), [first], Origin(signal=True))
-        self._calls = [_Call("", False, Layer("", ""))]
+        self._add(Layer("input"), [first], Origin(signal=True))
+        self._calls = [_Call("", False, Layer(""))]
         with ExitStack() as hooks:
             for name, module in _modules(self._model):
                 leaf = bool(name) and not _children(module)
@@ -72,7 +74,7 @@ class Recorder(TorchFunctionMode):
                 yield
 
     def _enter(self, name: str, leaf: bool, module: nn.Module, args: object) -> None:
-        self._calls.append(_Call(name, leaf, Layer(name, type(module).__name__)))
+        self._calls.append(_Call(name, leaf, Layer(name)))
 
     def _leave(self, name: str, module: nn.Module, args: object, output: object) -> None:
         while (call := self._calls.pop()).name != name:
@@ -91,17 +93,18 @@ class Recorder(TorchFunctionMode):
         is_result = call.result == (storage_of(main), main.numel())
         if is_result and not call.leaf and self.flow[main].layers == {layer.index}:
             if call.name:  # the module says more than its last function does
-                layer.name, layer.kind = call.name, kind
+                layer.name = call.name
         elif self.flow.layer_of(main) is not None or isinstance(main, nn.Parameter):
             return
         elif call.leaf:
-            if layer.activation and not is_result:
-                layer.activation = "other"
+            curve = None if layer.weights or layer.normalizes else self._curves.of(main)
+            if not is_result:  # what the module returns is not its last known nonlinearity
+                layer.activation = curve.profile(kind) if curve else None
                 layer.figures.pop("preactivation_std", None)
                 layer.histograms.pop("preactivation", None)
             self._add(layer, tensors, self.flow[main])
         else:
-            self._add(Layer(call.name or "output", kind), [main], self.flow[main])
+            self._add(Layer(call.name or "output"), [main], self.flow[main])
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -115,16 +118,20 @@ class Recorder(TorchFunctionMode):
         operands = functions.read(name, args, kwargs)
         origins = [self.flow.carried(operand) for operand in operands]
         origin = Origin.of(origins)
-        layer = call.layer if call.leaf else Layer(f"{call.name}.{name}()".lstrip("."), name)
+        layer = call.layer if call.leaf else Layer(f"{call.name}.{name}()".lstrip("."))
         activates = name in functions.ACTIVATIONS and origin.signal
         if activates:  # now, since it may work in place
             self._meter.preactivation(layer, operands[0], self._source(operands[0]))
+
+        curve = self._curves.extend(name, func, args, kwargs) if origin.signal else None
 
         result = func(*args, **kwargs)
 
         results = list(tensors_in(result))
         targets = functions.written(spelling, args, kwargs)
         self._spread(origin, operands, results, targets)
+        for tensor in results[:1] if curve else targets:
+            self._curves.set(tensor, curve)
         if not results or not measurable(results[0]):
             return result
         if name in functions.CROSS_ENTROPIES and origin.signal and self.cross_entropy is None:
@@ -132,7 +139,9 @@ class Recorder(TorchFunctionMode):
             self.cross_entropy = losses.computed(name, operands, kwargs, results[0], max(logits, 0))
         uses = self._uses(layer, name, operands, origins, results[0])
         layer.uses += uses
-        layer.activation = name if activates else layer.activation
+        if activates and curve:
+            layer.activation = curve.profile(name)
+        layer.log_softmax = name == "log_softmax" or layer.log_softmax
         layer.normalizes |= origin.signal and functions.normalizes(name)
         layer.stale |= name == "batch_norm" and not kwargs.get("training", True)
         merges = name in functions.ADDITIONS and _two_paths(operands, origins)
@@ -141,7 +150,9 @@ class Recorder(TorchFunctionMode):
             call.layer.dropout = kwargs.get("p", 0.0)
         if call.leaf and activates:
             call.result = storage_of(results[0]), results[0].numel()
-        elif not call.leaf and (uses or activates or merges) and results[0].ndim:
+        elif (
+            not call.leaf and (uses or activates or merges or layer.log_softmax) and results[0].ndim
+        ):
             if layer.weights:
                 layer.name = layer.weights[0].name.removesuffix(".weight")
             elif merges and "(" not in (branch := self.layers[max(origin.layers)].name):
@@ -186,7 +197,9 @@ class Recorder(TorchFunctionMode):
                 if role == "matrix":
                     fan_in = functions.fan_in(name, operand, seen, result)
                     layout = functions.layout(name, parameter, operand, seen)
-                    use = replace(use, fan_in=fan_in, layout=layout)
+                    curve = None if seen is None else self._curves.of(seen)
+                    activation = curve.profile("its activation") if curve else None
+                    use = replace(use, fan_in=fan_in, layout=layout, activation=activation)
                 uses.append(use)
         if any(use.role == "matrix" for use in uses):
             second = name.startswith("conv") and result.ndim > 2
@@ -204,6 +217,8 @@ class Recorder(TorchFunctionMode):
             raise InputError(
                 f"the model runs more than the limit of {MAX_LAYERS:,} layers; shorten its input"
             )
+        if layer.weights or layer.normalizes or layer.merges:
+            self._curves.restart(tensors[0])
         layer.index, layer.parents, layer.signal = len(self.layers), origin.layers, origin.signal
         self.layers.append(layer)
         self._meter.activation(layer, tensors[0])

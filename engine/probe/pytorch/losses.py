@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from ..checkpoints.summary import MASKED
-from .trace import CrossEntropy
+from ...checkpoints.summary import MASKED
+from ..trace import CrossEntropy
 from .values import fields_of, measurable, tensors_in
 
 _ROWS = 256

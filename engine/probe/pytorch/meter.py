@@ -5,11 +5,10 @@ from functools import partial
 
 from torch import Tensor
 
-from ..arrays import Array
-from ..results import statistics
-from ..results.histogram import Histogram
-from .functions import ACTIVATIONS
-from .trace import Layer
+from ...arrays import Array
+from ...results import statistics
+from ...results.histogram import Histogram
+from ..trace import Layer
 from .values import array_of, is_masked, measurable, moments, units
 
 
@@ -31,7 +30,7 @@ class Meter:
         figures["dead_fraction"] = dead
         if layer.signal:
             figures["input_variation"] = variation
-        if limits := ACTIVATIONS.get(layer.activation or ""):
+        if limits := layer.activation and layer.activation.limits:
             figures["saturated_fraction"] = statistics.saturated_fraction(values, *limits)
         layer.size, layer.width = values.size, values.shape[axis] if values.ndim else 1
         layer.masked = std > 10 and is_masked(values)

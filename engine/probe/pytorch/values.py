@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import Array
-from ..checkpoints.summary import MASKED
-from ..results import statistics
+from ...arrays import Array
+from ...checkpoints.summary import MASKED
+from ...results import statistics
 
 
 def fields_of(value: object) -> Mapping[object, object]:

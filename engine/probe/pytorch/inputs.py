@@ -11,11 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..arrays import Shape
-from ..errors import InputError, quoted
-from ..notation import syntax
-from ..notation.data import Data
-from ..numbers import dimensions, megabytes
+from ...arrays import Shape
+from ...errors import InputError, quoted
+from ...notation import syntax
+from ...notation.data import Data
+from ...numbers import dimensions, megabytes
+from ..adapter import Setup
 from .values import fields_of, storage_of, tensors_in
 
 MAX_VALUES = 2**27
@@ -74,16 +75,10 @@ def _mapped(value: Any, changed: Mapping[int, Tensor]) -> Any:
     return result
 
 
-def read_inputs(
-    model: nn.Module,
-    given: object,
-    shape: object,
-    vocabulary: object,
-    file: object,
-    batch: object,
-    seed: int,
-) -> Inputs:
+def read_inputs(model: nn.Module, given: object, setup: Setup) -> Inputs:
     """A shape or a file takes the place of the inputs that came with the model."""
+    shape, vocabulary, file = setup.input_shape, setup.vocabulary, setup.data
+    batch, seed = setup.batch, setup.seed
     if shape is not None and file is not None:
         raise InputError("give an input shape or an input file, not both")
     if vocabulary is not None and shape is None and file is None:

@@ -1,0 +1,145 @@
+"""All that the judge knows of a network: what each layer is made of, and which layers are alike.
+
+A simulation and a traced model are both described in these terms, and the judge cannot tell them
+apart. Layer 0 is the input.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import quoted
+from ..network.profile import Profile
+from ..numbers import decades
+from ..results.findings import Finding
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Weights at work. A gain is their size times √fan_in."""
+
+    label: str
+    """What to call them in a sentence."""
+    fan_in: float
+    mean: float
+    std: float
+    activation: Profile
+    """The nonlinearity whose loss they have to make up for."""
+    dropout: float = 0.0
+    bias_std: float = 0.0
+    copied: float = 0.0
+    """For an identity matrix, the factor by which it copies its input."""
+    normed: bool = False
+    """Whether only norms read its output, so that its scale hardly matters."""
+
+    @property
+    def gain(self) -> float:
+        return math.hypot(self.mean, self.std) * math.sqrt(self.fan_in)
+
+    @property
+    def needed_gain(self) -> float:
+        return self.activation.gain * math.sqrt(1 - self.dropout)
+
+    @property
+    def mismatch(self) -> float:
+        """By how many decades the weights are too large; 0 if they are all zeros."""
+        return decades(self.gain, self.needed_gain) if 0 < self.gain < math.inf else 0.0
+
+
+@dataclass(frozen=True)
+class Makeup:
+    """What one layer is made of."""
+
+    size: int
+    width: int
+    place: str = "body"
+    """`body` or `head` of a trunk, which is the most direct way to an output; else `branch`."""
+    matrices: tuple[Matrix, ...] = ()
+    activation: Profile | None = None
+    merges: int = 0
+    """How many times it adds two paths."""
+    norms: int = 0
+    post_norm: bool = False
+    """Whether a norm acts on the trunk itself, and not inside a branch."""
+    norm_count: float = math.inf
+    """How many values a norm takes its statistics from."""
+    norm_scale: tuple[str, float] | None = None
+    """The name and the size of a norm's scale."""
+    normed: bool = False
+    """Whether only norms read it."""
+    stale: bool = False
+    """Whether it normalizes with stored statistics, which do not count among `norms`."""
+    masked: bool = False
+    """Whether some values stand for minus infinity, which makes its figures meaningless."""
+    even_entropy: float = math.nan
+    """The entropy that its softmax would have with equal scores."""
+
+    @property
+    def gate(self) -> bool:
+        """Whether its activation is flat at zero, as ReLU is."""
+        return bool(self.activation and self.activation.flat_at_zero)
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Layers that do the same thing, in the order in which they run."""
+
+    layers: Array
+    trunk: bool = True
+    leading: bool = True
+    """Whether it begins right after the input, and so is also held against that."""
+    mixed: bool = False
+    """Whether they are unlike after all, so that only growth from the input is telling."""
+
+
+@dataclass(frozen=True, eq=False)
+class Anatomy:
+    layers: Sequence[Makeup]
+    parents: Array
+    """For each layer, the one that most directly feeds it; itself if there is none."""
+    series: Sequence[Series]
+    dtype: str
+    names: Sequence[str] = ()
+    ids: bool = False
+    """Whether the input is token ids, whose size means nothing."""
+    largest_input: float = 0.0
+    """The largest std among the other inputs."""
+    mse: bool = False
+    """Whether the gradient starts from the output itself."""
+    strict: bool = False
+    """Whether a drift earns a warning even where an allowance explains it."""
+    hints: Mapping[str, str] = field(default_factory=dict)
+    """For some remedies, the flag or the command that applies them."""
+    borderless: Callable[[str], Array] | None = None
+    """With zero padding, gives a tensor's predicted stds as they would be without it."""
+
+    def column(self, fact: str) -> Array:
+        """One fact of `Makeup`, for every layer."""
+        if fact not in self._columns:
+            self._columns[fact] = np.array([getattr(layer, fact) for layer in self.layers])
+        return self._columns[fact]
+
+    @cached_property
+    def _columns(self) -> dict[str, Array]:
+        return {}
+
+    @cached_property
+    def body(self) -> Array:
+        return np.asarray((self.column("place") == "body") & ~self.column("masked"))
+
+    def where(self, layer: int) -> str:
+        """A layer in a sentence."""
+        return (
+            f"{quoted(self.names[layer], 200)} (layer {layer})" if self.names else f"layer {layer}"
+        )
+
+    def hint(self, remedy: str) -> str:
+        return f" ({self.hints[remedy]})" if remedy in self.hints else ""
+
+    def finding(self, code: str, severity: str, layer: int, *sentences: str) -> Finding:
+        message = " ".join(filter(None, sentences))
+        return Finding(code, severity, layer, message, self.names[layer] if self.names else None)

@@ -1,0 +1,120 @@
+"""A traced model as the judge sees it."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ..checkpoints.tensors import named
+from ..diagnosis.anatomy import Anatomy, Makeup, Matrix, Series
+from ..network.profile import LINEAR, Profile
+from ..numbers import short
+from .trace import Layer, Use
+from .wiring import Wiring
+
+
+def anatomy_of(wiring: Wiring) -> Anatomy:
+    trace = wiring.trace
+    return Anatomy(
+        [_makeup(wiring, layer) for layer in trace.layers],
+        np.array([wiring.main.get(layer, layer).index for layer in trace.layers]),
+        list(_series(wiring)),
+        trace.dtype,
+        [layer.name for layer in trace.layers],
+        trace.ids,
+        trace.largest_input,
+    )
+
+
+def matrices(wiring: Wiring, layer: Layer) -> dict[Use, Matrix]:
+    """Leaves out computed weights, whose scale is not their parameters'."""
+    found = {}
+    for use in layer.using("matrix"):
+        if use.direct and use.fan_in > 0:
+            tensor = wiring.trace.parameters[use.name].tensor
+            values, drawn = tensor.values, "".join(f", as from {s}" for s in tensor.schemes[:1])
+            activation, dropout = _before(wiring, layer)
+            found[use] = Matrix(
+                f"{named(use.name)} (std {short(values.std)}{drawn})",
+                use.fan_in,
+                values.mean * (abs(values.mean) * math.sqrt(values.size) > 6 * values.std),
+                values.std,
+                use.activation
+                if use.activation and use.activation.gain != activation.gain
+                else activation,
+                dropout,
+                normed=wiring.rescaled(layer),
+            )
+    return found
+
+
+def _before(wiring: Wiring, layer: Layer) -> tuple[Profile, float]:
+    """The activation and the dropout that a layer's weights have to make up for.
+
+    A first layer has none before it, and He's rule gives it the gain of a rectifier after it.
+    """
+    dropout = 0.0
+    for earlier in wiring.behind(layer):
+        dropout = dropout or earlier.dropout * (earlier.dropout < 1)
+        if earlier.activation:
+            return earlier.activation, dropout
+        if earlier.weights or earlier.merges or (earlier.normalizes and not earlier.stale):
+            break
+    after = (later.activation for later in (layer, *wiring.fed(layer, through_norms=True)))
+    return next((f for f in after if f and f.lopsided and not f.offset), LINEAR), dropout
+
+
+def _makeup(wiring: Wiring, layer: Layer) -> Makeup:
+    place = "body" if layer in wiring.body else "head" if layer in wiring.trunk else "branch"
+    norms = int(layer.normalizes and not layer.stale)
+    scales = [
+        (use.name, wiring.trace.parameters[use.name].tensor.values.rms)
+        for use in layer.using("scale")
+        if use.direct and layer.normalizes and layer not in wiring.branch_ends
+    ]
+    return Makeup(
+        layer.size or 1,
+        layer.width or 1,
+        place,
+        tuple(matrices(wiring, layer).values()) if layer.signal else (),
+        layer.activation,
+        int(layer.merges),
+        norms,
+        post_norm=bool(norms) and place == "body",
+        norm_scale=scales[0] if scales else None,
+        normed=bool(layer.weights) and wiring.rescaled(layer),
+        stale=layer.stale,
+        masked=layer.masked,
+    )
+
+
+def _series(wiring: Wiring) -> Iterator[Series]:
+    """Along each route, the layers of one kind: ReLU with ReLU, residual sum with residual sum."""
+    ends = {layer: _activated(wiring, layer) for layer in wiring.trace.layers}
+
+    def mixed(layers: Iterable[Layer], trunk: bool) -> Series:
+        weighted = {
+            ends[x].index
+            for x in layers
+            if x.signal and (x.weights if trunk else x.using("matrix"))
+        }
+        return Series(np.array(sorted(weighted), int), trunk, mixed=True)
+
+    for route in wiring.routes:
+        alike: dict[object, list[int]] = {}
+        for layer in route.layers:
+            if any(layer.kind) and ends[layer] is layer:
+                alike.setdefault(layer.kind, []).append(layer.index)
+        for layers in alike.values():
+            leading = route.trunk and wiring.depth(wiring.trace.layers[layers[0]]) < 2
+            yield Series(np.array(layers), route.trunk, leading)
+        if route.trunk:
+            yield mixed(route.layers, trunk=True)
+    yield mixed(wiring.trace.layers, trunk=False)
+
+
+def _activated(wiring: Wiring, layer: Layer) -> Layer:
+    """The activation that alone reads a matrix or a norm, and so stands for it; else the layer."""
+    fed = [] if layer.activation or layer.merges else wiring.fed(layer, through_norms=True)
+    alone = len(fed) == 1 and fed[0].activation and not (fed[0].weights or fed[0].merges)
+    return fed[0] if alone else layer

@@ -1,0 +1,111 @@
+"""Finds out what an activation is by running it, however it is written.
+
+Each function that works value by value is also applied to a few fixed points. So a tensor that
+comes from another by such functions alone has a curve: the one that leads from that one to it.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...network.profile import PROBE, Profile
+from .flow import ByTensor
+from .functions import ACTIVATIONS
+
+_ARITHMETIC = ("add", "sub", "mul", "div", "truediv", "pow")
+_POINTWISE = {
+    *ACTIVATIONS,
+    *(prefix + name for name in _ARITHMETIC for prefix in ("", "r", "i")),
+    *("square", "neg", "abs", "sign", "exp", "expm1", "log", "log1p", "sqrt", "cos", "atan", "erf"),
+    *(
+        "clamp",
+        "clamp_min",
+        "clamp_max",
+        "clip",
+        "maximum",
+        "minimum",
+        "where",
+        "gt",
+        "ge",
+        "lt",
+        "le",
+    ),
+    *("hardshrink", "softshrink", "tanhshrink", "reciprocal"),
+}
+_COPIES = {"to", "float", "half", "bfloat16", "type_as", "contiguous", "clone"}
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    root: object
+    """Stands for the tensor that it starts from."""
+    values: Tensor
+    steps: tuple[str, ...] = ()
+
+    def profile(self, name: str) -> Profile | None:
+        """None for a straight line. `name` is used unless the curve is a single known function."""
+        known = len(self.steps) == 1 and self.steps[0] in ACTIVATIONS
+        return _profile(self.steps[0] if known else name, self.values.double().numpy().tobytes())
+
+
+@lru_cache(maxsize=64)
+@np.errstate(all="ignore")
+def _profile(name: str, stored: bytes) -> Profile | None:
+    values = np.frombuffer(stored)
+    line = values[-1] + (values - values[-1])[np.abs(PROBE).argmax()] * PROBE / PROBE.max()
+    return None if np.allclose(values, line) or np.isnan(values).any() else Profile.of(name, values)
+
+
+class Curves:
+    def __init__(self) -> None:
+        self._curves: ByTensor[Curve] = ByTensor()
+        self._points = torch.from_numpy(PROBE)
+
+    def of(self, tensor: Tensor) -> Curve | None:
+        return self._curves.get(tensor)
+
+    def restart(self, tensor: Tensor) -> None:
+        """Later curves start from this tensor."""
+        self._curves[tensor] = Curve(object(), self._points)
+
+    def extend(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+    ) -> Curve | None:
+        """The curve of a call's result. Ask before the call, which may work in place."""
+        if name in _COPIES:
+            return self.of(args[0])
+        given = [x for x in (*args, *kwargs.values()) if isinstance(x, Tensor)]
+        signals = given[:1] if name == "prelu" else [x for x in given if x.numel() > 1]
+        if name not in _POINTWISE or not signals or "out" in kwargs:
+            return None
+        if not self.of(signals[0]):
+            self.restart(signals[0])
+        curves = {id(tensor): curve for tensor in signals if (curve := self.of(tensor))}
+        first = curves[id(signals[0])]
+        if any(id(x) not in curves or curves[id(x)].root is not first.root for x in signals):
+            return None
+
+        def stand_in(value: Any) -> Any:
+            if id(value) in curves:
+                return curves[id(value)].values.clone()
+            return value.detach().cpu().double().mean() if isinstance(value, Tensor) else value
+
+        try:
+            values = function(*map(stand_in, args), **{k: stand_in(v) for k, v in kwargs.items()})
+        except (RuntimeError, TypeError):
+            return None
+        return (
+            Curve(first.root, values, (*first.steps, name)) if isinstance(values, Tensor) else None
+        )
+
+    def set(self, tensor: Tensor, curve: Curve | None) -> None:
+        self._curves[tensor] = curve

@@ -1,0 +1,121 @@
+"""`propagate` and `check` share a judge, and each of its allowances is needed."""
+
+import itertools
+from importlib import import_module
+
+import pytest
+
+import initx
+from initx.engine.diagnosis import drift
+
+torch = pytest.importorskip("torch")
+nn = torch.nn
+models, twins = import_module("torch_models"), import_module("torch_twins")
+
+STRUCTURES = [
+    {},
+    {"norm": "batch"},
+    {"norm": "layer", "norm_position": "post"},
+    {"residual": "plain"},
+    {"residual": "plain", "norm": "rms"},
+]
+SCHEMES = itertools.cycle(["he", "torch.default", "normal:std=1", "lecun_normal"])
+NETWORKS = [
+    (next(SCHEMES), {"activation": activation, "depth": 16} | structure)
+    for activation in [*twins.ACTIVATIONS, "leaky_relu:slope=0.5"]
+    for structure in STRUCTURES
+]
+
+
+def both(scheme, options):
+    options = {"width": 32, "batch": 32, "loss": "random"} | options
+    return initx.propagate(scheme, **options), initx.check(
+        *twins.twin(scheme, **options), fix=False
+    )
+
+
+@pytest.mark.parametrize(("scheme", "options"), NETWORKS, ids=str)
+def test_a_simulated_network_and_its_pytorch_twin_get_the_same_ok(scheme, options):
+    simulated, checked = both(scheme, options)
+    assert simulated.ok == checked.ok, (simulated, checked)
+
+
+# Each `ok` is what a short training run shows; docs/verdicts.md has the accuracies.
+@pytest.mark.parametrize(
+    ("scheme", "options", "ok"),
+    [
+        ("he", {"norm": "batch", "depth": 30, "width": 64, "batch": 64}, True),
+        ("he", {"norm": "batch", "depth": 60, "width": 64, "batch": 64}, False),
+        ("he", {"norm": "layer", "depth": 10, "input_scale": 255}, True),
+        ("torch.default", {"depth": 6}, True),
+        ("torch.default", {"depth": 20}, False),
+    ],
+    ids=str,
+)
+def test_both_agree_with_training(scheme, options, ok):
+    assert [report.ok for report in both(scheme, options)] == [ok, ok]
+
+
+@pytest.mark.parametrize(
+    ("activation", "needs"), [("leaky_relu:slope=0.5", "needs 1.6/32"), ("tanh", "needs 1.23/32")]
+)
+def test_both_ask_for_the_same_gain(activation, needs):
+    for report in both("naive-small", {"activation": activation, "depth": 8}):
+        assert needs in report.runs[0].findings[0].message
+
+
+def _pooled():
+    """Averaging 65,536 positions of an odd activation leaves little, as it should."""
+    stem = nn.Conv1d(4, 8, 1, bias=False), nn.Tanh(), nn.AdaptiveAvgPool1d(1), nn.Flatten()
+    head = nn.Linear(8, 8, bias=False), nn.Tanh(), nn.Linear(8, 2)
+    return nn.Sequential(*stem, *head), torch.randn(4, 4, 65536)
+
+
+def _long_stream():
+    """Each branch adds the same vector, so the stream outgrows √n only by a little."""
+    branch = twins.Residual(1, nn.LayerNorm(16), nn.Linear(16, 16), nn.Tanh())
+    return nn.Sequential(*[branch] * 400), torch.randn(4, 16)
+
+
+def _quiet_branch():
+    """GPT-2's small weights, twice in a row, inside a residual branch."""
+    steps = models.mlp([64] * 5, models.normal(0.005))[0]
+    return twins.Residual(1, *steps), torch.randn(8, 64)
+
+
+def _loud_before_a_norm():
+    linear = nn.Linear(64, 64)
+    nn.init.normal_(linear.weight, std=50)
+    return nn.Sequential(linear, nn.LayerNorm(64), nn.Linear(64, 4)), torch.randn(8, 64)
+
+
+def _scaled_inside():
+    body, inputs = models.mlp([64] * 4, models.he)
+    return models.Wired(lambda net, x: net.body(x / 1000), body=body), 1000 * inputs
+
+
+def _tiny_head():
+    model, inputs = models.mlp([64] * 4, models.he, nn.Identity)
+    return models.changed((model, inputs), "4.weight", lambda p: p.mul_(1e-4))
+
+
+NEEDED_BY = {
+    "_unit_scale": _scaled_inside,
+    "_pooling": _pooled,
+    "_stream": _long_stream,
+    "_norms": lambda: models.mlp([64] * 32, models.he, norm=nn.BatchNorm1d),
+    "_sensitivity": lambda: models.mlp([128] * 8),
+    "_head": _tiny_head,
+    "_short_branch": _quiet_branch,
+    "_normed": _loud_before_a_norm,
+}
+
+
+@pytest.mark.parametrize("rule", drift.ALLOWANCES + drift.EXEMPTIONS, ids=lambda r: r.__name__)
+def test_each_allowance_has_a_sound_model_that_fails_without_it(rule, monkeypatch):
+    torch.manual_seed(0)
+    built = NEEDED_BY[rule.__name__]()
+    assert initx.check(*built, fix=False).ok
+    for table in ("ALLOWANCES", "EXEMPTIONS"):
+        monkeypatch.setattr(drift, table, [r for r in getattr(drift, table) if r is not rule])
+    assert not initx.check(*built, fix=False).ok
