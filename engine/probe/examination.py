@@ -12,7 +12,7 @@ from ..results.findings import Finding, by_severity, no_error
 from ..results.run import FIGURES, PREDICTED, Figures, Run
 from . import loss, parameters
 from .anatomy import anatomy_of
-from .trace import Trace
+from .trace import Trace, role_of
 from .wiring import Wiring
 
 
@@ -44,6 +44,13 @@ class Examination:
         """The most decades that no allowance explains, in either pass."""
         return float(self.worst.excess.max()) if self.worst else 0.0
 
+    @property
+    def _trunk(self) -> tuple[int, ...]:
+        """The longest series of the trunk, or all of it where no series spans much of it."""
+        series = (s.layers.tolist() for s in self.anatomy.series if s.trunk and not s.mixed)
+        longest: list[int] = max(series, key=len, default=[])
+        return tuple(longest if len(longest) > 3 else sorted(x.index for x in self.wiring.trunk))
+
     def run(self, label: str, seed: int) -> Run:
         layers = self.trace.layers
         return Run(
@@ -56,6 +63,8 @@ class Examination:
             {(of, x.index): counts for x in layers for of, counts in x.histograms.items()},
             "a real model is measured, not predicted",
             names=tuple(layer.name for layer in layers),
+            roles=tuple(role_of(layer.name) for layer in layers),
+            trunk=self._trunk,
         )
 
 

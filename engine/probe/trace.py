@@ -1,6 +1,7 @@
 """What one pass through a real model leaves behind: figures and wiring, and never a tensor."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,6 +14,11 @@ from ..results.statistics import Moments
 
 OTHER_INPUTS = -1
 """Stands among a layer's parents for every input but the first, which is layer 0."""
+
+
+def role_of(name: str) -> str:
+    """A name without the number of its block: `h.*.mlp.fc1` for `h.5.mlp.fc1`."""
+    return re.sub(r"(?<![^._/(\[])\d+(?![^._/)\]])", "*", name)
 
 
 @dataclass(frozen=True)

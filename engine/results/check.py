@@ -5,9 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from ..numbers import dimensions, short
+import numpy as np
+
+from ..numbers import dimensions, finite, short
 from .formats import figure, optional, typed
 from .report import Report
+from .run import Figures
 
 
 @dataclass(frozen=True)
@@ -30,12 +33,29 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Confirmation:
+    """The loss after a few steps of training on a copy, without a fix and with it."""
+
+    steps: int
+    before: float | None
+    """None if it diverged."""
+    after: float | None
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Confirmation":
+        return cls(typed(stored["steps"], int), figure(stored["before"]), figure(stored["after"]))
+
+
+@dataclass(frozen=True, eq=False)
 class Fix:
     reason: str
     before: Outcome
     after: Outcome | None = None
     code: str | None = None
     """Statements that act on `model`; None if nothing helped."""
+    training: Confirmation | None = None
+    figures: Figures = field(default_factory=dict, repr=False)
+    """The mended model's `activation_std` and `gradient_std`, if it has the same layers."""
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Fix":
@@ -44,6 +64,11 @@ class Fix:
             Outcome.from_dict(stored["before"]),
             Outcome.from_dict(stored["after"]) if stored["after"] else None,
             optional(stored["code"], str),
+            Confirmation.from_dict(stored["training"]) if stored.get("training") else None,
+            {
+                key: np.array(list(map(figure, values)), float)
+                for key, values in stored.get("figures", {}).items()
+            },
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -53,6 +78,8 @@ class Fix:
             "reason": self.reason,
             "before": vars(self.before),
             "after": self.after and vars(self.after),
+            "training": self.training and vars(self.training),
+            "figures": {key: list(map(finite, values)) for key, values in self.figures.items()},
         }
 
     @property
@@ -62,17 +89,26 @@ class Fix:
     def comparison(self) -> list[list[str]]:
         """A table of before and after."""
 
-        def row(label: str, outcome: Outcome) -> list[str]:
-            drifts = outcome.activation_drift, outcome.gradient_drift
-            cells = ["-" if drift is None else f"{drift:+.1f} decades" for drift in drifts]
-            return [label, outcome.verdict, *cells, short(outcome.cross_entropy)]
+        outcomes = [self.before, *filter(None, [self.after])]
 
-        rows = [
-            ["", "verdict", "activations", "gradient", "cross-entropy"],
-            row("before", self.before),
-        ]
-        rows += [row("after", self.after)] if self.after else []
-        return rows if self.after and self.after.cross_entropy else [row[:-1] for row in rows]
+        def drifts(key: str) -> list[str]:
+            values = (getattr(outcome, key) for outcome in outcomes)
+            return ["-" if drift is None else f"{drift:+.1f} decades" for drift in values]
+
+        columns = {
+            "": ["before", "after"][: len(outcomes)],
+            "verdict": [outcome.verdict for outcome in outcomes],
+            "activations": drifts("activation_drift"),
+            "gradient": drifts("gradient_drift"),
+        }
+        if outcomes[-1].cross_entropy:
+            columns["first loss"] = [short(outcome.cross_entropy) for outcome in outcomes]
+        if trained := self.after and self.training:
+            losses = (
+                "diverged" if x is None else short(x) for x in (trained.before, trained.after)
+            )
+            columns[f"after {trained.steps} steps"] = list(losses)
+        return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,6 +116,7 @@ class Check(Report):
     command: ClassVar[str] = "check"
 
     parameters: tuple[dict[str, Any], ...] = ()
+    """Each with `initialized_at` (file and line) and `peers` (`count` and `std`), if known."""
     loss: dict[str, Any] = field(default_factory=dict)
     fix: Fix | None = None
     """None if there is nothing to mend, or if no fix was asked for."""
@@ -118,11 +155,14 @@ class Check(Report):
 
 
 def _parameter(stored: dict[str, Any]) -> dict[str, Any]:
+    peers = stored.get("peers") or None
     return stored | {
         "name": typed(stored["name"], str),
         "shape": [typed(size, int) for size in stored["shape"]],
         "layer": optional(stored["layer"], int),
         "consistent_with": [typed(scheme, str) for scheme in stored["consistent_with"]],
+        "initialized_at": optional(stored.get("initialized_at"), str),
+        "peers": peers and {"count": typed(peers["count"], int), "std": float(peers["std"])},
         **_figures(stored, "mean", "std", "low", "high", "gradient_std"),
     }
 

@@ -59,6 +59,10 @@ class Run:
     failing_fraction: float | None = None
     names: tuple[str, ...] = field(default=(), repr=False)
     """Each layer's module, for a real model."""
+    roles: tuple[str, ...] = field(default=(), repr=False)
+    """For each layer of a real model, a label that it shares with its like in other blocks."""
+    trunk: tuple[int, ...] = field(default=(), repr=False)
+    """The like layers along a real model's most direct way from the input to the output."""
 
     @property
     def depth(self) -> int:
@@ -103,6 +107,8 @@ class Run:
         columns: dict[str, list[Any]] = {"layer": list(range(self.depth + 1))}
         if self.names:
             columns["name"] = list(self.names)
+        if self.roles:
+            columns["role"] = list(self.roles)
         for key, values in self.figures.items():
             columns[key] = [finite(value) for value in values.tolist()]
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
@@ -125,6 +131,7 @@ class Run:
             "prediction_note": self.prediction_note,
             "findings": [finding.to_dict(bool(self.names)) for finding in self.findings],
             "trials": self.trials,
+            **({"trunk": list(self.trunk)} if self.trunk else {}),
             "layers": self.rows(),
             "overflows": {
                 key: layers
@@ -147,8 +154,9 @@ class Run:
         for key, layers in overflows.items():
             if key in figures:
                 figures[key][layers] = math.inf
-        if not all(0 <= (finding.layer or 0) < len(rows) for finding in findings):
-            raise ValueError("a finding lies outside the layers")
+        trunk = tuple(typed(layer, int) for layer in stored.get("trunk", ()))
+        if not all(0 <= (n or 0) < len(rows) for n in (*trunk, *(f.layer for f in findings))):
+            raise ValueError("there is no such layer")
         return cls(
             typed(stored["scheme"], str),
             optional(stored["resolved"], str),
@@ -166,6 +174,8 @@ class Run:
             typed(stored.get("trials", settings.get("trials", 1)), int),
             figure(stored.get("failing_fraction")),
             tuple(typed(row["name"], str) for row in rows) if named else (),
+            tuple(typed(row["role"], str) for row in rows) if "role" in rows[0] else (),
+            trunk,
         )
 
     def __str__(self) -> str:
