@@ -4,6 +4,7 @@ import fcntl
 import os
 import select
 import struct
+import subprocess
 import termios
 import time
 from collections.abc import Mapping, Sequence
@@ -24,17 +25,18 @@ class Terminal:
         self.screen = pyte.Screen(*size)
         self.output = b""
         self._stream = pyte.ByteStream(self.screen)
-        inherited = {k: v for k, v in os.environ.items() if k in ("PATH", "HOME")}
+        inherited = {k: v for k, v in os.environ.items() if k in ("PATH", "HOME", "PYTHONPATH")}
         variables = inherited | {"TERM": "xterm-256color", "LANG": "C.UTF-8"}
         self.fd, device = os.openpty()
         _set_size(device, size)
-        # A new session's first open of a terminal makes it the one that controls the session.
-        streams = [(os.POSIX_SPAWN_OPEN, n, os.ttyname(device), os.O_RDWR, 0) for n in range(3)]
         variables |= environment or {}
         self.started = time.perf_counter()
-        self.pid = os.posix_spawnp(
-            command[0], command, variables, file_actions=streams, setsid=True
+        # A new session's first open of a terminal makes it the one that controls the session.
+        opening = ["sh", "-c", 'exec "$@" <>"$0" >&0 2>&0', os.ttyname(device), *command]
+        self._process = subprocess.Popen(
+            opening, stdin=device, env=variables, start_new_session=True
         )
+        self.pid = self._process.pid
         os.close(device)
 
     @property
@@ -94,15 +96,15 @@ class Terminal:
     def wait(self, seconds: float = 30) -> int:
         """The exit status, or minus the signal that ended the program."""
         deadline = time.perf_counter() + seconds
-        while (ended := os.waitpid(self.pid, os.WNOHANG))[0] == 0:
+        while self._process.poll() is None:
             if time.perf_counter() > deadline:
-                os.kill(self.pid, 9)
+                self._process.kill()
                 raise TimeoutError(f"it did not end:\n{self.text}")
             self.settle(0.005) if self.fd >= 0 else time.sleep(0.005)
         if self.fd >= 0:
             self.settle(0)
             self.hang_up()
-        return os.waitstatus_to_exitcode(ended[1])
+        return self._process.returncode
 
     def hang_up(self) -> None:
         """As when an SSH connection drops."""

@@ -60,7 +60,7 @@ def test_every_link_leads_somewhere():
     [
         ("commands", [*(option.flag for option in OPTIONS.values()), *EXAMPLES]),
         ("json", FIGURES + ATTENTION_FIGURES),
-        ("explorer", [action.help[1:] for action in keys.ACTIONS]),
+        ("explorer", [action.help[1:] for scope in keys.SCOPES.values() for action in scope]),
     ],
     ids=["options", "figures", "keys"],
 )

@@ -1,94 +1,124 @@
-"""The Textual app: it hands keys to the desk, and the desk's lines to the canvas."""
+"""The Textual app: it opens the first screen, and has the screens follow the session."""
 
 import asyncio
 import contextlib
+import os
 import signal
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from textual import events
-from textual.app import App, ComposeResult
+from textual.app import SystemCommand
+from textual.filter import LineFilter
 from textual.message import Message
+from textual.screen import Screen
 
-from .canvas import Canvas
-from .desk import Desk
-from .frame import composed
-from .session import Session
+from ..engine.errors import InputError
+from ..engine.results.check import Check
+from . import keys
+from .charts.palette import THEMES
+from .ordered_input import OrderedInputApp
+from .screens.base import PaneScreen
+from .sheets.sheet import SessionScreen
+from .state.session import Session
+from .themes import AsciiOnly, FewColours, textual_theme
 
 _TICK_SECONDS = 0.1
 
 
 class Outdated(Message):
-    """The screen needs drawing. It queues behind any keys, so a burst of them is drawn once."""
+    """The session has changed since the screens last showed it."""
 
 
-class Explorer(App[None], inherit_bindings=False):
+class Explorer(OrderedInputApp, inherit_bindings=False):
     CSS_PATH = "app.tcss"
     TITLE = "initx"
-    ENABLE_COMMAND_PALETTE = False
+    BINDINGS = keys.bindings("app")
+    ESCAPE_TO_MINIMIZE = False
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self.desk = Desk(session, self)
-        self._canvas = Canvas()
-        self._outdated = False
+        self.session = session
+        self.animation_level = "none"
+        self.no_color = bool(os.environ.get("NO_COLOR"))  # to Textual, an empty one is set
+        self._outdated = self._put_off = False
+        self._filters_by_theme = {name: self._line_filters(name) for name in THEMES}
+        for name in THEMES:
+            self.register_theme(textual_theme(name))
+        # Assigning the theme would style every widget a second time.
+        self.set_reactive(Explorer.theme, session.view.theme)
+        self.stylesheet.set_variables(self.get_css_variables())
 
-    def compose(self) -> ComposeResult:
-        yield self._canvas
+    def get_default_screen(self) -> Screen[None]:
+        if isinstance(report := self.session.comparison.report, Check):
+            from .screens.model import ModelScreen
+
+            return ModelScreen(self.session, report)
+        from .screens.simulation import SimulationScreen
+
+        return SimulationScreen(self.session)
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return self._filters_by_theme[self.theme]
+
+    def _line_filters(self, theme: str) -> list[LineFilter]:
+        filters: list[LineFilter] = [AsciiOnly()] if self.session.view.ascii else []
+        if self.no_color or self.console.color_system not in ("256", "truecolor"):
+            filters.append(FewColours(theme, none=self.no_color))
+        return filters
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        return screen.commands() if isinstance(screen, PaneScreen) else ()
 
     def on_mount(self) -> None:
         self._ticker = self.set_interval(_TICK_SECONDS, self._tick, pause=True)
-        self.desk.session.on_change = self._redraw_soon
-        with contextlib.suppress(NotImplementedError, AttributeError, RuntimeError):  # not POSIX
-            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.quit)
-        self.app_resume_signal.subscribe(self, lambda _: self._canvas.refresh())
-        self.on_outdated()
+        self.session.on_change = self._show_soon
+        with contextlib.suppress(NotImplementedError, RuntimeError):  # not POSIX
+            asyncio.get_running_loop().add_signal_handler(
+                signal.SIGTERM, lambda: self.exit(return_code=128 + signal.SIGTERM)
+            )
+        self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh())
+        self._show_soon()
 
     def on_unmount(self) -> None:
-        self.desk.session.on_change = lambda: None
-        self.desk.commands.stop_tuning()
-        self.desk.session.close()
+        self.session.close()
 
-    def quit(self) -> None:
-        self.exit()
+    def before_input(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.MouseDown | events.Paste):
+            self._say("")
+        if not self.held_input and self._put_off:
+            self._show_soon()
 
-    async def on_event(self, event: events.Event) -> None:
-        """Input is handled here and now, in order, and never passes through a widget's queue."""
-        match event:
-            case events.Key(key="ctrl+c" | "ctrl+q"):
-                self.quit()
-            case events.Key(key="ctrl+z"):
-                self.action_suspend_process()
-            case events.Key():
-                self.desk.press(event.character or "" if event.is_printable else event.key)
-            case events.Paste():
-                self.desk.paste(event.text)
-            case events.MouseDown():
-                self.desk.click(event.x, event.y)
-            case events.MouseScrollUp() | events.MouseScrollDown():
-                self.desk.press("up" if isinstance(event, events.MouseScrollUp) else "down")
-            case events.MouseEvent():
-                return
-            case _:
-                await super().on_event(event)
-                if not isinstance(event, events.Resize):
-                    return
-        self._redraw_soon()
+    async def run_action(self, *arguments: Any, **options: Any) -> bool:
+        """Bad input never ends the app."""
+        try:
+            return await super().run_action(*arguments, **options)
+        except InputError as error:
+            self._say(str(error), "error")
+            return True
+
+    def _say(self, message: str, style: str = "") -> None:
+        if isinstance(self.screen, SessionScreen):
+            self.screen.say(message, style)
 
     def _tick(self) -> None:
-        self.desk.tick()
-        self._redraw_soon()
+        self.session.tick()
+        self._show_soon()
 
-    def _redraw_soon(self) -> None:
+    def _show_soon(self) -> None:
         """Safe on any thread."""
         if not self._outdated:
             self._outdated = True
             self.post_message(Outdated())
 
     def on_outdated(self) -> None:
-        self._outdated = False
-        view = self.desk.session.view
-        rows = composed(self.desk.draw(*self.size), *self.size, view.ascii)
-        patch = self._canvas.show(rows, "light" if view.light else "dark")
-        if patch and self._driver:
-            self._driver.write(patch)
-            self._driver.flush()
-        (self._ticker.resume if self.desk.animated else self._ticker.pause)()
+        """During a burst of keys it is put off until the last."""
+        self._outdated, self._put_off = False, bool(self.held_input)
+        if self._put_off:
+            return
+        self.theme = self.session.view.theme
+        for screen in self.screen_stack:
+            if isinstance(screen, SessionScreen) and screen.is_mounted:
+                screen.show()
+        animated = self.session.working or self.session.view.playing
+        (self._ticker.resume if animated else self._ticker.pause)()

@@ -1,9 +1,20 @@
 """ASCII stand-ins for every other character that initx draws."""
 
+import unicodedata
+
 _BOXES = {"─┄╌": "-", "━": "=", "│┃┆╎▏▕": "|", "╭╮╰╯┌┐└┘┏┓┗┛├┤┬┴┼": "+"}
 _MARKS = {"▁": "_", "▂▃": ".", "▄▅": ":", "▆▇█▀▉▊▋▌▍▎▐": "#", "░▒": ":", "●•◆": "*", "○◦": "o"}
-_ARROWS = {"▸▶→": ">", "←◀": "<", "↑▲": "^", "↓▼": "v"}
-_SIGNS = {"×✕": "x", "·": "*", "−–—": "-", "′‘’": "'", "“”": '"', "≈": "~", "²": "2"}
+_ARROWS = {"▸▶→": ">", "←◀": "<", "↑▲": "^", "↓▼▾": "v"}
+_SIGNS = {
+    "×✕": "x",
+    "·": "*",
+    "−–—": "-",
+    "′‘’": "'",
+    "“”": '"',
+    "≈": "~",
+    "\N{NO-BREAK SPACE}": " ",
+    "²": "2",
+}
 
 _WORDS = {
     "√": "sqrt",
@@ -31,7 +42,17 @@ _SPELT = _ONE_CELL | str.maketrans(_WORDS)
 
 def drawn(text: str) -> str:
     """Text that is already laid out, so every character keeps its width."""
-    return text.replace(" · ", " | ").translate(_ONE_CELL).encode("ascii", "replace").decode()
+    text = text.replace(" · ", " | ").translate(_ONE_CELL)
+    return (
+        text if text.isascii() else "".join(c if c.isascii() else "?" * columns_of(c) for c in text)
+    )
+
+
+def columns_of(character: str) -> int:
+    """How wide a terminal draws it."""
+    if unicodedata.category(character) in ("Mn", "Me"):
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
 
 
 def spelt(text: str) -> str:

@@ -40,7 +40,7 @@ def explore(
 
 
 def _saved(file: str, flags: Mapping[str, object]) -> Report | Document:
-    from ..tui.saved import reopened
+    from ..tui.state.saved import reopened
 
     for name, value in flags.items():
         if value not in (None, (), []) and name not in ("file", "ascii", "light"):
@@ -62,7 +62,7 @@ def require_terminal() -> None:
 def open_explorer(
     subject: Experiment | Report | Document, *, ascii: bool = False, light: bool = False
 ) -> None:
-    from ..tui.session import Session
+    from ..tui.state.session import Session
 
     # The session comes first, so that it simulates while Textual loads.
     session = Session(subject, ascii=ascii or _plain_locale(), light=light)

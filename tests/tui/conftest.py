@@ -1,70 +1,116 @@
+import asyncio
+import json
 import time
+from pathlib import Path
 
 import pytest
+from textual import events
+from textual.keys import _character_to_key, key_to_character
 
+import initx
 from initx.engine.experiments.examples import experiment_from
-from initx.tui.desk import Desk
-from initx.tui.frame import composed
-from initx.tui.session import Session
-
-NAMED = {"space": " ", "esc": "escape"}
+from initx.tui.app import Explorer
+from initx.tui.state.session import Session
 
 
 class Screen:
     """The explorer without a terminal: keys go in, and text comes out."""
 
     def __init__(self, subject, size, **view):
-        self.size, self.copied, self.ended = size, [], False
-        self.session = Session(subject, **view)
-        self.desk = Desk(self.session, self)
+        self.session, self.copied = Session(subject, **view), []
+        self._run = (runner := asyncio.Runner()).run
+        self._stop = runner.close
+        self.app = Explorer(self.session)
+        self.app.copy_to_clipboard = self.copied.append
+        self._context = self.app.run_test(size=size)
+        self.pilot = self._run(self._context.__aenter__())
 
-    def quit(self):
-        self.ended = True
+    def close(self):
+        try:
+            self._run(self._context.__aexit__(None, None, None))
+        finally:
+            self._stop()
 
-    def copy_to_clipboard(self, text):
-        self.copied.append(text)
+    def send(self, *inputs):
+        """All at once, as over a slow link."""
 
-    def press(self, keys):
-        for key in keys.split():
-            self.desk.press(NAMED.get(key, key))
-            self.draw()
+        async def send():
+            for event in inputs:
+                self.app.post_message(event.set_sender(self.app))
+            while self.app.is_running and (self.app.held_input or not self.app.settled):
+                await asyncio.sleep(0.001)
+
+        self._run(send())
         return self
 
-    def type(self, text):
-        for character in text:
-            self.desk.press(character)
-            self.draw()
+    def press(self, keys):
+        return self.type(key.replace("esc", "escape") for key in keys.split())
+
+    def type(self, keys):
+        async def made():
+            return [
+                events.Key(_character_to_key(k), k)
+                if len(k) == 1
+                else events.Key(k, key_to_character(k))
+                for k in keys
+            ]
+
+        return self.send(*self._run(made()))
+
+    def paste(self, text):
+        return self.send(events.Paste(text))
+
+    def mouse(self, text, *kinds):
+        """Mouse events on the first cell of some text on the screen."""
+        y, row = next((y, row) for y, row in enumerate(self.text.split("\n")) if text in row)
+        x = row.index(text)
+        return self.send(*(kind(None, x, y, 0, 0, 1, False, False, False) for kind in kinds))
+
+    def click(self, text):
+        return self.mouse(text, events.MouseDown, events.MouseUp)
+
+    def resize(self, size):
+        self._run(self.pilot.resize_terminal(*size))
         return self
 
     def draw(self):
         """What is on the screen now."""
-        rows = composed(self.desk.draw(*self.size), *self.size, self.session.view.ascii)
-        assert [len(row) for row in rows] == [self.size[0]] * self.size[1]
-        return "\n".join("".join(character for character, _ in row) for row in rows)
 
-    def wait(self, seconds=120):
-        for job in self.session.jobs:
-            job.thread.join(seconds)
+        async def draw():
+            for _ in range(4):  # a change, its layout, the resized widgets' changes, their layout
+                await self.pilot.pause(0)
+            update = self.app.screen._compositor.render_update(True, self.app._background_screens)
+            return ["".join(strip.text for strip in row) for row in update.strips]
+
+        return "\n".join(self._run(draw()))
 
     @property
     def text(self):
         """What is on the screen once the work is done."""
-        self.wait()
-        if tuning := self.desk.commands.tuning:
-            tuning.thread.join(120)
-            self.draw()
-            self.wait()
-        return self.draw()
+        while True:
+            for job in self.session.working:
+                job.thread.join(120)
+            text = self.draw()
+            if not self.session.working:
+                return text
+
+    @property
+    def words(self):
+        """The text without its line breaks and the frames' sides."""
+        return " ".join(self.text.translate(dict.fromkeys(map(ord, "│┃▁▂▃▄▅▆▇"), " ")).split())
 
     def row(self, *words):
-        return next(row for row in self.text.splitlines() if all(word in row for word in words))
+        rows = self.text.splitlines()
+        found = [row for row in rows if all(word in row for word in words)]
+        assert found, "\n".join(rows)
+        return found[0]
 
     def until(self, text):
-        for _ in range(6000):
-            if text in (now := self.draw()):
-                return now
-            time.sleep(0.01)
-        raise AssertionError(f"{text} never appeared on\n{now}")
+        deadline = time.monotonic() + 60
+        while text not in (now := self.draw()):
+            assert time.monotonic() < deadline, f"{text} never appeared on\n{now}"
+            self._run(asyncio.sleep(0.05))
+        return now
 
 
 @pytest.fixture
@@ -73,10 +119,12 @@ def explore(tmp_path, monkeypatch):
     screens = []
 
     def start(init=None, size=(160, 48), report=None, ascii=False, **options):
+        if isinstance(report, dict):
+            Path("saved.json").write_text(json.dumps(report))
+            report = initx.load("saved.json")
         screens.append(Screen(report or experiment_from(init, **options), size, ascii=ascii))
         return screens[-1]
 
     yield start
     for screen in screens:
-        screen.desk.commands.stop_tuning()
-        screen.session.close()
+        screen.close()

@@ -10,11 +10,6 @@ RELEASE = Path(__file__).parents[1] / "release" / "4b80b18"
 WITH_RUNS = [p for p in sorted(RELEASE.glob("*.json")) if "runs" in json.loads(p.read_text())]
 
 
-def saved(document):
-    Path("saved.json").write_text(json.dumps(document))
-    return initx.load("saved.json")
-
-
 @pytest.mark.parametrize("path", WITH_RUNS, ids=lambda path: path.stem)
 def test_every_document_of_the_first_release_opens_with_its_own_figures(explore, path):
     screen, runs = (
@@ -32,16 +27,16 @@ def test_every_document_of_the_first_release_opens_with_its_own_figures(explore,
 def test_a_saved_simulation_can_be_changed_and_undo_brings_the_saved_runs_back(explore):
     document = initx.propagate("he", depth=4).to_dict()
     document["runs"][0]["layers"][1]["activation_std"] = 123
-    screen = explore(report=saved(document))
-    assert screen.row("A he", "123.0")
+    screen = explore(report=document)
+    assert screen.row("A 123.0")
     assert "123.0" not in screen.press("r").text
-    assert screen.press("u").row("A he", "123.0")
+    assert screen.press("u").row("A 123.0")
 
 
 def test_a_tuning_shows_its_reason_and_code_and_the_histograms_of_its_own_network(explore):
     tuning = initx.load(RELEASE / "tune_rebuilt.json")
     screen = explore(report=tuning)
-    assert tuning.reason[:80] in screen.text
+    assert tuning.reason[:80] in screen.words
     assert tuning.code["torch"].splitlines()[-1] in screen.text
     assert screen.press("esc").row("B lecun_normal:gain=0.6649 --residual scaled", "stable")
     options = {
@@ -66,7 +61,16 @@ def test_a_result_whose_input_is_gone_opens_read_only(explore, command):
     np.save("data.npy", np.eye(4))
     document = command("he", input="data.npy", depth=2).to_dict()
     Path("data.npy").unlink()
-    screen = explore(report=saved(document))
+    screen = explore(report=document)
     assert "read-only" in screen.text
     assert ("not saved" in screen.text) == (command is initx.propagate)
     assert screen.press("x r").row("A he")
+
+
+def test_more_than_six_schemes_can_be_explored_but_not_changed(explore):
+    screen = explore(report=initx.propagate([f"he:gain={n}" for n in range(1, 8)], depth=3))
+    assert "read-only" in screen.text
+    assert "Initializer" not in screen.text
+    assert screen.press("x + n 1 r up").row("▸ G he:gain=7")
+    assert all(series.run.histograms for series in screen.session.series())
+    assert not screen.press("q").app.is_running

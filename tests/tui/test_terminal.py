@@ -50,11 +50,13 @@ def test_a_step_sends_little_and_leaves_what_a_full_repaint_would(start):
     for layer in (2, 3, 4):
         before = len(terminal.output)
         terminal.send(RIGHT)
-        terminal.until(f"activation · layer {layer} ", f"@{layer}")
+        terminal.until(f"activation · layer {layer} ", f"layer  {layer} /")
         terminal.settle(0.05)
-        assert 0 < len(terminal.output) - before < 8000
-    terminal.send("jGe字é\x05")
+        assert 0 < len(terminal.output) - before < 12_000
+    terminal.send("jGe字é")
     terminal.until("naive-large:seed_offset=1字")
+    terminal.send("\x1b")
+    terminal.until("q quit")
     terminal.settle()
     patched = cells(terminal)
     for size in ((20, 5), (120, 40)):
@@ -79,22 +81,23 @@ def test_ascii_draws_everything_without_unicode(start, flags, environment):
     terminal.send("2?")
     terminal.until("Help")
     assert terminal.output.isascii()
+    assert not re.search(rb"[34]8;[25];", terminal.output)  # TERM=screen has 16 colours
 
 
-def test_no_color_sends_no_colour(start):
-    terminal = opened(start(NO_COLOR="1"))
-    assert {(c.fg, c.bg) for row in terminal.screen.buffer.values() for c in row.values()} == {
-        ("default", "default")
-    }
+@pytest.mark.parametrize("value", ["1", ""])
+def test_no_color_sends_no_colour_unless_it_is_empty(start, value):
+    terminal = opened(start(NO_COLOR=value))
+    colours = {(c.fg, c.bg) for row in terminal.screen.buffer.values() for c in row.values()}
+    assert (colours == {("default", "default")}) == bool(value)
 
 
-@pytest.mark.parametrize("key", ["q", "\x03"])
+@pytest.mark.parametrize("key", ["q", "\x03", signal.SIGTERM])
 def test_quitting_in_the_middle_of_long_work_leaves_the_terminal_sane(start, key):
     terminal = start(*SLOW)
     terminal.until("running")
     watcher = os.dup(terminal.fd)
-    terminal.send(key)
-    assert terminal.wait() == 0
+    terminal.send(key) if isinstance(key, str) else os.kill(terminal.pid, key)
+    assert terminal.wait() == (0 if isinstance(key, str) else 143)
     assert termios.tcgetattr(watcher)[3] & termios.ECHO
     os.close(watcher)
     for mode, last in ((b"1049", b"l"), (b"25", b"h"), (b"1000", b"l")):  # screen, cursor, mouse

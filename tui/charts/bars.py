@@ -3,6 +3,7 @@
 plotext takes 22 ms for one, and a step of the cursor redraws up to seven.
 """
 
+from ...engine.arrays import Array
 from ...engine.numbers import short
 from ...engine.results.histogram import Histogram
 from .cells import Line, fitted, spread
@@ -19,14 +20,17 @@ def bars(histogram: Histogram, width: int, height: int, style: str) -> list[Line
         what = "all zeros" if histogram.zeros == histogram.total else "no finite values but zeros"
         what = what if histogram.zeros else "all inf or nan"
         return [*[[]] * (rows // 2), fitted([(what.center(width), "dim")], width)]
-    counts = histogram.resampled(width)
-    # Any value at all gets the lowest block, so that the tails show.
+    lines = [[(row, style)] for row in block_rows(histogram.resampled(width), rows)]
+    return [*lines, _range(histogram, width)]
+
+
+def block_rows(counts: Array, rows: int) -> list[str]:
+    """Bars from the top down. Any value at all gets the lowest block, so that the tails show."""
     eighths = [max(round(8 * rows * c), c > 0) for c in (counts / counts.max()).tolist()]
-    lines = [
-        [("".join(_BLOCKS[min(8, max(0, e - 8 * row))] for e in eighths), style)]
+    return [
+        "".join(_BLOCKS[min(8, max(0, e - 8 * row))] for e in eighths)
         for row in reversed(range(rows))
     ]
-    return [*lines, _range(histogram, width)]
 
 
 def _range(histogram: Histogram, width: int) -> Line:

@@ -3,26 +3,35 @@
 A style is some names of `palette.py`, such as "series2 bold"; "on-series2" tints the background.
 """
 
-import textwrap
 from collections.abc import Iterable
-from itertools import groupby
+from functools import lru_cache
+from itertools import accumulate, groupby
+
+from ..plain import columns_of
 
 Span = tuple[str, str]
 Line = list[Span]
 
 
 def width_of(line: Line) -> int:
-    return sum(len(text) for text, _ in line)
+    return sum(len(text) if text.isascii() else _columns(text) for text, _ in line)
 
 
-def cut(line: Line, start: int, stop: int) -> Line:
-    """The columns from `start` up to `stop`."""
-    parts, x = [], 0
+@lru_cache(maxsize=4096)
+def _columns(text: str) -> int:
+    return sum(map(columns_of, text))
+
+
+def _cut(line: Line, width: int) -> Line:
+    """The first columns of a longer line. Half of a wide character becomes a blank."""
+    parts: Line = []
     for text, style in line:
-        if part := text[max(0, start - x) : max(0, stop - x)]:
-            parts.append((part, style))
-        x += len(text)
-    return parts
+        room = width - width_of(parts)
+        kept = sum(end <= room for end in accumulate(map(columns_of, text)))
+        parts.append((text[:kept], style))
+        if kept < len(text):
+            break
+    return [*parts, (" " * (width - width_of(parts)), "")]
 
 
 def fitted(line: Line, width: int) -> Line:
@@ -30,20 +39,12 @@ def fitted(line: Line, width: int) -> Line:
     spare = width - width_of(line)
     if spare >= 0:
         return [*line, (" " * spare, "")] if spare else line
-    return [*cut(line, 0, width - 1), ("…", "dim")] if width > 0 else []
+    return [*_cut(line, width - 1), ("…", "dim")] if width > 0 else []
 
 
 def spread(left: Line, right: Line, width: int) -> Line:
     """One part at each end. The left gives way."""
     return fitted([*fitted(left, max(0, width - width_of(right))), *right], width)
-
-
-def wrapped(text: str, width: int, style: str = "", lead: Line | None = None) -> list[Line]:
-    """A paragraph, hanging from `lead`."""
-    indent = width_of(lead or [])
-    rows = textwrap.wrap(text, max(8, width - indent), break_on_hyphens=False) or [""]
-    starts = [lead or [], *[[(" " * indent, "")]] * (len(rows) - 1)]
-    return [[*start, (row, style)] for start, row in zip(starts, rows, strict=True)]
 
 
 def beside(blocks: Iterable[tuple[list[Line], int]], gap: int = 2) -> list[Line]:
@@ -55,12 +56,6 @@ def beside(blocks: Iterable[tuple[list[Line], int]], gap: int = 2) -> list[Line]
             row += [(" " * gap, "")] if index else []
             row += fitted(lines[y] if y < len(lines) else [], width)
     return rows
-
-
-def window(lines: list[Line], at: int, height: int) -> list[Line]:
-    """`height` of the lines, scrolled to keep line `at` near the middle."""
-    top = max(0, min(at - height // 2, len(lines) - height))
-    return lines[top : top + max(0, height)]
 
 
 class Grid:

@@ -33,6 +33,7 @@ _LINEAR = {"dead_fraction", "saturated_fraction", "attention_entropy", "token_co
 _UNITLESS = _LINEAR | {"input_variation"}
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase + string.digits + "@$"
 _ASCII_MARKERS = "*ox#+="
+_X_LABEL = "layer"
 PREVIEW = -1
 
 
@@ -45,10 +46,12 @@ class Series:
     selected: bool = False
     awaited: Run | None = None
     """While `run` is out of date: the prediction for what will replace it."""
+    name: str = ""
+    """A word to label it with, in place of its slot's letter."""
 
     @property
     def letter(self) -> str:
-        return "◆" if self.slot == PREVIEW else _LETTERS[self.slot]
+        return self.name or ("◆" if self.slot == PREVIEW else _LETTERS[self.slot % len(_LETTERS)])
 
     @property
     def colour(self) -> str:
@@ -76,11 +79,14 @@ class Chart:
         fit: bool = False,
         theory: bool = False,
         ascii: bool = False,
+        layers: Sequence[int] | None = None,
     ) -> None:
-        """`fit` takes the axis's range from the selected series alone."""
+        """`fit` takes the axis's range from the selected series alone. `layers` numbers the runs'
+        figures, where they are a selection of the layers."""
         self._figure, self._theory, self._ascii = figure, theory, ascii
         newest = [s.awaited or s.run for s in series]
         self._depth = max((run.depth for run in newest), default=1)
+        self._layers = layers or range(self._depth + 1)
         self._grid = Grid(width, height)
         dtype = newest[0].dtype if newest and figure not in _UNITLESS else None
         format = FORMATS.get(dtype or "")
@@ -93,8 +99,9 @@ class Chart:
 
         self._rows = height - 1
         ticks = self._axis.ticks(self._rows)
-        self._left = max(len(label) for _, label in ticks) + 1
-        self._columns = width - self._left - 2
+        self._left = max(len(_X_LABEL), *(len(label) for _, label in ticks)) + 1
+        self._right = 1 + max((len(one.letter) for one in series), default=1)
+        self._columns = width - self._left - self._right
         if self._rows >= 2 and self._columns >= 4:
             self._draw_axes(ticks)
             ordered = sorted(series, key=lambda s: (s.selected, s.slot == PREVIEW))
@@ -116,7 +123,8 @@ class Chart:
         return lines
 
     def layer_at(self, x: int) -> int:
-        return round((x - self._left) / max(1, self._columns - 1) * self._depth)
+        share = (x - self._left) / max(1, self._columns - 1)
+        return self._layers[round(min(max(share, 0), 1) * self._depth)]
 
     def _values(self, run: Run | None, key: str) -> Array | None:
         """Over this chart's layers, which an outdated run may not share."""
@@ -150,10 +158,14 @@ class Chart:
         for height, label in sorted(ticks, key=lambda tick: tick[1] == "1"):
             self._grid.put(0, self._row(height), label.rjust(self._left - 1), "dim")
             self._grid.put(self._left - 1, self._row(height), "┤", "frame")
-        step = int(round_step(self._depth / max(1, self._columns // (len(str(self._depth)) + 4))))
-        for layer in range(0, self._depth + 1, step):
-            x = min(self._column(layer) - len(str(layer)) // 2, self._grid.width - len(str(layer)))
-            self._grid.put(x, self._rows, str(layer), "dim")
+        self._grid.put(0, self._rows, _X_LABEL, "dim")
+        room = len(str(self._layers[-1])) + 3
+        least = self._depth / max(1, self._columns // room)
+        step = int(round_step(least)) if isinstance(self._layers, range) else math.ceil(least)
+        for position in range(0, self._depth + 1, step):
+            text = str(self._layers[position])
+            x = max(self._column(position) - len(text) // 2, self._left)
+            self._grid.put(min(x, self._grid.width - len(text)), self._rows, text, "dim")
 
     def _draw_limits(self, dtype: str | None) -> None:
         """In the cells that the lines have left free, and named where there is room."""
@@ -221,11 +233,12 @@ class Chart:
         free = set(range(self._rows))
         for (series, heights), end in zip(lines.items(), ends, strict=True):
             others = [h for other, h in lines.items() if other is not series]
-            if ends.count(end) > 1 and (layer := self._furthest_apart(heights, others)):
+            crowded = ends.count(end) > 1 and not series.name
+            if crowded and (layer := self._furthest_apart(heights, others)):
                 self._grid.put(self._column(layer), self._row(heights[layer]), *series.badge[0])
             elif free:
                 free.remove(y := min(free, key=lambda row: (abs(row - end), -row)))
-                self._grid.put(self._grid.width - 1, y, *series.badge[0])
+                self._grid.put(self._grid.width - self._right + 1, y, *series.badge[0])
 
     def _furthest_apart(self, heights: Array, others: list[Array]) -> int | None:
         """The layer, clear of the chart's sides, where this line has the most room: over a row."""
@@ -243,7 +256,7 @@ class Chart:
         ):
             if len(layers := np.flatnonzero(heights == lost)):
                 x = self._column(int(layers[-1 if backward else 0]))
-                x = min(x, self._left + self._columns - len(text) - 2)
+                x = min(x, self._left + self._columns - len(text) - self._right)
                 taken = any(c in "▲▼" for c, _ in self._grid.rows[y][max(0, x - 4) : x + 5])
                 self._grid.put(
                     x, y + inward * taken, f"{text} {series.letter}", f"{series.style} bold"

@@ -7,6 +7,7 @@ the light theme. Colour is never the only sign: a series also has a letter.
 # In the dark and the light theme, then the same on a terminal with 16 colours.
 _COLOURS = {
     "background": ("#10141c", "#fbfaf7", "black", "bright_white"),
+    "raised": ("#1f2735", "#e9e7e1", "black", "bright_white"),
     "": ("#d8dee9", "#22272e", "bright_white", "black"),
     "dim": ("#8591a5", "#626b78", "white", "bright_black"),
     "frame": ("#4c5870", "#a0a7b2", "bright_black", "bright_black"),

@@ -1,1 +1,1 @@
-"""Each pane draws the session as lines, and changes it when a key says so."""
+"""Each pane shows one side of the session, and changes it when a key says so."""

@@ -1,51 +1,97 @@
-"""One per-layer figure of every compared scheme, with the layer cursor."""
+"""Two per-layer figures side by side, with the layer cursor."""
+
+from collections.abc import Sequence
+
+from textual import events
+from textual.app import ComposeResult
 
 from ...engine.numbers import short
-from ..charts.cells import Line
-from ..charts.lines import TITLES, Chart
-from ..session import Session
-from .pane import Pane
+from ..charts.cells import Line, width_of
+from ..charts.lines import TITLES, Chart, Series
+from ..charts.model import Selection
+from ..state.session import Session
+from ..widgets.text import Drawing
+from .pane import Frame, Pane
 
 
-class ChartPane(Pane):
-    scope = "charts"
+class ChartsPane(Pane):
+    """Of the compared schemes at every layer, unless it has a `selection` of a model's."""
+
+    selection: Selection | None = None
+
+    def compose(self) -> ComposeResult:
+        self._frames = [Frame(classes="framed") for _ in range(2)]
+        self._charts = [LayerChart(self.session, side) for side in range(2)]
+        for frame, chart in zip(self._frames, self._charts, strict=True):
+            with frame:
+                yield chart
+
+    def show(self) -> None:
+        view = self.session.view
+        for side, (frame, chart) in enumerate(zip(self._frames, self._charts, strict=True)):
+            title = TITLES[view.figures[side]]
+            if side == 0:
+                title = f"{self.number} {title}"
+            if self.selection:
+                subject, room = self.selection.title, max(4, frame.size.width - len(title) - 6)
+                subject = subject if len(subject) <= room else f"…{subject[1 - room :]}"
+                title = self.session.text(f"{title} · {subject}")
+            style = "accent bold" if self.current else "bold"
+            frame.entitle([(title, style), *[(" fitted", "dim")] * view.fit])
+            chart.selection = self.selection
+            chart.show()
+
+    def on_resize(self) -> None:
+        """Stacked where that is nearer a chart's shape, and alone where two would not fit."""
+        width, height = self.size
+        stacked = width < max(60, 3.5 * height)
+        self.set_class(stacked, "-stacked")
+        self._frames[1].display = not stacked or height >= 12
+        self.call_after_refresh(self.show)
+
+
+class LayerChart(Drawing):
+    """Each line's value at the cursor, above the chart."""
+
+    selection: Selection | None = None
 
     def __init__(self, session: Session, side: int) -> None:
-        super().__init__(session)
-        self._side = side
+        super().__init__(self._lines)
+        self._session, self._side = session, side
         self._built: tuple[object, Chart] | None = None
 
-    @property
-    def figure(self) -> str:
-        return self.session.view.figures[self._side]
-
-    @property
-    def title(self) -> str:
-        return ("" if self._side else "3 ") + TITLES[self.figure]
-
-    @property
-    def hint(self) -> str:
-        view = self.session.view
-        selected = self.session.series()[view.selected]
-        value = selected.run.at(self.figure, view.layer)
-        return f"{'fit ' * view.fit}{selected.letter} {short(value, 4)}"
-
-    def cycle(self) -> None:
-        """Chart the next figure that has values."""
-        runs = [series.run for series in self.session.series()]
-        keys = [key for key in TITLES if key == self.figure or any(run.has(key) for run in runs)]
-        figures = list(self.session.view.figures)
-        figures[self._side] = keys[(keys.index(self.figure) + 1) % len(keys)]
-        self.session.look(figures=tuple(figures))
-
-    def click(self, x: int) -> None:
-        if self._built:
-            self.session.look(layer=self._built[1].layer_at(x), playing=False)
-
-    def draw(self, width: int, height: int) -> list[Line]:
-        view, series = self.session.view, self.session.series()
+    def _lines(self, width: int, height: int) -> list[Line]:
+        view, selection = self._session.view, self.selection
+        series = selection.series if selection else self._session.series()
+        figure, layers = view.figures[self._side], selection.layers if selection else None
         options = {"fit": view.fit, "theory": view.theory, "ascii": view.ascii}
-        key = series, self.figure, width, height, options
+        key = series, figure, width, height, options
         if self._built is None or self._built[0] != key:
-            self._built = key, Chart(series, self.figure, width, height, **options)
-        return self._built[1].lines(view.layer)
+            self._built = key, Chart(series, figure, width, height - 1, layers=layers, **options)
+        at = selection.position(view.layer) if selection else view.layer
+        return [_values(series, figure, at, width), *self._built[1].lines(at)]
+
+    def on_mouse_down(self, event: events.MouseEvent) -> None:
+        if self._built:
+            self._session.go(self._built[1].layer_at(event.x))
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if event.button:
+            self.on_mouse_down(event)
+
+    def on_mouse_scroll_up(self) -> None:
+        self._session.go(self._session.view.layer - 1)
+
+    def on_mouse_scroll_down(self) -> None:
+        self._session.go(self._session.view.layer + 1)
+
+
+def _values(series: Sequence[Series], figure: str, at: int, width: int) -> Line:
+    """With fewer digits, or else the selected one first, where they do not all fit."""
+    for digits in (4, 3, 2):
+        cells = [(f"{s.letter} {short(s.run.at(figure, at), digits)}  ", s.style) for s in series]
+        if width_of(cells) - 2 <= width:
+            return cells
+    first = next((index for index, one in enumerate(series) if one.selected), 0)
+    cells = cells[first:] + cells[:first]
+    return [cell for count, cell in enumerate(cells, 1) if width_of(cells[:count]) - 2 <= width]

@@ -1,22 +1,24 @@
 """The catalogue of schemes. The highlighted one is previewed on the charts."""
 
+from textual import events
+from textual.actions import SkipAction
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.widgets import Input, OptionList
+from textual.widgets.option_list import Option
+
 from ...engine.errors import InputError
 from ...engine.notation.syntax import fold, spell
 from ...engine.schemes.catalogue import FRAMEWORKS, PRESETS
 from ...engine.schemes.notes import NOTES
 from ...engine.schemes.scheme import Scheme, starting_points
-from ..charts.cells import Line, beside, fitted, window
-from ..charts.lines import PREVIEW
-from ..field import Field
-from ..session import Session
-from .comparison import verdict
-from .pane import Pane
-
-_LIST_WIDTH = 28
-
-
-def _family(scheme: Scheme) -> str:
-    return NOTES["naive-small"][0] if scheme.name in PRESETS else scheme.entry.family
+from .. import keys
+from ..charts.cells import Line
+from ..state.session import Session
+from ..widgets.fields import TextInput
+from ..widgets.text import Drawing, Prose
+from .findings import verdict
+from .pane import Pane, Scroller
 
 
 def arguments_of(scheme: Scheme) -> str:
@@ -25,146 +27,172 @@ def arguments_of(scheme: Scheme) -> str:
     return spell("", given)[1:].replace(",", ", ")
 
 
-def editable(scheme: Scheme) -> Field:
-    """Ready for one more argument."""
-    return Field(spell(scheme.name, dict(scheme.given)) + ("" if scheme.given else ":"))
+def editable(scheme: Scheme) -> str:
+    """The scheme's text, ready for one more argument."""
+    return spell(scheme.name, dict(scheme.given)) + ("" if scheme.given else ":")
+
+
+def edited(text: str) -> Scheme:
+    return Scheme.parse(text.rstrip(":,"))
+
+
+class Catalogue(OptionList, can_focus=False):
+    """Schemes under the headings of their families, which have None in `schemes`."""
+
+    schemes: list[Scheme | None]
+
+    def fill(self, frameworks: list[str], filter: str) -> None:
+        """A filter looks through every framework, and otherwise only the first shows."""
+        shown = frameworks if filter else frameworks[:1]
+        schemes = [scheme for name in shown for scheme in starting_points(name)]
+        schemes += map(Scheme.parse, PRESETS)
+        words = [fold(word) for word in filter.split()]
+        named = [s for s in schemes if all(word in fold(s.name) for word in words)]
+        related = [s for s in schemes if all(w in fold(_family(s) + s.entry.topic) for w in words)]
+        found = named or related
+        self.schemes, options = [], []
+        for family in dict.fromkeys(map(_family, found)):
+            members = [scheme for scheme in found if _family(scheme) == family]
+            self.schemes += [None, *members]
+            options += [Option(family, disabled=True), *(Option(f"  {s.name}") for s in members)]
+        self.set_options(options or [Option("nothing matches", disabled=True)])
+        self.action_first()
+
+
+def _family(scheme: Scheme) -> str:
+    return NOTES["naive-small"][0] if scheme.name in PRESETS else scheme.entry.family
 
 
 class InitializerPane(Pane):
-    scope = "initializer"
-    heading = "1 Initializer"
+    SCOPE = "initializer"
+    BINDINGS = keys.bindings(SCOPE)
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
+    def __init__(self, session: Session, number: int, heading: str) -> None:
+        super().__init__(session, number, heading)
         self._frameworks = list(FRAMEWORKS)
-        self._filter, self._filtering = "", False
-        self._index = 0
-        self._typed: Scheme | None = None
-        self._has_focus = False
-        self._list()
+        self._error = ""
+        self._tabs, self._catalogue = Drawing(self._framework_tabs), Catalogue(markup=False)
+        self._filter, self._arguments = TextInput(id="filter"), TextInput(id="arguments")
+        self._details = Prose()
+
+    def compose(self) -> ComposeResult:
+        self._filter.placeholder = "filter"
+        yield Vertical(self._tabs, self._filter, self._catalogue, id="catalogue")
+        yield Vertical(self._arguments, Scroller(self._details), id="details")
+
+    def on_mount(self) -> None:
+        self._catalogue.fill(self._frameworks, "")
+
+    def on_resize(self) -> None:
+        self.set_class(self.size.width >= 56, "-wide")
 
     @property
-    def highlighted(self) -> Scheme | None:
-        return self._typed or (self._schemes[self._index] if self._schemes else None)
+    def _highlighted(self) -> Scheme | None:
+        index = self._catalogue.highlighted
+        return None if index is None else self._catalogue.schemes[index]
 
-    def focused(self, has_focus: bool) -> None:
-        self._has_focus = has_focus
-        super().focused(has_focus)
-        self._preview()
+    def show(self) -> None:
+        """Its details are of the previewed scheme, and without a preview, of the selected one."""
+        session, series = self.session, self.session.described
+        scheme = session.scheme
+        name = [*series.badge, (f" {scheme.label}  ", "bold"), verdict(series)]
+        arguments = arguments_of(scheme), "accent"
+        texts = [(scheme.formula, ""), (scheme.note, "dim")]
+        texts.insert(0 if self._arguments.display else 2, arguments)
+        lines = [[(self._error, "error")]] if self._error else [name, *([t] for t in texts if t[0])]
+        self._details.show(
+            [[(session.text(text), style) for text, style in line] for line in lines]
+        )
+        self._tabs.show()
+        self.entitle(self.title())
 
-    def move(self, by: int) -> None:
-        if self._filtering or not self.field:
-            self._index = (self._index + by) % max(1, len(self._schemes))
-            self._preview()
-
-    def switch_framework(self) -> None:
-        self._frameworks.append(self._frameworks.pop(0))
-        self._list()
-        self._preview()
-
-    def filter(self) -> None:
-        self.field, self._filtering = Field(self._filter, selected=True), True
-
-    def edit_arguments(self) -> None:
-        if self.highlighted:
-            self.field = editable(self.highlighted)
-
-    def edit(self, field: Field) -> None:
-        super().edit(field)
-        if self._filtering:
-            self._filter = field.text
-            self._list()
-        else:
-            self._typed = Scheme.parse(field.text.rstrip(":,"))
-        self._preview()
-
-    def submit(self) -> None:
-        """Ends the filtering, or adds the scheme to the comparison."""
-        if self.field and not self._filtering:
-            self._typed = Scheme.parse(self.field.text.rstrip(":,"))
-        if self.highlighted and not self._filtering:
-            self.session.add(self.highlighted)
-            self._schemes[self._index] = self.highlighted
-        self.field, self._filtering, self._typed = None, False, None
-
-    def cancel(self) -> None:
-        if self._filter and (self._filtering or not self.field):
-            self._filter = ""
-            self._list()
-        super().cancel()
-        self._filtering, self._typed = False, None
-        self._preview()
-
-    def _list(self) -> None:
-        """A filter looks through every framework, the current one first."""
-        frameworks = self._frameworks if self._filter else self._frameworks[:1]
-        schemes = [s for name in frameworks for s in starting_points(name)]
-        schemes += map(Scheme.parse, PRESETS)
-        words = [fold(word) for word in self._filter.split()]
-        named = [s for s in schemes if all(word in fold(s.name) for word in words)]
-        related = [
-            s for s in schemes if all(word in fold(_family(s) + s.entry.topic) for word in words)
+    def _framework_tabs(self, width: int, height: int) -> list[Line]:
+        current = self._frameworks[0]
+        return [
+            [
+                (f"[{n}]", "accent bold") if n == current else (f" {n} ", f"dim @{n}")
+                for n in FRAMEWORKS
+            ]
         ]
-        found = named or related
-        families = list(dict.fromkeys(map(_family, found)))
-        self._schemes = sorted(found, key=lambda scheme: families.index(_family(scheme)))
-        self._index = 0
+
+    def make_current(self, current: bool) -> None:
+        super().make_current(current)
+        self._arguments.display = False
+        self._preview()
 
     def _preview(self) -> None:
-        self.error = ""
+        self._error = ""
         try:
-            self.session.preview(self.highlighted if self._has_focus else None)
+            typing = self._arguments.display
+            scheme = edited(self._arguments.value) if typing else self._highlighted
+            self.session.preview(scheme if self.current else None)
         except InputError as error:
-            self.error = str(error)
+            self._error = str(error)
+            self.show()
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        if width >= 2 * _LIST_WIDTH:
-            rest = min(80, width - _LIST_WIDTH - 2)
-            blocks = (
-                (self._catalogue(_LIST_WIDTH, height), _LIST_WIDTH),
-                (self._details(rest), rest),
-            )
-            return beside(blocks)
-        rows = height - min(13, height // 2)
-        catalogue = (self._catalogue(width, rows) + [[]] * rows)[:rows]
-        return [*catalogue, [("─" * width, "frame")], *self._details(width)]
+    def on_option_list_option_highlighted(self) -> None:
+        if self.current:
+            self._preview()
 
-    def _catalogue(self, width: int, height: int) -> list[Line]:
-        if self.field and self._filtering:
-            top = [("/", "accent"), *self.field.line(width - 1)]
-        elif self._filter:
-            top = [("/", "accent"), (self._filter, "bold")]
-        else:
-            current = self._frameworks[0]
-            top = [
-                (f"[{n}]", "accent bold") if n == current else (f" {n} ", "dim") for n in FRAMEWORKS
-            ]
-        lines: list[Line] = []
-        at, family = 0, ""
-        for index, scheme in enumerate(self._schemes):
-            if family != _family(scheme):
-                lines.append([(family := _family(scheme), "dim")])
-            if index == self._index:
-                at, style = len(lines), "accent reverse" if self._has_focus else "bold"
-                lines.append(fitted([(f"▸ {scheme.name} ", style)], width))
-            else:
-                lines.append([(f"  {scheme.name}", "")])
-        return [top, *window(lines or [[("nothing matches", "dim")]], at, height - 1)]
+    def on_click(self, event: events.Click) -> None:
+        if (name := event.style.meta.get("target")) in FRAMEWORKS:
+            self.action_framework(self._frameworks.index(name))
+        elif event.chain == 2 and event.widget is self._catalogue:
+            self.call_later(self.run_action, "add")
 
-    def _details(self, width: int) -> list[Line]:
-        scheme = self.highlighted
-        if scheme is None:
-            return []
-        last = self.session.series()[-1]
-        name: Line = [(scheme.label, "bold")]
-        if last.slot == PREVIEW:
-            name = [*last.badge, (" ", ""), *name, ("  ", ""), verdict(last)]
-        editing = self.field and not self._filtering
-        return [
-            self.field.line(width) if self.field and editing else name,
-            *self.error_lines(width),
-            *self.paragraph(arguments_of(scheme) * bool(editing), width, "accent"),
-            *self.paragraph(scheme.formula, width),
-            *self.paragraph(scheme.note, width, "dim"),
-            *self.paragraph(arguments_of(scheme) * (not editing), width, "accent"),
-        ]
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if event.input is self._filter:
+            self._catalogue.fill(self._frameworks, event.value)
+        self._preview()
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        """Enter ends the filtering, or adds the scheme as it was typed."""
+        if event.input is self._arguments:
+            try:
+                self.session.add(scheme := edited(event.value))
+            except InputError as error:
+                self._error = str(error)
+                self.show()
+                return
+            self._catalogue.schemes[self._catalogue.highlighted or 0] = scheme
+        self._stop_typing()
+
+    def _stop_typing(self) -> None:
+        self.screen.set_focus(self)
+        self._arguments.display, self._filter.display = False, bool(self._filter.value)
+        self._tabs.display = not self._filter.value
+        self._preview()
+
+    def action_move(self, by: int) -> None:
+        if not self._arguments.display:
+            self._catalogue.action_cursor_up() if by < 0 else self._catalogue.action_cursor_down()
+            self._preview()
+
+    def action_add(self) -> None:
+        if self._highlighted:
+            self.session.add(self._highlighted)
+
+    def action_framework(self, by: int = 1) -> None:
+        self._frameworks = self._frameworks[by:] + self._frameworks[:by]
+        self._catalogue.fill(self._frameworks, self._filter.value)
+        self._preview()
+
+    def action_filter(self) -> None:
+        self._tabs.display, self._filter.display = False, True
+        self.screen.set_focus(self._filter)
+        self._filter.select_all()
+
+    def action_edit(self) -> None:
+        if self._highlighted:
+            self._arguments.display, self._arguments.value = True, editable(self._highlighted)
+            self.screen.set_focus(self._arguments)
+            self._arguments.action_end()
+            self._preview()
+
+    def action_cancel(self) -> None:
+        """The arguments, then the filter, and then the screen takes the key."""
+        if not (self._arguments.display or self._filter.display):
+            raise SkipAction
+        if not self._arguments.display:
+            self._filter.value = ""
+        self._stop_typing()

@@ -3,16 +3,23 @@
 import re
 from functools import lru_cache
 
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.widget import Widget
+from textual.widgets import Label
+
 from ...engine.errors import InputError
 from ...engine.frameworks.description import Description, describe
 from ...engine.frameworks.true_fans import KINDS
 from ...engine.kernel import Kernel
 from ...engine.notation import syntax
 from ...engine.numbers import short
-from ..charts.cells import Line, beside, cut
-from ..field import Field
-from ..session import Session
-from .pane import Pane
+from .. import keys
+from ..charts.cells import Line
+from ..state.session import Session
+from ..widgets.fields import SettingInput
+from ..widgets.text import Prose
+from .pane import Notice, Pane, Scroller
 
 COMMON = {
     "64x64": "a small MLP",
@@ -37,27 +44,43 @@ def _measured_std(description: Description) -> float:
 
 
 class KernelPane(Pane):
-    scope = "kernel"
-    heading = "2 Kernel"
+    SCOPE = "kernel"
+    BINDINGS = keys.bindings(SCOPE)
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
+    def __init__(self, session: Session, number: int, heading: str) -> None:
+        super().__init__(session, number, heading)
         self._common = 0
         self._stated: dict[Kernel, str] = {}
         """What was typed after the shape that is applied."""
+        self._error = ""
+        self._shown: object = None
+        self._shape = SettingInput(self._applied)
+        self._problem, self._fans, self._draw, self._notes = Prose(), Prose(), Prose(), Prose()
+
+    def compose(self) -> ComposeResult:
+        yield Horizontal(Label("shape"), self._shape, id="shape")
+        yield Scroller(self._problem, Horizontal(self._fans, self._draw, id="facts"), self._notes)
+
+    def on_resize(self) -> None:
+        self.set_class(self.size.width >= 64, "-wide")
+
+    def on_focus(self) -> None:
+        self.screen.set_focus(self._shape)
 
     @property
-    def hint(self) -> str:
-        return f"{self._kernel.layout} layout"
+    def entry(self) -> Widget:
+        return self._shape
 
     @property
     def _kernel(self) -> Kernel:
         return self.session.experiment.network.kernel
 
+    def _applied(self) -> str:
+        return f"{self._kernel} {self._stated.get(self._kernel, '')}".strip()
+
     @property
     def _text(self) -> str:
-        applied = f"{self._kernel} {self._stated.get(self._kernel, '')}".strip()
-        return self.field.text if self.field else applied
+        return self._shape.value if self._shape.typing else self._applied()
 
     def description(self) -> Description:
         kernel, layer = self._read()
@@ -71,9 +94,56 @@ class KernelPane(Pane):
         layer = dict(zip(words[::2], words[1::2], strict=True))
         return Kernel.parse(shape, default=self._kernel.layout), layer
 
-    def move(self, by: int) -> None:
+    def show(self) -> None:
+        session, badge = self.session, self.session.described.badge
+        self.entitle([*self.title(), (f"  {self._kernel.layout} layout", "dim")])
+        self._shape.show()
+        subject = self._text, self._kernel, session.scheme, badge, self._error, self.app.theme
+        if self._shown == subject:
+            return
+        self._shown, error = subject, self._error
+        fans: list[tuple[str, Line]] = []
+        draw: list[tuple[str, Line]] = []
+        notes: list[Line] = []
+        try:
+            description = self.description()
+        except InputError as reason:
+            error = error or str(reason)
+        else:
+            fans = [("axes", [(session.text(description.labelled), "accent")])]
+            draw = [("scheme", [*badge, (f" {session.text(session.scheme.label)}", "")])]
+            for label, text in description.facts():
+                part = fans if "fan" in label or "field" in label else draw
+                part.append((label.replace("receptive ", ""), [(session.text(text), "")]))
+                if label == "std":
+                    draw.append(("measured", [(short(_measured_std(description), 4), "")]))
+            notes = [[(session.text(note), "warning")] for note in description.notes]
+            uses = (use for shape, use in COMMON.items() if self._laid_out(shape) == self._text)
+            notes += [[(use, "dim")] for use in uses if self._shape.typing]
+        self._problem.show([[(session.text(error), "error")]] if error else [])
+        for prose, facts in ((self._fans, fans), (self._draw, draw)):
+            prose.show([text for _, text in facts], [[(f"{label:9}", "dim")] for label, _ in facts])
+        self._notes.show(notes)
+
+    def on_input_changed(self) -> None:
+        self._error = ""
+        self.show()
+
+    def on_input_submitted(self) -> None:
+        try:
+            self._apply(*self._read())
+        except InputError as error:
+            self._error = str(error)
+            self.show()
+        else:
+            self._shape.action_cancel()
+
+    def action_type(self) -> None:
+        self._shape.begin()
+
+    def action_move(self, by: int) -> None:
         self._common = (self._common + by) % len(COMMON)
-        self.edit(Field(self._laid_out(list(COMMON)[self._common]), selected=True))
+        self._shape.begin(self._laid_out(list(COMMON)[self._common]))
 
     def _laid_out(self, common: str) -> str:
         shape, _, layer = common.partition(" ")
@@ -82,21 +152,13 @@ class KernelPane(Pane):
             inputs, outputs = outputs, inputs
         return f"{Kernel.of(tuple(window), inputs, outputs, self._kernel.layout)} {layer}".strip()
 
-    def submit(self) -> None:
-        """Starts typing, or applies what was typed to the network."""
-        if not self.field:
-            self.edit(Field(self._text, selected=True))
-            return
-        self._apply(*self._read())
-        self.cancel()
-
-    def switch_layout(self) -> None:
+    def action_switch_layout(self) -> None:
         """The same layer, written the other way."""
         old = self._kernel
         other = "torch" if old.layout == "keras" else "keras"
         self._apply(Kernel.of(old.window, old.inputs, old.outputs, other), {})
 
-    def switch_kind(self) -> None:
+    def action_switch_kind(self) -> None:
         """The next kind of layer that this shape can belong to."""
         kernel, layer = self._read()
         later = KINDS[KINDS.index(layer["kind"]) + 1 :] if layer.get("kind") in KINDS else KINDS
@@ -108,50 +170,12 @@ class KernelPane(Pane):
                 continue
             self._stated = {kernel: f"kind={kind}"}
             break
+        self.show()
 
     def _apply(self, kernel: Kernel, layer: dict[str, str]) -> None:
         describe(self.session.scheme, kernel, **layer)
         if kernel != self._kernel:
-            self.session.change(kernel=kernel.shape, layout=kernel.layout)
+            self.post_message(
+                Notice(self.session.change(kernel=kernel.shape, layout=kernel.layout))
+            )
         self._stated = {kernel: " ".join(f"{key}={value}" for key, value in layer.items())}
-
-    def draw(self, width: int, height: int) -> list[Line]:
-        side = width if width < 64 else min(48, width // 2 - 1)
-        top = self._shape_lines(max(1, side - 6))
-        try:
-            description = self.description()
-        except InputError as error:
-            return top + self.paragraph(self.error or str(error), width, "error")
-        top += self.paragraph(description.labelled, side, "accent")
-        facts = self._facts(description, side)
-        uses = [
-            use for text, use in COMMON.items() if self.field and self._laid_out(text) == self._text
-        ]
-        notes = self.error_lines(side)
-        notes += [
-            line for note in description.notes for line in self.paragraph(note, side, "warning")
-        ]
-        notes += self.paragraph("".join(uses), side, "dim")
-        if side == width:
-            return top + notes + facts if self.error else top + facts + notes
-        fans = next(i for i, line in enumerate(facts) if line[0][0].startswith("scheme"))
-        right = notes + facts[fans:] if self.error else facts[fans:] + notes
-        return beside([(top + facts[:fans], side), (right, side)])
-
-    def _shape_lines(self, width: int) -> list[Line]:
-        """A long text takes a second line before it scrolls."""
-        starts = range(0, min(2 * width, len(self._text) + 1), width)
-        line = self.field.line(width * len(starts)) if self.field else [(self._text, "bold")]
-        return [[("      " if x else "shape ", "dim"), *cut(line, x, x + width)] for x in starts]
-
-    def _facts(self, description: Description, width: int) -> list[Line]:
-        facts = description.facts()
-        at = next(i for i, (label, _) in enumerate(facts) if label in ("mean", "std"))
-        facts.insert(at, ("scheme", description.scheme.label))
-        at = next(i for i, (label, _) in enumerate(facts) if label == "std")
-        facts.insert(at + 1, ("measured", short(_measured_std(description), 4)))
-        return [
-            line
-            for label, text in facts
-            for line in self.paragraph(text, width, "", [(f"{label:9} ", "dim")])
-        ]

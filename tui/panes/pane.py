@@ -1,57 +1,79 @@
-"""What every pane and sheet has in common."""
+"""What every pane has in common."""
 
 from typing import ClassVar
 
-from ..charts.cells import Line, wrapped
-from ..field import Field
-from ..session import Session
+from textual.containers import Vertical, VerticalScroll
+from textual.message import Message
+from textual.widget import Widget
+
+from ..charts.cells import Line
+from ..state.session import Session
+from ..themes import text_of
 
 
-class Pane:
-    """Draws the session as lines. While it has a `field`, keys type and do not command."""
+class Notice(Message):
+    """A sentence for the foot of the screen."""
 
-    scope: ClassVar[str]
-    """Which actions of `keys.py` apply while it has the focus."""
-    heading = ""
+    def __init__(self, text: str) -> None:
+        super().__init__()
+        self.text = text
 
-    def __init__(self, session: Session) -> None:
-        self.session = session
-        self.field: Field | None = None
-        self.error = ""
+
+class Frame(Vertical):
+    """A border with a title, and a hint in its lower edge."""
+
+    _titles: object = None
+
+    def entitle(self, title: Line, hint: str = "") -> None:
+        """Setting a title repaints all that the frame holds, so an unchanged one is left."""
+        theme = self.app.theme
+        if self._titles != (title, hint, theme):
+            self._titles = title, hint, theme
+            self.border_title = text_of(title, theme)
+            self.border_subtitle = text_of([(hint, "dim")], theme) if hint else None
+
+
+class Scroller(VerticalScroll, can_focus=False, inherit_bindings=False):
+    """Text that may be longer than its pane. The pane keeps the focus."""
+
+
+class Pane(Frame, can_focus=True):
+    """A numbered part of a screen."""
+
+    SCOPE: ClassVar[str] = ""
+    """Its own keys in `keys.py`."""
+
+    def __init__(self, session: Session, number: int, heading: str = "") -> None:
+        super().__init__()
+        self.session, self.number, self.heading = session, number, heading
+        self.tabs: list[Pane] = [self]
+        """The panes that take turns in its place."""
 
     @property
-    def title(self) -> str:
-        return self.heading
+    def current(self) -> bool:
+        """Whether the focus is here, or will come back here from a sheet."""
+        return self.has_class("-current")
 
     @property
-    def hint(self) -> str:
-        """For the right end of the title's rule."""
-        return ""
+    def entry(self) -> Widget:
+        """What takes the focus."""
+        return self
 
-    def draw(self, width: int, height: int) -> list[Line]:
+    def show(self) -> None:
+        """Brings it up to date with the session. That is cheap if nothing has changed."""
         raise NotImplementedError
 
-    def focused(self, has_focus: bool) -> None:
-        if not has_focus:
-            self.cancel()
+    def make_current(self, current: bool) -> None:
+        self.set_class(current, "-current")
 
-    def move(self, by: int) -> None:
-        """Up and down: by default, select another scheme."""
-        self.session.look(selected=(self.session.view.selected + by) % self.session.count)
-
-    def edit(self, field: Field) -> None:
-        self.field, self.error = field, ""
-
-    def submit(self) -> None:
-        """Enter. An InputError is shown in place."""
-
-    def cancel(self) -> None:
-        self.field, self.error = None, ""
-
-    def paragraph(
-        self, text: str, width: int, style: str = "", lead: Line | None = None
-    ) -> list[Line]:
-        return wrapped(self.session.text(text), width, style, lead) if text else []
-
-    def error_lines(self, width: int) -> list[Line]:
-        return self.paragraph(self.error, width, "error")
+    def title(self, detail: str = "") -> Line:
+        """Its name among those of the other tabs. A click on one of those opens it."""
+        line: Line = []
+        for tab in self.tabs:
+            line += [(" │ ", "frame")] if line else []
+            if tab is self:
+                text = f"{self.number} {self.heading}{detail}"
+                line.append((self.session.text(text), "accent bold" if self.current else "bold"))
+            else:
+                line.append((f"{tab.number} {tab.heading}", f"dim @pane{tab.number}"))
+        return line

@@ -1,1 +1,1 @@
-"""Sheets slide over the foot of the screen and take the keys until they are closed."""
+"""Sheets are modal screens that cover the foot of the screen until they are closed."""

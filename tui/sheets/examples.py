@@ -1,37 +1,45 @@
 """The menu of ready-made experiments."""
 
-from ...engine.experiments.examples import EXAMPLES, experiment_from
-from ..charts.cells import Line, beside, window
-from ..session import Session
-from .sheet import Sheet
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.widgets import OptionList
 
-_LIST_WIDTH = 34
+from ...engine.experiments.examples import EXAMPLES, experiment_from
+from .. import keys
+from ..state.session import Session
+from ..widgets.text import Prose
+from .sheet import Sheet
 
 
 class ExamplesSheet(Sheet):
-    scope = "examples"
-    heading = "Examples"
+    BINDINGS = keys.bindings("examples")
 
     def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self._index = 0
+        super().__init__(session, "Examples")
+        self._titles = OptionList(*(e.title for e in EXAMPLES.values()), markup=False)
+        self._titles.can_focus, self._titles.highlighted = False, 0
+        self._about = Prose()
 
-    def move(self, by: int) -> None:
-        self._index = (self._index + by) % len(EXAMPLES)
+    def compose_content(self) -> ComposeResult:
+        yield Horizontal(self._titles, self._about)
 
-    def submit(self) -> None:
-        self.session.open(experiment_from(example=list(EXAMPLES)[self._index]))
-        self.closed = True
+    @property
+    def _chosen(self) -> str:
+        return list(EXAMPLES)[self._titles.highlighted or 0]
 
-    def lines(self, width: int) -> list[Line]:
-        return self.draw(width, len(EXAMPLES))
+    def show(self) -> None:
+        text = self.session.text(EXAMPLES[self._chosen].text)
+        self._about.show([[(text, "")], [], [(f"initx --example {self._chosen}", "dim")]])
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        name, example = list(EXAMPLES.items())[self._index]
-        titles: list[Line] = [
-            [(f"▸ {e.title} ", "accent reverse") if e is example else (f"  {e.title}", "")]
-            for e in EXAMPLES.values()
-        ]
-        rest = max(0, min(70, width - _LIST_WIDTH - 2))
-        about = [*self.paragraph(example.text, rest), [], [(f"initx --example {name}", "dim")]]
-        return beside([(window(titles, self._index, height), _LIST_WIDTH), (about, rest)])
+    def on_option_list_option_highlighted(self) -> None:
+        self.show()
+
+    async def on_option_list_option_selected(self) -> None:
+        await self.run_action("open")
+
+    def action_move(self, by: int) -> None:
+        self._titles.action_cursor_up() if by < 0 else self._titles.action_cursor_down()
+
+    def action_open(self) -> None:
+        self.session.open(experiment_from(example=self._chosen))
+        self.action_close()

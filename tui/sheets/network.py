@@ -1,13 +1,24 @@
 """The form for every option of the experiment. Each change applies at once."""
 
+from functools import partial
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Grid, Horizontal
+from textual.widget import Widget
+from textual.widgets import Input, Label, Select
+
 from ...engine.errors import InputError
-from ...engine.experiments.options import OPTIONS, Option
-from ..charts.cells import Line, beside, fitted
-from ..field import Field
-from ..session import Session
-from .sheet import Sheet
+from ...engine.experiments.options import OPTIONS
+from .. import keys
+from ..panes.pane import Scroller
+from ..state.session import Session
+from ..widgets.fields import SettingInput
+from ..widgets.text import Prose
+from .sheet import Prompt, Sheet
 
 _FIRST = ("depth", "activation", "width", "batch", "loss", "trials", "seed")
+_ALWAYS = ("input", "sizes")  # they are empty until they are set
 _LADDERS: dict[str, tuple[float, ...]] = {
     "depth": (1, 2, 5, 10, 20, 30, 50, 100, 200, 400, 1000, 2000, 5000, 10000),
     "trials": (1, 8, 32, 100, 300, 1000),
@@ -15,89 +26,158 @@ _LADDERS: dict[str, tuple[float, ...]] = {
     "input_scale": (0.01, 0.028, 0.1, 0.5, 1, 2, 10, 100),
     **dict.fromkeys(("width", "batch", "heads", "tokens"), tuple(2**k for k in range(14))),
 }
-_COLUMN = 25
+_COLUMN = 26
+
+
+class Choice(Select[str], inherit_bindings=False):
+    """A pick-list that leaves the up and down keys to the form."""
+
+    BINDINGS = keys.bindings("choice")
+
+    def __init__(self, name: str, text: str) -> None:
+        self._choices = OPTIONS[name].choices
+        super().__init__(self._listed(text), value=text, allow_blank=False, compact=True, id=name)
+
+    def _listed(self, text: str) -> list[tuple[Text, str]]:
+        """A choice with arguments, such as `leaky_relu:slope=0.2`, stands in for its name."""
+        words = (text if word == text.partition(":")[0] else word for word in self._choices)
+        return [(Text(word), word) for word in words]
+
+    def show(self, text: str) -> None:
+        if text != self.value:
+            with self.prevent(Select.Changed):
+                self.set_options(self._listed(text))
+                self.value = text
 
 
 class NetworkSheet(Sheet):
-    scope = "network"
-    heading = "Network"
+    BINDINGS = keys.bindings("network")
 
     def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self._name = _FIRST[0]
+        super().__init__(session, "Network")
+        self._texts = self._settings()
+        self._fields: dict[str, Choice | SettingInput] = {
+            name: Choice(name, self._texts[name])
+            if OPTIONS[name].choices
+            else SettingInput(partial(self._text, name), id=name)
+            for name in dict.fromkeys((*_FIRST, *OPTIONS))
+        }
+        self._rows = {
+            name: Horizontal(Label(name.replace("_", " ")), field)
+            for name, field in self._fields.items()
+        }
+        self._grid, self._advice = Grid(*self._rows.values()), Prose()
+        self._chosen, self._outcome = _FIRST[0], ("", "")
 
-    @property
-    def _values(self) -> dict[str, str]:
+    def compose_content(self) -> ComposeResult:
+        yield Scroller(self._grid)
+        yield self._advice
+
+    def on_mount(self) -> None:
+        self.set_focus(self._fields[self._chosen])
+
+    def on_resize(self) -> None:
+        self.show()
+
+    def _settings(self) -> dict[str, str]:
         """The options that apply to this network, the most used first."""
         experiment = self.session.experiment
-        texts = {"input": ""} | experiment.texts() | {"width": str(experiment.network.width)}
-        return {name: texts[name] for name in (*_FIRST, *OPTIONS) if name in texts}
+        texts = dict.fromkeys(_ALWAYS, "") | experiment.texts()
+        texts["width"] = str(experiment.network.width)
+        return {
+            name: texts[name] for name in (*_FIRST, *OPTIONS) if name in texts and name in OPTIONS
+        }
 
-    @property
-    def _option(self) -> Option:
-        return OPTIONS[self._name]
+    def _text(self, name: str) -> str:
+        return self._texts.get(name, "")
 
-    def move(self, by: int) -> None:
-        if self.field:
-            self.submit()
-        names = list(self._values)
-        self._name, self.error = names[(names.index(self._name) + by) % len(names)], ""
+    def show(self) -> None:
+        self._texts = self._settings()
+        for name, field in self._fields.items():
+            self._rows[name].display = name in self._texts
+            self._rows[name].set_class(name == self._chosen, "-chosen")
+            field.show(self._texts[name]) if isinstance(field, Choice) else field.show()
+        self._lay_out()
+        text, style = self._outcome if self._outcome[0] else (OPTIONS[self._chosen].help, "dim")
+        self._advice.show([[(self.session.text(text), style)]])
 
-    def turn(self, by: int) -> None:
+    def _lay_out(self) -> None:
+        """A grid fills row by row, and the form is read column by column."""
+        across = max(1, min(4, self.app.size.width // _COLUMN))
+        names, tall = list(self._texts), -(-len(self._texts) // across)
+        places = {name: (at % tall, at // tall) for at, name in enumerate(names)}
+        self._grid.styles.grid_size_columns = across
+        by_place = sorted(self._rows, key=lambda name: places.get(name, (tall, 0)))
+        ordered: list[Widget] = [self._rows[name] for name in by_place]
+        if ordered != list(self._grid.children):
+            self._grid.sort_children(key=ordered.index)
+
+    def on_descendant_focus(self) -> None:
+        if self.focused and self.focused.id in self._fields and self.focused.id != self._chosen:
+            self._chosen, self._outcome = self.focused.id, ("", "")
+            self.show()
+
+    def on_select_changed(self, event: Select.Changed) -> None:
+        if (name := event.select.id) and event.value != self._texts[name]:
+            self._set(name, event.value)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self._apply_typing()
+
+    def _apply_typing(self) -> bool:
+        """Whether all that was typed is applied. An empty input puts the default back."""
+        field = self._fields[self._chosen]
+        if isinstance(field, SettingInput) and field.typing:
+            if not self._set(self._chosen, field.value.strip() or None):
+                return False
+            field.action_cancel()
+        return True
+
+    def _set(self, name: str, value: object) -> bool:
+        """Whether the value was taken. The advice then tells what else it changed, or why not."""
+        try:
+            self._outcome = self._change(name, value), "accent"
+        except InputError as error:
+            self._outcome = str(error), "error"
+        self.show()
+        return self._outcome[1] != "error"
+
+    def _change(self, name: str, value: object) -> str:
+        if name != "width" or value is None:
+            return self.session.change(**{name: value})
+        # A convolution keeps its window, and a first layer its own number of inputs.
+        kernel, width = self.session.experiment.network.kernel, OPTIONS[name].read(value, name)
+        inputs = width if kernel.inputs == kernel.outputs else kernel.inputs
+        return self.session.change(kernel=kernel.with_channels(inputs, width).shape)
+
+    def action_move(self, by: int) -> None:
+        if self._apply_typing():
+            names = list(self._texts)
+            at = names.index(self._chosen) if self._chosen in names else 0
+            self.set_focus(self._fields[names[(at + by) % len(names)]])
+
+    def action_turn(self, by: int) -> None:
         """The next choice, or the next usual number."""
-        text, choices = self._values[self._name], self._option.choices
+        name = self._chosen
+        text, choices = self._text(name), OPTIONS[name].choices
         if choices:
-            at = choices.index(text.partition(":")[0])
-            self._set(choices[(at + by) % len(choices)])
-        elif self._name.endswith("seed"):
-            self._set(max(0, int(text) + by))
-        elif self._name in _LADDERS:
-            beyond = [v for v in _LADDERS[self._name][::by] if (v - float(text)) * by > 0]
-            self._set(beyond[0] if beyond else text)
+            self._set(name, choices[(choices.index(text.partition(":")[0]) + by) % len(choices)])
+        elif name.endswith("seed"):
+            self._set(name, max(0, int(text) + by))
+        elif name in _LADDERS:
+            beyond = [v for v in _LADDERS[name][::by] if (v - float(text)) * by > 0]
+            self._set(name, beyond[0] if beyond else text)
         else:
-            raise InputError(f"press Enter to type the {self._name}")
+            self.action_type()
 
-    def type(self, start: str) -> None:
-        self.edit(Field(start))
-
-    def submit(self) -> None:
-        """Starts typing, or applies what was typed. An empty field puts the default back."""
-        if self.field:
-            self._set(self.field.text.strip() or None)
-            self.field = None
-        else:
-            self.edit(Field(self._values[self._name], selected=True))
-
-    def cancel(self) -> None:
-        self.closed, self.field, self.error = not self.field, None, ""
-
-    def _set(self, value: object) -> None:
-        self.error, kernel = "", self.session.experiment.network.kernel
-        if self._name == "width" and value is not None:
-            # A convolution keeps its window, and a first layer its own number of inputs.
-            width = self._option.read(value, "width")
-            inputs = width if kernel.inputs == kernel.outputs else kernel.inputs
-            self.session.change(kernel=kernel.with_channels(inputs, width).shape)
-        else:
-            self.session.change(**{self._name: value})
-
-    def lines(self, width: int) -> list[Line]:
-        across = max(1, min(4, (width + 1) // (_COLUMN + 1)))
-        each = min(36, (width + 1) // across - 1)
-        cells = [self._cell(name, text, each) for name, text in self._values.items()]
-        rows = -(-len(cells) // across)
-        table = beside([(cells[at : at + rows], each) for at in range(0, len(cells), rows)], gap=1)
-        advice = self.error_lines(width) or self.paragraph(self._option.help, width, "dim")
-        return [*table, *advice, *[[]] * (2 - len(advice))]
-
-    def draw(self, width: int, height: int) -> list[Line]:
-        lines = self.lines(width)
-        at = next((y for y, line in enumerate(lines) if any("▸" in text for text, _ in line)), 0)
-        return lines[max(0, min(at, len(lines) - height)) :]
-
-    def _cell(self, name: str, text: str, width: int) -> Line:
-        label, value = f"{name.replace('_', ' '):14}", self.session.text(text) or "-"
-        if name != self._name:
-            return [(f"  {label}", "dim"), (value, "")]
-        shown = self.field.line(width - 16) if self.field else [(value, "accent reverse")]
-        return fitted([(f"▸ {label}", "accent bold"), *shown], width)
+    def action_type(self) -> None:
+        """A choice can be typed too, to give it arguments."""
+        name, field = self._chosen, self._fields[self._chosen]
+        if isinstance(field, SettingInput):
+            field.begin()
+            return
+        apply = partial(self._change, name)
+        heading = name.replace("_", " ").capitalize()
+        self.app.push_screen(
+            Prompt(self.session, heading, self._text(name), OPTIONS[name].help, apply)
+        )

@@ -2,83 +2,133 @@
 
 from collections.abc import Callable, Sequence
 
+from textual import events
+from textual.app import ComposeResult
+from textual.screen import ModalScreen, Screen
+from textual.widgets import Input
+
+from ...engine.errors import InputError
+from .. import keys
 from ..charts.cells import Line
-from ..field import Field
-from ..panes.pane import Pane
-from ..session import Session
+from ..panes.pane import Frame, Scroller
+from ..state.session import Session
+from ..widgets.fields import TextInput
+from ..widgets.footer import FittedFooter
+from ..widgets.text import Prose
 
 
-class Sheet(Pane):
-    """It has no side borders, so that a mouse can select its text."""
+class SessionScreen(Screen[None], inherit_bindings=False):
+    """A screen or a sheet that follows the session."""
 
-    closed = False
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session = session
+        self.message = Prose(id="message")
 
-    def lines(self, width: int) -> list[Line]:
-        """All of it, however tall."""
+    def show(self) -> None:
+        """Brings it up to date with the session."""
+
+    def say(self, message: str, style: str = "accent") -> None:
+        """The message covers the footer until the next key."""
+        self.message.show([[(self.session.text(message), style)]] if message else [])
+
+
+class Sheet(SessionScreen, ModalScreen[None], inherit_bindings=False):
+    """It has no side borders, so that a terminal's own selection takes only its text."""
+
+    def __init__(self, session: Session, heading: str) -> None:
+        super().__init__(session)
+        self._heading = heading
+
+    def compose(self) -> ComposeResult:
+        with Frame(id="sheet") as frame:
+            frame.entitle([(self.session.text(self._heading), "accent bold")])
+            yield from self.compose_content()
+        yield self.message
+        yield FittedFooter()
+
+    def compose_content(self) -> ComposeResult:
         raise NotImplementedError
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        return self.lines(width)
+    def on_mount(self) -> None:
+        self.show()
 
-    def cancel(self) -> None:
-        self.closed = True
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is self:  # above the sheet
+            self.action_close()
 
-    def submit(self) -> None:
-        self.closed = True
+    def action_close(self) -> None:
+        if self.is_active:
+            self.dismiss()
 
 
 class Reader(Sheet):
-    """Text that scrolls. `copyable` are the parts that the number keys copy."""
+    """Text that scrolls. The number keys copy the parts of `copyable`, and opening it `copied`."""
 
-    scope = "reader"
+    BINDINGS = keys.bindings("reader")
 
     def __init__(
         self,
         session: Session,
-        title: str,
-        content: Callable[[int], list[Line]],
+        heading: str,
+        paragraphs: Callable[[], list[Line]],
         copyable: Sequence[str] = (),
+        copied: int = 0,
     ) -> None:
-        super().__init__(session)
-        self.heading, self._content, self.copyable = title, content, copyable
-        self._top = self._hidden = 0
+        super().__init__(session, heading)
+        self._paragraphs, self._copyable, self._copied = paragraphs, copyable, copied
+        self._prose = Prose()
 
-    @property
-    def hint(self) -> str:
-        hints = {"a number copies": len(self.copyable) > 1, "↑↓ scrolls": self._hidden}
-        return " · ".join(hint for hint, applies in hints.items() if applies)
+    def compose_content(self) -> ComposeResult:
+        yield Scroller(self._prose)
 
-    def lines(self, width: int) -> list[Line]:
-        return self._content(width)
+    def on_mount(self) -> None:
+        if self._copied:
+            self.action_copy(self._copied)
 
-    def move(self, by: int) -> None:
-        self._top = max(0, self._top + by)
+    def show(self) -> None:
+        self._prose.show(self._paragraphs())
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        lines = self.lines(width)
-        self._hidden = max(0, len(lines) - height)
-        self._top = min(self._top, self._hidden)
-        return lines[self._top :]
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "copy" or any(self._copyable)
+
+    def action_scroll_text(self, by: int) -> None:
+        self.query_one(Scroller).scroll_relative(y=by, animate=False)
+
+    def action_copy(self, number: int) -> None:
+        if number <= len(self._copyable) and self._copyable[number - 1]:
+            self.app.copy_to_clipboard(self._copyable[number - 1])
+            other = f" {number}; another number copies that part" * (len(self._copyable) > 1)
+            self.say(f"Copied{other}. Esc closes.")
 
 
 class Prompt(Sheet):
-    """One field. `apply` raises InputError to keep it open with the message."""
+    """One input. `apply` raises InputError to keep it open with the message."""
 
-    scope = "prompt"
+    BINDINGS = keys.bindings("prompt")
 
     def __init__(
-        self, session: Session, title: str, field: Field, advice: str, apply: Callable[[str], None]
+        self, session: Session, heading: str, text: str, advice: str, apply: Callable[[str], object]
     ) -> None:
-        super().__init__(session)
-        self.heading, self.field, self._advice, self._apply = title, field, advice, apply
+        super().__init__(session, heading)
+        self._advice, self._apply = advice, apply
+        self._input, self._prose = TextInput(text), Prose()
 
-    def move(self, by: int) -> None:
-        pass
+    def compose_content(self) -> ComposeResult:
+        yield self._input
+        yield self._prose
 
-    def submit(self) -> None:
-        self._apply(self.field.text if self.field else "")
-        self.closed = True
+    def on_mount(self) -> None:
+        self.set_focus(self._input)
+        self.on_input_changed()
 
-    def lines(self, width: int) -> list[Line]:
-        field = [self.field.line(min(width, 100))] if self.field else []
-        return field + (self.error_lines(width) or self.paragraph(self._advice, width, "dim"))
+    def on_input_changed(self) -> None:
+        self._prose.show([[(self.session.text(self._advice), "dim")]])
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        try:
+            self._apply(event.value)
+        except InputError as error:
+            self._prose.show([[(self.session.text(str(error)), "error")]])
+        else:
+            self.action_close()

@@ -1,38 +1,61 @@
-"""The sheets that are only read: the command, the code, the findings and what tuning found."""
+"""The sheets that are only read: the help, a command, code, findings, and what tuning found."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
 
 from ...engine.frameworks.description import Description
-from ..charts.cells import Line, wrapped
-from ..panes.comparison import ComparisonPane, verdict
-from ..session import Session
+from ...engine.results.tuning import Tuning
+from .. import keys
+from ..charts.cells import Line
+from ..panes.findings import code_lines, diagnosis, verdict
+from ..panes.pane import Scroller
+from ..state.session import Session
+from ..widgets.text import Prose
 from .sheet import Reader
 
-if TYPE_CHECKING:
-    from ...engine.results.tuning import Tuning
-
-_PROSE = 110  # the longest line that is still easy to read
-
-
-def _verbatim(code: str, width: int) -> list[Line]:
-    """Broken at the edge of the screen and nowhere else."""
-    step = max(1, width)
-    rows = code.splitlines()
-    return [[(row[at : at + step], "bold")] for row in rows for at in range(0, len(row) or 1, step)]
+_HELP_COLUMN = 40
+_CAVEAT = (
+    "A pass is stable within 1 decade of where it began, drifting within 2, and an error beyond. "
+    "Stability at initialization does not guarantee that a network trains well."
+)
 
 
-def _numbered(parts: Iterable[tuple[str, str | None]], width: int) -> list[Line]:
+class HelpSheet(Reader):
+    """Every key of some scopes, in as many columns as fit."""
+
+    def __init__(self, session: Session, scopes: Sequence[str]) -> None:
+        super().__init__(session, "Help", lambda: [[(_CAVEAT, "dim")]])
+        self._scopes = dict.fromkeys(scopes)
+
+    def compose_content(self) -> ComposeResult:
+        across = max(1, min(4, self.app.size.width // _HELP_COLUMN))
+        columns: list[list[tuple[Line, Line]]] = [[] for _ in range(across)]
+        for scope in self._scopes:
+            if actions := [action for action in keys.SCOPES[scope] if action.help]:
+                column = min(columns, key=len)
+                column += [([], []), ([(scope.capitalize(), "bold")], [])]
+                column += [
+                    ([(" ".join(a.listed.split()), "accent")], [(self.session.text(a.help), "")])
+                    for a in actions
+                ]
+        proses = [Prose() for _ in columns]
+        for prose, rows in zip(proses, columns, strict=True):
+            prose.show([text for _, text in rows], [lead for lead, _ in rows])
+        yield Scroller(self._prose, Horizontal(*proses))
+
+
+def _numbered(session: Session, parts: Iterable[tuple[str, str | None]]) -> list[Line]:
     lines: list[Line] = []
     for number, (label, code) in enumerate(parts, 1):
-        lines.append([(f"{number} ", "accent bold"), (label, "dim")])
-        lines += _verbatim(code, width) if code else [[("no equivalent", "warning")]]
+        lines.append([(f"{number} ", "accent bold"), (session.text(label), "dim")])
+        lines += code_lines(session, code) if code else [[("no equivalent", "warning")]]
     return lines
 
 
-def command(session: Session) -> Reader:
-    text = session.experiment.command()
-    return Reader(session, "Command", lambda width: _verbatim(text, width), [text])
+def command(session: Session, text: str) -> Reader:
+    return Reader(session, "Command", lambda: code_lines(session, text), [text], copied=1)
 
 
 def code(session: Session, description: Description) -> Reader:
@@ -40,41 +63,37 @@ def code(session: Session, description: Description) -> Reader:
         (name, written and "\n".join(filter(None, (written, description.bias_code.get(name)))))
         for name, written in description.code.items()
     ]
-    title = session.text(f"Code for {description.scheme.label} on {description.kernel}")
-    return Reader(session, title, lambda w: _numbered(parts, w), [text or "" for _, text in parts])
-
-
-def findings(session: Session, comparison: ComparisonPane) -> Reader:
-    """Up and down scroll here, so it stays on the scheme that was selected."""
-
-    def content(width: int) -> list[Line]:
-        series, width = session.series()[session.view.selected], min(width, _PROSE)
-        heading = [*series.badge, (session.text(f" {series.run.title}: "), ""), verdict(series)]
-        notes = session.comparison.notes
-        noted = [line for note in notes for line in comparison.paragraph(note, width, "accent")]
-        lines = [heading, *comparison.findings(width), *noted]
-        if session.comparison.report and session.comparison.report.advice:
-            reason, *code = map(session.text, session.comparison.report.advice)
-            lines += [[], *wrapped(reason, width, "", [("Fix: ", "good bold")])]
-            lines += _verbatim("\n".join(code), width)
-        return lines
-
     return Reader(
         session,
-        "Findings",
-        content,
-        ["\n".join(session.comparison.report.advice[1:] if session.comparison.report else ())],
+        f"Code for {description.scheme.label} on {description.kernel}",
+        lambda: _numbered(session, parts),
+        [text or "" for _, text in parts],
+        copied=list(description.code).index(description.scheme.framework) + 1,
     )
 
 
-def tuned(session: Session, tuning: "Tuning") -> Reader:
-    parts = (
-        [("arguments", " ".join(tuning.arguments)), *tuning.labelled_code()] if tuning.ok else []
+def findings(session: Session) -> Reader:
+    report = session.comparison.report
+    reason, *fix = (report.advice if report else None) or [""]
+
+    def paragraphs() -> list[Line]:
+        series = session.series()[session.view.selected]
+        lines = [[*series.badge, (session.text(f" {series.run.title}: "), ""), verdict(series)]]
+        lines += diagnosis(session)
+        lines += [[(session.text(note), "accent")] for note in session.comparison.notes]
+        if reason:
+            lines += [[], [("Fix: ", "good bold"), (session.text(reason), "")]]
+        return lines + code_lines(session, "\n".join(fix))
+
+    return Reader(session, "Findings", paragraphs, ["\n".join(fix)])
+
+
+def tuned(session: Session, tuning: Tuning) -> Reader:
+    parts = [("arguments", " ".join(tuning.arguments)), *tuning.labelled_code()] * tuning.ok
+    reason = [(session.text(tuning.reason), "good" if tuning.ok else "error")]
+    return Reader(
+        session,
+        "Tuned" if tuning.ok else "Not tuned",
+        lambda: [reason, *_numbered(session, parts)],
+        [code for _, code in parts],
     )
-
-    def content(width: int) -> list[Line]:
-        style = "good" if tuning.ok else "error"
-        reason = wrapped(session.text(tuning.reason), min(width, _PROSE), style)
-        return reason + _numbered(parts, width)
-
-    return Reader(session, "Tuned" if tuning.ok else "Not tuned", content, [c for _, c in parts])

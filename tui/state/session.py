@@ -6,16 +6,16 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from ..engine.errors import InputError, printable
-from ..engine.experiments.experiment import Experiment
-from ..engine.results.loading import Document
-from ..engine.results.report import Report
-from ..engine.results.run import Run
-from ..engine.results.tuning import Tuning
-from ..engine.schemes.scheme import Scheme
-from . import plain
-from .charts.lines import PREVIEW, Series
-from .comparison import Comparison, Row, blank_run
+from ...engine.errors import InputError, listed, printable
+from ...engine.experiments.experiment import Experiment
+from ...engine.results.loading import Document
+from ...engine.results.report import Report
+from ...engine.results.run import Run
+from ...engine.results.tuning import Tuning
+from ...engine.schemes.scheme import Scheme
+from .. import plain
+from ..charts.lines import PREVIEW, Series
+from .comparison import MAX_COMPARED, Comparison, Row, blank_run
 from .saved import reopened
 from .simulations import Job, Simulations
 from .view import View
@@ -33,9 +33,11 @@ class Session:
             comparison, view = Comparison.of(subject), View()
         else:
             comparison, view = reopened(subject)
-        self.view = replace(view, ascii=ascii, light=light)
+        self.view = replace(view, ascii=ascii, theme="light" if light else "dark")
         self.on_change: Callable[[], None] = lambda: None
-        """Called from a worker's thread when there is something new to show."""
+        """Called, on any thread, when there is something new to show."""
+        self.tuning: Job[Tuning] | None = None
+        self._being_tuned: Experiment | None = None
         self._history = [comparison]
         self._previewed: Scheme | None = None
         self._simulations = Simulations(lambda: self.on_change())
@@ -62,7 +64,20 @@ class Session:
     @property
     def scheme(self) -> Scheme:
         """The previewed scheme, else the selected one."""
-        return self._previewed or self.experiment.schemes[self.view.selected]
+        return self._previewed if self._previewing and self._previewed else self.selected_scheme
+
+    @property
+    def described(self) -> Series:
+        """The series of `scheme`."""
+        return self.series()[-1 if self._previewing else self.view.selected]
+
+    @property
+    def _previewing(self) -> bool:
+        return len(self._jobs) > self.count
+
+    @property
+    def selected_scheme(self) -> Scheme:
+        return self.experiment.schemes[self.view.selected]
 
     @property
     def depth(self) -> int:
@@ -81,6 +96,12 @@ class Session:
     def selected_job(self) -> Job[Run] | None:
         return self._jobs[self.comparison.rows[self.view.selected]]
 
+    @property
+    def working(self) -> list[Job[Any]]:
+        """Every unfinished job."""
+        jobs: list[Job[Any] | None] = [*self.jobs, self.tuning]
+        return [job for job in jobs if job and not job.done]
+
     def text(self, text: str) -> str:
         """Safe to show, and spelt out where the terminal lacks the symbols."""
         return plain.spelt(printable(text)) if self.view.ascii else printable(text)
@@ -89,14 +110,32 @@ class Session:
         view = replace(self.view, **changes)
         layer, selected = min(max(view.layer, 0), self.depth), min(view.selected, self.count - 1)
         self.view = replace(view, layer=layer, selected=selected)
+        self.on_change()
+
+    def go(self, layer: int) -> None:
+        self.look(layer=layer, playing=False)
+
+    def tick(self) -> None:
+        """A tenth of a second has passed."""
+        if self.view.playing:
+            layer = self.view.layer + max(1, self.depth // 100)
+            self.look(layer=layer, playing=layer < self.depth)
 
     def open(self, experiment: Experiment) -> None:
         """Start on another experiment altogether."""
         self._commit(Comparison.of(experiment))
         self.look(selected=0, fit=False)
 
-    def change(self, **options: Any) -> None:
+    def change(self, **options: Any) -> str:
+        """Returns a sentence on the settings that changed along with these, if any did."""
+        before = self.experiment.texts()
         self._commit(self.comparison.changed(**options))
+        others = [
+            f"the {name.replace('_', ' ')} from {before[name]} to {text}"
+            for name, text in self.experiment.texts().items()
+            if name not in options and before.get(name, text) != text
+        ]
+        return f"That also changed {listed(others, 'and')}." if others else ""
 
     def add(self, scheme: Scheme) -> None:
         """Compare another scheme, and select it."""
@@ -104,8 +143,39 @@ class Session:
             self._commit(self.comparison.adding(scheme))
         self.look(selected=self.experiment.schemes.index(scheme))
 
-    def adopt(self, tuning: Tuning) -> None:
-        """Add what `tune` recommends. Its row shows the seeds that confirmed it."""
+    def tune(self) -> None:
+        """Starts the search for a scheme that holds on this network."""
+        from ...engine.tuning.tune import tune
+
+        if self.count == MAX_COMPARED:
+            raise InputError("the comparison is full; remove a scheme to make room for the result")
+        self.stop_tuning()
+        self._being_tuned = self.experiment.comparing([])
+        experiment = self.experiment.comparing([self.scheme])
+        self.tuning = Job(lambda job: tune(experiment, job.progress), lambda: self.on_change())
+
+    def stop_tuning(self) -> None:
+        if self.tuning:
+            self.tuning.cancelled, self.tuning = True, None
+        self.on_change()
+
+    def collect_tuning(self) -> Tuning | None:
+        """A finished tuning, once. Raises InputError if it failed or is of a former network."""
+        job = self.tuning
+        if job and self._being_tuned != replace(self.experiment, schemes=()):
+            self.stop_tuning()
+            raise InputError("Tuning stopped, since the network changed.")
+        if not (job and job.done):
+            return None
+        self.stop_tuning()
+        if job.result is None:
+            raise InputError(job.error)
+        if job.result.scheme:
+            self._adopt(job.result)
+        return job.result
+
+    def _adopt(self, tuning: Tuning) -> None:
+        """Adds what `tune` recommends. Its row shows the seeds that confirmed it."""
         scheme = Scheme.parse(tuning.scheme)
         tuned = self.comparison.changed(**tuning.changes) if tuning.changes else self.comparison
         tuned = tuned if scheme in tuned.experiment.schemes else tuned.adding(scheme)
@@ -133,6 +203,8 @@ class Session:
             self.experiment.comparing([scheme])
 
     def close(self) -> None:
+        self.on_change = lambda: None
+        self.stop_tuning()
         self._simulations.want([])
 
     def series(self) -> tuple[Series, ...]:
@@ -152,7 +224,7 @@ class Session:
             pairs = zip(report.runs, runs, strict=True)
             runs = tuple(replace(saved, histograms=run.histograms) for saved, run in pairs)
             return replace(report, runs=runs, stored=None) if jobs else report
-        return Report(self.experiment.to_dict(), runs, self.comparison.notes)
+        return Report(self.experiment.to_dict(), runs, self.experiment.notes)
 
     def _series(self, row: Row, job: Job[Run] | None, selected: bool) -> Series:
         """An outdated run stays until its successor has a trial."""

@@ -1,25 +1,49 @@
-"""A finished result as a comparison, which can be changed if its experiment can be rebuilt."""
+"""Saving a result, and reopening one. It can be changed if its experiment can be rebuilt."""
 
+import itertools
+import os
+import time
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from ..engine.errors import InputError, quoted
-from ..engine.experiments.experiment import Experiment
-from ..engine.experiments.options import MAX_DEPTH, OPTIONS
-from ..engine.notation import syntax
-from ..engine.results.check import Check
-from ..engine.results.formats import typed
-from ..engine.results.histogram import Histogram, read_tensor
-from ..engine.results.loading import Document
-from ..engine.results.report import Report, summary_of
-from ..engine.results.run import Run
-from ..engine.results.tuning import Tuning
-from ..engine.schemes.scheme import Scheme
+from ...engine.errors import InputError, quoted
+from ...engine.experiments.experiment import Experiment
+from ...engine.experiments.options import MAX_DEPTH, OPTIONS
+from ...engine.notation import syntax
+from ...engine.results.check import Check
+from ...engine.results.formats import as_json, typed
+from ...engine.results.histogram import Histogram, read_tensor
+from ...engine.results.loading import Document
+from ...engine.results.report import Report, summary_of
+from ...engine.results.run import Run
+from ...engine.results.tuning import Tuning
+from ...engine.schemes.scheme import Scheme
 from .comparison import MAX_COMPARED, Comparison, Row, alone, blank_run
 from .view import View
 
 _DAMAGE = LookupError, TypeError, ValueError, AttributeError, ArithmeticError
+
+
+def save(report: Report) -> Path:
+    """To a new file in the working folder. It leaves no half of one behind."""
+    text, stem = as_json(report.to_dict()), time.strftime("initx-%Y%m%d-%H%M%S")
+    names = (
+        f"{stem}-{number}.json" if number > 1 else f"{stem}.json" for number in itertools.count(1)
+    )
+    path = next(Path(name) for name in names if not os.path.lexists(name))
+    try:
+        file = path.open("x", encoding="utf-8")
+        try:
+            with file:
+                file.write(text)
+        except OSError:
+            path.unlink()
+            raise
+    except OSError as error:
+        raise InputError(f"cannot save {path}: {error.strerror}") from None
+    return path.absolute()
 
 
 def reopened(result: Report | Document) -> tuple[Comparison, View]:

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
-from ..engine.results.run import BANDED
+from ...engine.results.run import BANDED
+
+HISTOGRAM_AXES = ("own", "shared", "depth")
+"""An axis for each scheme, one of log magnitude for all, or that with a row for each layer."""
 
 
 @dataclass(frozen=True)
@@ -13,8 +16,9 @@ class View:
     figures: tuple[str, str] = BANDED
     """Of the two charts."""
     tensor: str = "activation"
+    histogram_axis: str = HISTOGRAM_AXES[0]
     fit: bool = False
     theory: bool = False
     playing: bool = False
-    light: bool = False
+    theme: str = "dark"
     ascii: bool = False

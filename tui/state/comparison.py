@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.errors import InputError
-from ..engine.experiments.experiment import Experiment
-from ..engine.results.report import Report
-from ..engine.results.run import Run
-from ..engine.results.tuning import Tuning
-from ..engine.schemes.scheme import Scheme
+from ...engine.errors import InputError
+from ...engine.experiments.examples import EXAMPLES
+from ...engine.experiments.experiment import Experiment
+from ...engine.results.report import Report
+from ...engine.results.run import Run
+from ...engine.results.tuning import Tuning
+from ...engine.schemes.scheme import Scheme
 
 MAX_COMPARED = 6
+_LESSONS = {example.text for example in EXAMPLES.values()}
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,14 @@ class Comparison:
     @classmethod
     def of(cls, experiment: Experiment) -> "Comparison":
         rows = (Row(slot, alone(experiment, s)) for slot, s in enumerate(experiment.schemes))
-        return cls._checked(experiment, tuple(rows))
+        return cls(None, (), experiment.notes)._with(experiment, tuple(rows))
 
-    @classmethod
-    def _checked(cls, experiment: Experiment, rows: tuple[Row, ...]) -> "Comparison":
+    def _with(self, experiment: Experiment, rows: tuple[Row, ...]) -> "Comparison":
+        """An example's lesson stays, since it may ask for this very change."""
         if len(rows) > MAX_COMPARED:
             raise InputError(f"the explorer compares up to {MAX_COMPARED} schemes; remove one")
-        return cls(experiment, rows, experiment.notes)
+        lessons = [note for note in self.notes if note in _LESSONS]
+        return Comparison(experiment, rows, tuple(dict.fromkeys([*experiment.notes, *lessons])))
 
     @property
     def experiment(self) -> Experiment:
@@ -65,12 +68,12 @@ class Comparison:
         """On another network, on which every row is simulated anew."""
         experiment = self.experiment.changed(**options)
         pairs = zip(self.rows, experiment.schemes, strict=True)
-        return self._checked(experiment, tuple(Row(r.slot, alone(experiment, s)) for r, s in pairs))
+        return self._with(experiment, tuple(Row(r.slot, alone(experiment, s)) for r, s in pairs))
 
     def adding(self, scheme: Scheme) -> "Comparison":
         slot = min(set(range(len(self.rows) + 1)) - {row.slot for row in self.rows})
         experiment = self.experiment.comparing([*self.experiment.schemes, scheme])
-        return self._checked(experiment, (*self.rows, Row(slot, alone(experiment, scheme))))
+        return self._with(experiment, (*self.rows, Row(slot, alone(experiment, scheme))))
 
     def replacing(self, index: int, scheme: Scheme) -> "Comparison":
         last = index == len(self.rows) - 1
@@ -78,14 +81,14 @@ class Comparison:
             return self.changed(**self.report.changes).replacing(index, scheme)
         schemes, rows = list(self.experiment.schemes), list(self.rows)
         schemes[index], rows[index] = scheme, Row(rows[index].slot, alone(self.experiment, scheme))
-        return self._checked(self.experiment.comparing(schemes), tuple(rows))
+        return self._with(self.experiment.comparing(schemes), tuple(rows))
 
     def without(self, index: int) -> "Comparison":
         schemes, rows = list(self.experiment.schemes), list(self.rows)
         if len(rows) == 1:
             raise InputError("the last scheme stays; add another first, or press e to edit it")
         del schemes[index], rows[index]
-        return self._checked(self.experiment.comparing(schemes), tuple(rows))
+        return self._with(self.experiment.comparing(schemes), tuple(rows))
 
     def knowing(self, index: int, run: Run) -> "Comparison":
         """With a finished run in place of one row's simulation."""

@@ -1,0 +1,113 @@
+"""The screen for a model, on documents written by hand."""
+
+import re
+
+import pytest
+
+from initx.engine.results.run import FIGURES
+
+PARTS = ("ln", "attn.proj", "mlp.fc", "mlp.proj")
+FIX = "import torch\n\ntorch.nn.init.normal_(model.h[5].mlp.proj.weight, 0, 0.004)"
+
+
+def model(blocks=12):
+    """One matrix in block 5 is far too large, and so the stream is from there on."""
+    names = [
+        "input",
+        *(f"h.{b}{part}" for b in range(blocks) for part in (*(f".{p}" for p in PARTS), "")),
+    ]
+    loud = names.index("h.5.mlp.proj")
+    trunk = [layer for layer, name in enumerate(names) if re.fullmatch(r"h\.\d+", name)]
+
+    def layer(index, name):
+        std = (30.0 if index > loud else 0.5) if index in trunk else 30.0 if index == loud else 1e-6
+        figures = {"activation_std": std, "gradient_std": 0.01}
+        return dict.fromkeys(FIGURES) | figures | {"layer": index, "name": name}
+
+    def weight(index, name):
+        figures = {"mean": 0.0, "std": 12.3 if index == loud else 0.0041, "low": -1, "high": 1}
+        about = {"name": f"{name}.weight", "shape": [64, 64], "layer": index, "consistent_with": []}
+        return about | figures | {"gradient_std": 0.1}
+
+    findings = [
+        {
+            "code": "drifting",
+            "severity": "warning",
+            "layer": 9,
+            "message": "Early.",
+            "name": names[9],
+        },
+        {"code": "unlike_peers", "severity": "error", "layer": None, "message": "Loud [b]."},
+    ]
+    findings[1]["name"] = "h.5.mlp.proj.weight"
+    drifts = dict.fromkeys(("activation_drift", "gradient_drift", "cross_entropy"))
+    run = {"scheme": "model.py:build", "resolved": None, "seed": 1, "prediction_note": None}
+    settings = {
+        "target": "model.py:build",
+        "input_shape": [2, 8],
+        "input_dtype": "int64",
+        "seed": 1,
+    }
+    settings |= {"mode": "train", "dtype": "float32", "depth": len(names) - 1, "loss": "own"}
+    return {
+        "schema": 1,
+        "command": "check",
+        "experiment": settings,
+        "notes": [],
+        "runs": [
+            run | {"findings": findings, "layers": list(map(layer, range(len(names)), names))}
+        ],
+        "loss": {"value": 63.2, "cross_entropy": 63.2, "classes": 50257},
+        "parameters": [
+            weight(i, name) for i, name in enumerate(names) if name.endswith(("proj", "fc"))
+        ],
+        "fix": {
+            "code": FIX,
+            "reason": "Draw it as its peers are.",
+            "before": {"verdict": "faulty", "errors": 1} | drifts,
+            "after": {"verdict": "stable", "errors": 0} | drifts,
+        },
+    }
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 48)])
+def test_it_opens_on_the_worst_finding_with_the_fix_in_view(explore, size):
+    screen = explore(report=model(), size=size)
+    assert screen.row("initx", "model.py:build", "PyTorch", "147k parameters", "1 error")
+    assert screen.row("3 h.5.mlp.proj")
+    assert screen.row(" proj ✕") and screen.row("▾ mlp ✕")
+    assert "unlike_peers: Loud [b]." in screen.words
+    assert screen.row("weight 64×64 std 12.3")
+    assert screen.row("Activation std", "Gradient std")
+    assert screen.row(FIX.splitlines()[-1])
+    assert "histograms were not saved" in screen.text
+    assert screen.press("y").copied == [FIX]
+
+
+def test_the_keys_lead_to_findings_to_names_and_through_the_tree(explore):
+    screen = explore(report=model())
+    assert screen.row("loss 63.2 (ln 50257 = 10.8)")
+    assert screen.press("n").row("3 h.1.mlp.proj") and screen.row("drifting: Early.")
+    assert screen.press("n").row("3 h.5.mlp.proj")
+    assert screen.press("up up").row("3 h.5.mlp ─")
+    assert "fc" not in screen.press("enter down").row("▸ mlp ✕")
+    assert screen.row("3 h.6 ─")
+    assert screen.type("/1 attn proj").press("down").row("2 of 3")
+    assert screen.press("enter").row("3 h.10.attn.proj")
+    assert screen.press("right").row("3 h.10.mlp.fc")
+    assert "No module or parameter is named like qq" in screen.type("/qq").press("enter").text
+    assert screen.click("input").row("3 input")
+
+
+def test_the_charts_show_like_layers_alone(explore):
+    screen = explore(report=model())
+    assert screen.row("Activation std · h.* ")
+    assert "1e-06┤" not in screen.text
+    assert screen.press("r").row("Activation std · h.*.mlp.proj")
+    assert "1e-06┤" in screen.text
+
+
+def test_the_tree_of_5000_layers_holds_only_what_is_open(explore):
+    screen = explore(report=model(1000)).press("G")
+    assert screen.row("3 h.999 ") and screen.row("▾ 950 … 999")
+    assert screen.app.screen.query_one("Tree").last_line < 200

@@ -1,0 +1,75 @@
+"""Which of a model's layers to chart together: its trunk, or one role across its blocks.
+
+All of them in one line would be a sawtooth, since unlike layers differ by decades when sound.
+"""
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ...engine.results.check import Check
+from .lines import Series
+
+_FEWEST = 3  # layers that make a line worth drawing
+
+
+@dataclass(frozen=True)
+class Selection:
+    title: str
+    layers: tuple[int, ...]
+    series: tuple[Series, ...]
+    """The model, and the fixed one if there is one. Their runs hold only these layers."""
+
+    def position(self, layer: int) -> int:
+        """Of this layer among the selected ones, or of the next that is."""
+        return min(bisect_left(self.layers, layer), len(self.layers) - 1)
+
+
+def _role(name: str) -> str:
+    """For a result that has none: `h.3.ln_1` is like `h.4.ln_1`, and `conv3` like `conv4`."""
+    starred, count = re.subn(r"\b\d+\b", "*", name)
+    return starred if count else re.sub(r"\d+", "*", name)
+
+
+class ModelCharts:
+    def __init__(self, check: Check) -> None:
+        self._run, self._fix = check.runs[0], check.fix
+        self._roles = getattr(self._run, "roles", ()) or list(map(_role, self._run.names))
+        self._peers: dict[str, list[int]] = defaultdict(list)
+        for layer, role in enumerate(self._roles):
+            self._peers[role].append(layer)
+        self._by_role: dict[str, Selection] = {}
+
+    @cached_property
+    def trunk(self) -> Selection:
+        """Where a result names none, the commonest role that comes last in its block stands in."""
+        if len(layers := getattr(self._run, "trunk", ())) >= 2:
+            return self._selection("trunk", layers)
+        commonest = max(self._peers.values(), key=lambda peers: (len(peers), peers[-1]))
+        if len(commonest) >= _FEWEST:
+            return self.role(commonest[0])
+        return self._selection("all layers", range(self._run.depth + 1))
+
+    def role(self, layer: int) -> Selection:
+        """This layer and its like in other blocks, or the trunk if it has too few."""
+        role = self._roles[layer]
+        if len(self._peers[role]) < _FEWEST:
+            return self.trunk
+        if role not in self._by_role:
+            self._by_role[role] = self._selection(role, self._peers[role])
+        return self._by_role[role]
+
+    def _selection(self, title: str, layers: Sequence[int]) -> Selection:
+        lines = {"now": self._run.figures, "fixed": getattr(self._fix, "figures", None)}
+        series = []
+        for name, figures in lines.items():
+            if figures:
+                chosen = {key: np.asarray(values)[list(layers)] for key, values in figures.items()}
+                run = replace(self._run, figures=chosen)
+                series.append(Series(0 if name == "now" else 2, run, name == "now", name=name))
+        return Selection(title, tuple(layers), tuple(series))

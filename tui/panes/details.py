@@ -1,0 +1,92 @@
+"""One module of a model: its findings, its parameters beside their peers, and its histograms."""
+
+from typing import Any
+
+from textual.app import ComposeResult
+
+from ...engine.numbers import dimensions, short
+from ...engine.results.histogram import TENSORS
+from ..charts.bars import apart, bars
+from ..charts.cells import Line, beside, spread
+from ..state.outline import Module
+from ..state.session import Session
+from ..widgets.text import Drawing, Prose
+from .findings import paragraphs
+from .pane import Pane, Scroller
+
+_MOST_PARAMETERS = 12
+_NARROWEST = 16
+_GAP = 3
+_UNLIKE = 3  # times its peers' std, from which a parameter's stands out
+
+
+class DetailsPane(Pane):
+    def __init__(self, session: Session, number: int, module: Module) -> None:
+        super().__init__(session, number)
+        self.module, self._run = module, session.series()[0].run
+        self._text, self._histograms = Prose(), Drawing(self._histogram_lines)
+
+    def compose(self) -> ComposeResult:
+        self._histograms.set_class(not self._run.histograms, "-absent")
+        yield Scroller(self._text)
+        yield self._histograms
+
+    def show(self) -> None:
+        session, module = self.session, self.module
+        self.heading = module.path or module.label
+        self.entitle(self.title())
+        inside = [module] if module.parameters else module.walk()
+        parameters = list({p["name"]: p for m in inside for p in m.parameters}.values())
+        findings = module.findings or [f for m in module.walk() for f in m.findings]
+        lines = paragraphs(session, findings) + self._figures()
+        lines += map(self._parameter, parameters[:_MOST_PARAMETERS])
+        if (hidden := len(parameters) - _MOST_PARAMETERS) > 0:
+            lines.append([(f"and {hidden:,} more parameters", "dim")])
+        self._text.show([[(session.text(text), style) for text, style in line] for line in lines])
+        self._histograms.show()
+
+    def _figures(self) -> list[Line]:
+        if (layer := self.module.last_layer) is None:
+            return []
+        stds = (
+            short(self._run.at(f"{tensor}_std", layer)) for tensor in ("activation", "gradient")
+        )
+        text = "std {} · gradient {}".format(*stds)
+        for share in ("dead", "saturated"):
+            if (fraction := self._run.at(f"{share}_fraction", layer)) >= 0.005:
+                text += f" · {fraction:.0%} {share}"
+        return [[("output ", "bold"), (text, "")]]
+
+    def _parameter(self, row: dict[str, Any]) -> Line:
+        name = row["name"].removeprefix(f"{self.module.path}.")
+        line = [(f"{name} ", "bold"), (f"{dimensions(row['shape'], '×')} ", "dim")]
+        constant = row["std"] == 0 and row["mean"] is not None
+        line.append((f"all {row['mean']:.3g}" if constant else f"std {short(row['std'])}", ""))
+        if (peers := row.get("peers")) and peers["std"] and row["std"] is not None:
+            ratio = row["std"] / peers["std"]
+            times = f"{ratio:,.0f}" if 10 <= ratio < 1e6 else short(ratio, 2)
+            text = f", {times}× its {peers['count']} peers' {short(peers['std'])}"
+            line.append((text, "" if 1 / _UNLIKE < ratio < _UNLIKE else "warning bold"))
+        if row["consistent_with"] and not constant:
+            line.append((f" · like {row['consistent_with'][0]}", "dim"))
+        if row.get("initialized_at"):
+            line += [(" · drawn at ", "dim"), (str(row["initialized_at"]), "accent")]
+        return line
+
+    def _histogram_lines(self, width: int, height: int) -> list[Line]:
+        """As many tensors as fit, from the chosen one on."""
+        if not self._run.histograms:
+            return [[("The histograms were not saved; s in check --explore saves them.", "dim")]]
+        layer, first = self.module.last_layer, TENSORS.index(self.session.view.tensor)
+        found = [
+            (tensor, histogram)
+            for tensor in TENSORS[first:] + TENSORS[:first]
+            if layer is not None and (histogram := self._run.histograms.get((tensor, layer)))
+        ][: max(1, (width + _GAP) // (_NARROWEST + _GAP))]
+        each = min(48, (width + _GAP) // max(1, len(found)) - _GAP)
+        blocks = []
+        for tensor, histogram in found:
+            name = [("output" if tensor == "activation" else tensor, "bold")]
+            heading = spread(name, [(apart(histogram), "dim")], each)
+            blocks.append(([heading, *bars(histogram, each, height - 1, "series0")], each))
+        return beside(blocks, _GAP)

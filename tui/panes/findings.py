@@ -1,0 +1,50 @@
+"""Verdicts, findings and code as styled text, for every pane and sheet that shows them."""
+
+from collections.abc import Iterable
+
+from ...engine.results.findings import Finding, in_brief
+from ..charts.cells import Line, Span
+from ..charts.lines import Series
+from ..state.session import Session
+
+MARKS = {"error": "✕", "warning": "!", "note": "·"}
+
+
+def verdict(series: Series) -> Span:
+    run = series.run
+    if series.awaited or not run.trials:
+        return "running…", "dim"
+    if not run.has("activation_std"):
+        return "-", "dim"
+    return run.verdict, {"stable": "good", "drifting": "warning"}.get(run.verdict, "error bold")
+
+
+def paragraphs(session: Session, findings: Iterable[Finding]) -> list[Line]:
+    return [
+        [
+            (f"{MARKS[finding.severity]} {session.text(finding.code)}", f"{finding.severity} bold"),
+            (f": {session.text(finding.message)}", ""),
+        ]
+        for finding in in_brief(findings)
+    ]
+
+
+def code_lines(session: Session, code: str) -> list[Line]:
+    return [[(session.text(line), "bold")] for line in code.splitlines()]
+
+
+def diagnosis(session: Session) -> list[Line]:
+    """All that is known about the selected scheme."""
+    series, job = session.series()[session.view.selected], session.selected_job
+    run = series.run
+    if job and job.error:
+        return [[(session.text(job.error), "error")]]
+    if series.awaited or not run.trials:
+        predicted = (series.awaited or run).has("predicted_activation_std")
+        return [[("Simulating." + " The dotted lines are the theory's." * predicted, "dim")]]
+    lines = paragraphs(session, run.findings)
+    if not lines and run.has("activation_std"):
+        lines = [[(session.text(f"No findings: both passes survive {run.scheme}."), "good")]]
+    if session.view.theory and run.prediction_note:
+        lines.append([(session.text(f"No theory: {run.prediction_note}."), "dim")])
+    return lines

@@ -1,0 +1,37 @@
+"""A model's fix: its code, what that did on a copy, and why."""
+
+from textual.app import ComposeResult
+
+from ...engine.numbers import short
+from ...engine.results.check import Check
+from ..charts.cells import Line
+from ..state.session import Session
+from ..widgets.text import Prose
+from .findings import code_lines
+from .pane import Pane, Scroller
+
+
+class FixPane(Pane):
+    def __init__(self, session: Session, number: int, check: Check) -> None:
+        super().__init__(session, number, "Fix")
+        self._check, self._text = check, Prose()
+
+    def compose(self) -> ComposeResult:
+        yield Scroller(self._text)
+
+    def show(self) -> None:
+        session, fix = self.session, self._check.fix
+        lines: list[Line] = [[("Nothing to mend.", "good")]]
+        outcome = ""
+        if fix:
+            lines = code_lines(session, (fix.code or "").replace("\n\n", "\n"))
+            lines.append([(session.text(fix.reason), "dim" if fix.code else "warning")])
+            if training := getattr(fix, "training", None):
+                losses = f"{short(training.before)} → {short(training.after)}"
+                outcome = f" · loss after {training.steps} steps {losses}"
+            elif fix.code and fix.after:
+                outcome = f" · {fix.before.verdict} → {fix.after.verdict}"
+        elif self._check.runs[0].findings:
+            lines = [[("This result has no fix.", "dim")]]
+        self._text.show(lines)
+        self.entitle([*self.title(outcome), *[("  y copies", "dim")] * bool(fix and fix.code)])

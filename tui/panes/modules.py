@@ -1,0 +1,140 @@
+"""The tree of a model's modules, with a mark on the way to each finding."""
+
+from dataclasses import dataclass
+
+from rich.style import Style
+from rich.text import Text
+from textual.actions import SkipAction
+from textual.app import ComposeResult
+from textual.message import Message
+from textual.widgets import Input, Tree
+from textual.widgets.tree import TreeNode
+
+from .. import keys
+from ..state.outline import Module, Outline
+from ..state.session import Session
+from ..themes import text_of
+from ..widgets.fields import TextInput
+from .findings import MARKS
+from .pane import Notice, Pane
+
+
+@dataclass
+class ModuleChosen(Message):
+    module: Module
+
+
+class ModuleTree(Tree[Module], can_focus=False):
+    """A module's children are added when it is first opened."""
+
+    ICON_NODE, ICON_NODE_EXPANDED = "▸ ", "▾ "
+
+    def __init__(self, session: Session, root: Module) -> None:
+        super().__init__(Text(), root)
+        self._session, self._node_of = session, {root: self.root}
+        self.guide_depth, self.auto_expand = 2, False
+
+    def render_label(self, node: TreeNode[Module], base_style: Style, style: Style) -> Text:
+        label, module = super().render_label(node, base_style, style), node.data
+        assert module
+        label.append(self._session.text(module.label), style)
+        if severity := module.severity:
+            mark = f" {MARKS[severity]}", f"{severity} bold" if module.findings else severity
+            label.append_text(text_of([mark], self.app.theme))
+        return label if module.children else Text("  ") + label
+
+    def open(self, module: Module) -> None:
+        node = self._node_of[module]
+        for child in module.children if not node.children else ():
+            self._node_of[child] = node.add(Text(), child, allow_expand=bool(child.children))
+        if not node.is_expanded:
+            node.expand()
+
+    def reveal(self, module: Module) -> None:
+        for holder in module.lineage()[:-1]:
+            self.open(holder)
+        self.get_node_at_line(0)  # it numbers the lines, which moving the cursor relies on
+        self.move_cursor(self._node_of[module])
+        self.call_after_refresh(self.scroll_to_node, self._node_of[module], animate=False)
+
+    def on_tree_node_expanded(self, event: Tree.NodeExpanded[Module]) -> None:
+        if event.node.data and event.node.is_expanded:
+            self.open(event.node.data)
+
+
+class ModulesPane(Pane):
+    SCOPE = "modules"
+    BINDINGS = keys.bindings(SCOPE)
+
+    def __init__(self, session: Session, number: int, outline: Outline) -> None:
+        super().__init__(session, number, "Layers")
+        self._outline = outline
+        self._tree, self._search = ModuleTree(session, outline.root), TextInput()
+        self._matches: list[Module] = []
+        self._revealed: Module | None = None
+        self.module = outline.root
+        """The selected one, which the screen sets."""
+
+    def compose(self) -> ComposeResult:
+        self._search.placeholder = "part of a name"
+        yield self._search
+        yield self._tree
+
+    def show(self) -> None:
+        hint = "  / search"
+        if self._search.display and self._search.value.strip():
+            at = self._matches.index(self.module) + 1 if self.module in self._matches else 0
+            hint = f"  {at} of {len(self._matches)}" if self._matches else "  no match"
+        self.entitle([*self.title(), (hint, "dim")])
+        if self._revealed is not self.module:
+            self._revealed = self.module
+            self._tree.open(self._outline.root)
+            self._tree.reveal(self.module)
+
+    def walk(self, by: int) -> None:
+        """To the next line of the tree, or while searching, to the next match."""
+        if self._search.has_focus and self._matches:
+            self.post_message(ModuleChosen(following(self._matches, self.module, by)))
+            return
+        self.show()
+        if node := self._tree.get_node_at_line(max(0, self._tree.cursor_line + by)):
+            self.post_message(ModuleChosen(node.data or self.module))
+
+    def on_tree_node_selected(self, event: Tree.NodeSelected[Module]) -> None:
+        """A click."""
+        self.post_message(ModuleChosen(event.node.data or self.module))
+        event.node.expand()
+
+    def action_fold(self) -> None:
+        """On a module that holds none, the screen takes the key."""
+        self.show()
+        if not (self.module.children and self._tree.cursor_node):
+            raise SkipAction
+        self._tree.cursor_node.toggle()
+
+    def search(self) -> None:
+        self._search.display, self._search.value = True, ""
+        self.screen.set_focus(self._search)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._matches = self._outline.matching(event.value) if event.value.strip() else []
+        if self._matches:
+            self.post_message(ModuleChosen(self._matches[0]))
+        self.show()
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if event.value.strip() and not self._matches:
+            self.post_message(Notice(f"No module or parameter is named like {event.value}."))
+        self.action_end_search()
+
+    def action_end_search(self) -> None:
+        if not self._search.display:
+            raise SkipAction
+        self.screen.set_focus(self)
+        self._search.display = False
+        self.show()
+
+
+def following(modules: list[Module], module: Module, by: int) -> Module:
+    """The next or the previous one, in a circle. From any other module, the first."""
+    return modules[(modules.index(module) + by) % len(modules) if module in modules else 0]

@@ -1,0 +1,199 @@
+"""What the screens have in common: a footer and its messages, and numbered panes under a header."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import ClassVar
+
+from textual import events
+from textual.app import ComposeResult, SystemCommand
+from textual.widgets import Input
+
+from ...engine.errors import InputError
+from ...engine.results.report import Report
+from .. import keys
+from ..charts.cells import Line, spread
+from ..panes.pane import Notice, Pane, Scroller
+from ..sheets import texts
+from ..sheets.sheet import SessionScreen
+from ..state.saved import save
+from ..state.session import Session
+from ..widgets.footer import FittedFooter
+from ..widgets.text import Drawing, Prose
+
+_ROOMY = 112, 32
+_USABLE = 40, 14
+
+
+class PaneScreen(SessionScreen):
+    SCOPES: ClassVar[tuple[str, ...]]
+    """Its keys in `keys.py`."""
+    AUTO_FOCUS = ""
+    ALLOW_IN_MAXIMIZED_VIEW = "#header, #message, Footer"
+
+    def __init__(self, session: Session, panes: list[Pane], home: Pane) -> None:
+        """`home` has the focus at first, and Esc leads back to it."""
+        super().__init__(session)
+        self.panes, self.home, self.current = panes, home, home
+        self._zoomed = False
+        self._header, self._notes = Drawing(self._header_line, id="header"), Prose(id="notes")
+        self._hidden_notes: tuple[str, ...] = ()
+        home.make_current(True)
+
+    def compose(self) -> ComposeResult:
+        self._arrange()
+        yield self._header
+        yield self._notes
+        yield from self.compose_panes()
+        yield self.message
+        yield FittedFooter()
+
+    def compose_panes(self) -> ComposeResult:
+        yield from self.panes
+
+    def on_mount(self) -> None:
+        self.set_focus(self.home.entry)
+        self.show()
+
+    def show(self) -> None:
+        self._header.show()
+        notes = self.notes if self.notes != self._hidden_notes else ()
+        text = self.session.text(" ".join(notes))
+        self._notes.show([[(text, "accent"), ("  esc\N{NO-BREAK SPACE}hides", "dim")]] * bool(text))
+        for pane in self.panes:
+            pane.show()
+
+    def collect_tuning(self) -> None:
+        """Shows a finished tuning, unless the user is typing or reading a sheet."""
+        typing = isinstance(self.focused, Input) and self.focused.check_consume_key("x", "x")
+        try:
+            if self.is_active and not typing and (tuning := self.session.collect_tuning()):
+                self.app.push_screen(texts.tuned(self.session, tuning))
+        except InputError as error:
+            self.say(str(error), "error")
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """They stay under the header until Esc hides them."""
+        return self.session.comparison.notes
+
+    @property
+    def summary(self) -> str:
+        return self.session.summary
+
+    def status(self) -> Line:
+        """For the right end of the header."""
+        return []
+
+    def result(self) -> Report:
+        """What `s` saves."""
+        return self.session.finished_report()
+
+    def _header_line(self, width: int, height: int) -> list[Line]:
+        name = [(" initx ", "accent reverse bold"), (" ", "")] if width > 40 else []
+        left = [*name, (self.session.text(self.summary), "")]
+        return [spread(left, [(" ", ""), *self.status(), (" ", "")], width)]
+
+    @property
+    def compact(self) -> bool:
+        return self.app.size.width < _ROOMY[0] or self.app.size.height < _ROOMY[1]
+
+    def arrange_panes(self) -> None:
+        """Chooses the panes to show, where `app.tcss` cannot."""
+
+    def _arrange(self) -> None:
+        self.set_class(self.compact, "-compact")
+        self.arrange_panes()
+        width, height = self.app.size
+        alone = self._zoomed or width < _USABLE[0] or height < _USABLE[1]
+        self.maximized = self.current if alone else None
+
+    def on_resize(self) -> None:
+        self._arrange()
+        self.show()
+
+    def on_screen_resume(self) -> None:
+        self.on_resize()
+
+    def on_descendant_focus(self) -> None:
+        inside = self.focused.ancestors_with_self if self.focused else []
+        if pane := next((node for node in inside if isinstance(node, Pane)), None):
+            self._make_current(pane)
+
+    def _make_current(self, pane: Pane) -> None:
+        if pane is not self.current:
+            before, self.current = self.current, pane
+            before.make_current(False)
+            pane.make_current(True)
+            self._arrange()
+            self.show()
+
+    def on_click(self, event: events.Click) -> None:
+        if (target := event.style.meta.get("target", "")).startswith("pane"):
+            self.action_pane(int(target.removeprefix("pane")))
+
+    def on_notice(self, notice: Notice) -> None:
+        self.say(notice.text)
+
+    @property
+    def scopes(self) -> tuple[str, ...]:
+        """Those of `SCOPES` that apply."""
+        return self.SCOPES
+
+    def commands(self) -> Iterator[SystemCommand]:
+        """For the palette: each action that has no direction."""
+        for action in (action for scope in self.scopes for action in keys.SCOPES[scope]):
+            call, *others = action.calls.values()
+            if action.help and not others and "palette" not in call:
+                title = action.help[0].upper() + action.help[1:]
+                yield SystemCommand(title, action.listed, partial(self.run_action, call))
+
+    def action_pane(self, number: int) -> None:
+        for pane in self.panes:
+            if pane.number == number:
+                self.set_focus(pane.entry)
+                self._make_current(pane)
+
+    def action_next_pane(self, by: int) -> None:
+        self.action_pane(self.panes[(self.panes.index(self.current) + by) % len(self.panes)].number)
+
+    def action_scroll_text(self, by: int) -> None:
+        """Of the focused pane, or else of the last one."""
+        for pane in (self.current, self.panes[-1]):
+            for scroller in pane.query(Scroller):
+                scroller.scroll_relative(y=by * max(1, scroller.size.height - 1), animate=False)
+                return
+
+    def action_zoom(self) -> None:
+        self._zoomed = not self._zoomed
+        self._arrange()
+
+    def action_leave(self) -> None:
+        """Undoes one level: the zoom, then the focus, then the notes."""
+        if self._zoomed:
+            self.action_zoom()
+        elif self.current is not self.home:
+            self.action_pane(self.home.number)
+        else:
+            self._hidden_notes = self.notes
+            self.show()
+
+    def action_select(self, by: int) -> None:
+        self.session.look(selected=(self.session.view.selected + by) % self.session.count)
+
+    def action_theme(self) -> None:
+        self.session.look(theme="dark" if self.session.view.theme == "light" else "light")
+
+    def action_help(self) -> None:
+        """The focused pane's keys come first."""
+        scopes = [self.current.SCOPE, *self.scopes, *(pane.SCOPE for pane in self.panes)]
+        self.app.push_screen(texts.HelpSheet(self.session, list(filter(None, scopes))))
+
+    def action_save(self) -> None:
+        path = save(self.result())
+        self.say(f"Saved {path.name} in {path.parent}")
+
+
+def progress_bar(what: str, share: float) -> Line:
+    done = round(8 * share)
+    bar = [("█" * done, "accent"), ("░" * (8 - done), "frame")]
+    return [(f"{what} ", "dim"), *bar, (f" {share:3.0%}  ", "dim")]

@@ -1,0 +1,62 @@
+"""A screen with a cursor that moves through the layers."""
+
+from ...engine.notation import syntax
+from ...engine.results.histogram import TENSORS
+from ..charts.cells import Line
+from ..charts.lines import TITLES
+from ..sheets import texts
+from ..sheets.sheet import Prompt
+from .base import PaneScreen
+
+
+class LayeredScreen(PaneScreen):
+    def status(self) -> Line:
+        view, depth = self.session.view, self.session.depth
+        layer = f"{view.layer:>{len(str(depth))}}"
+        return [("▶ " * view.playing + "layer ", "dim"), (layer, "bold"), (f" / {depth}", "dim")]
+
+    def action_step(self, by: int) -> None:
+        self.session.go(self.session.view.layer + by)
+
+    def action_jump(self, by: int) -> None:
+        self.action_step(by * max(1, round(self.session.depth / 10)))
+
+    def action_jump_to_end(self, last: int) -> None:
+        self.session.go(last * self.session.depth)
+
+    def action_ask_layer(self) -> None:
+        session, depth = self.session, self.session.depth
+
+        def go(text: str) -> None:
+            session.go(syntax.whole(0, depth)(text, "layer"))
+
+        advice = f"From 0, the input, to {depth}."
+        self.app.push_screen(Prompt(session, "Go to layer", "", advice, go))
+
+    def action_play(self) -> None:
+        view = self.session.view
+        rewound = 0 if view.layer == self.session.depth else view.layer
+        self.session.look(playing=not view.playing, layer=rewound)
+
+    def action_findings(self) -> None:
+        self.app.push_screen(texts.findings(self.session))
+
+    def action_figure(self, side: int) -> None:
+        """The next figure that has values."""
+        figures, runs = list(self.session.view.figures), [s.run for s in self.session.series()]
+        shown = [key for key in TITLES if key == figures[side] or any(r.has(key) for r in runs)]
+        figures[side] = shown[(shown.index(figures[side]) + 1) % len(shown)]
+        self.session.look(figures=tuple(figures))
+
+    def action_fit(self) -> None:
+        self.session.look(fit=not self.session.view.fit)
+
+    def action_tensor(self) -> None:
+        following = TENSORS.index(self.session.view.tensor) + 1
+        self.session.look(tensor=TENSORS[following % len(TENSORS)])
+
+    def action_leave(self) -> None:
+        if self.session.view.playing:
+            self.session.look(playing=False)
+        else:
+            super().action_leave()

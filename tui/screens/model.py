@@ -1,0 +1,125 @@
+"""The screen for a user's own model: where it breaks, what that module holds, and the fix."""
+
+import math
+from collections import Counter
+
+from textual.app import ComposeResult
+from textual.containers import Vertical
+
+from ...engine.errors import InputError
+from ...engine.numbers import short
+from ...engine.results.check import Check
+from .. import keys
+from ..charts.cells import Line
+from ..charts.model import ModelCharts
+from ..panes.chart import ChartsPane
+from ..panes.details import DetailsPane
+from ..panes.findings import verdict
+from ..panes.fix import FixPane
+from ..panes.modules import ModuleChosen, ModulesPane, following
+from ..state.outline import Module, Outline
+from ..state.session import Session
+from .layered import LayeredScreen
+
+_FRAMEWORKS = {"torch": "PyTorch", "pytorch": "PyTorch", "jax": "JAX"}
+
+
+class ModelScreen(LayeredScreen):
+    SCOPES = ("model", "look", "screen")
+    BINDINGS = keys.bindings(*SCOPES)
+
+    def __init__(self, session: Session, check: Check) -> None:
+        self._check, self._outline, self._plots = check, Outline(check), ModelCharts(check)
+        self._size_in_words = _counted(sum(math.prod(p["shape"]) for p in check.parameters))
+        self._by_role = False
+        self._tree, self._charts = ModulesPane(session, 1, self._outline), ChartsPane(session, 2)
+        self._details = DetailsPane(session, 3, self._outline.root)
+        panes = [self._tree, self._charts, self._details, FixPane(session, 4, check)]
+        super().__init__(session, panes, self._tree)
+        self._choose((self._outline.flagged or [self._outline.root])[0])
+
+    def compose_panes(self) -> ComposeResult:
+        yield Vertical(*self.panes, id="panes")
+
+    def _choose(self, module: Module) -> None:
+        self._module, layer = module, module.last_layer
+        self._module_layer = self.session.view.layer if layer is None else layer
+        self.session.go(self._module_layer)
+
+    @property
+    def module(self) -> Module:
+        """The one that was chosen, until the cursor moves to another layer."""
+        layer = self.session.view.layer
+        if layer != self._module_layer:
+            self._module, self._module_layer = self._outline.by_layer[layer], layer
+        return self._module
+
+    def show(self) -> None:
+        plots, layer = self._plots, self.session.view.layer
+        self._tree.module = self._details.module = self.module
+        self._charts.selection = plots.role(layer) if self._by_role else plots.trunk
+        super().show()
+
+    @property
+    def summary(self) -> str:
+        settings, loss = self._check.experiment, self._check.loss
+        framework = str(settings.get("framework", "torch"))
+        parts = [settings["target"], _FRAMEWORKS.get(framework, framework.capitalize())]
+        parts.append(f"{self._size_in_words} parameters")
+        if loss["cross_entropy"] is not None and (classes := loss.get("classes")):
+            parts.append(
+                f"loss {short(loss['cross_entropy'])} (ln {classes} = {short(math.log(classes))})"
+            )
+        elif loss["value"] is not None:
+            parts.append(f"loss {short(loss['value'])}")
+        return " · ".join([*map(str, parts), f"{settings['mode']} mode"])
+
+    def status(self) -> Line:
+        series = self.session.series()[0]
+        counts = Counter(finding.severity for finding in series.run.findings)
+        line = [verdict(series)]
+        if worst := next((severity for severity in ("error", "warning") if counts[severity]), None):
+            line.append((f", {counts[worst]} {worst}{'s' * (counts[worst] > 1)}", worst))
+        return line if self.compact else [*line, ("  ", ""), *super().status()]
+
+    def on_module_chosen(self, message: ModuleChosen) -> None:
+        self._choose(message.module)
+        self._tree.module = message.module
+
+    def action_walk(self, by: int) -> None:
+        """In a pane of text, the same keys scroll."""
+        if self.current in (self._tree, self._charts):
+            self._tree.module = self.module
+            self._tree.walk(by)
+        else:
+            self.action_scroll_text(by)
+
+    def action_finding(self, by: int) -> None:
+        if not self._outline.flagged:
+            raise InputError("This model has no findings.")
+        self._choose(following(self._outline.flagged, self.module, by))
+
+    def action_search(self) -> None:
+        self.action_pane(self._tree.number)
+        self._tree.search()
+
+    def action_copy_fix(self) -> None:
+        if not (self._check.fix and self._check.fix.code):
+            raise InputError("There is no fix to copy.")
+        self.app.copy_to_clipboard(self._check.fix.code)
+        self.say("Copied the fix. It also stays on the terminal when you quit.")
+
+    def action_role(self) -> None:
+        self._by_role = not self._by_role
+        if self._by_role and self._plots.role(self.session.view.layer) is self._plots.trunk:
+            self.say("This layer has no like in other blocks, so the trunk stays until one has.")
+        self.show()
+
+
+def _counted(number: int) -> str:
+    """124M, as people say it."""
+    units = ((1e9, "B"), (1e6, "M"), (1e3, "k"))
+    return next(
+        (f"{number / unit:.3g}{name}" for unit, name in units if number >= 0.9995 * unit),
+        str(number),
+    )

@@ -1,0 +1,1 @@
+"""What the screens show, and how it changes. Nothing here imports Textual."""

@@ -1,0 +1,96 @@
+"""Widgets that show the styled lines of `charts/cells.py`, and repaint only when those change."""
+
+from collections.abc import Callable
+
+from rich.segment import Segment
+from rich.style import Style
+from rich.table import Table
+from textual.geometry import Region, Size
+from textual.strip import Strip
+from textual.widget import Widget
+from textual.widgets import Static
+
+from ..charts.cells import Line, width_of
+from ..charts.palette import THEMES
+from ..themes import style_of, text_of
+
+
+class Drawing(Widget):
+    """Shows what `draw(width, height)` returns, and repaints only the rows that have changed."""
+
+    ALLOW_SELECT = False
+
+    def __init__(self, draw: Callable[[int, int], list[Line]], id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._draw = draw
+        self._rows: list[Line] = []
+        self._drawn_for: tuple[Size, str] | None = None
+
+    def show(self) -> None:
+        if self._drawn_for != (self.size, self.app.theme):
+            self._drawn_for = None
+            self.refresh()
+            return
+        before, self._rows = self._rows, self._drawn()
+        rows = enumerate(zip(before, self._rows, strict=True))
+        if regions := [Region(0, y, _reach(old, new), 1) for y, (old, new) in rows if old != new]:
+            self.refresh(*regions)
+
+    def _drawn(self) -> list[Line]:
+        width, height = self.size
+        rows = self._draw(width, height) if width and height else []
+        return (rows + [[]] * height)[:height]
+
+    def render_line(self, y: int) -> Strip:
+        theme = self.app.theme
+        if self._drawn_for != (self.size, theme):
+            self._drawn_for, self._rows = (self.size, theme), self._drawn()
+        paper = Style(bgcolor=THEMES[theme]["background"])
+        spans = _merged(self._rows[y]) if y < len(self._rows) else []
+        segments = [Segment(text, paper + style_of(names, theme)) for text, names in spans]
+        return Strip(segments).adjust_cell_length(self.size.width, paper)
+
+
+def _reach(old: Line, new: Line) -> int:
+    """The column from which two rows are alike."""
+    if width_of(old) != width_of(new):
+        return max(width_of(old), width_of(new))
+    pairs = zip(reversed(old), reversed(new), strict=False)
+    alike = next((count for count, (a, b) in enumerate(pairs) if a != b), 0)
+    return width_of(new[: len(new) - alike])
+
+
+def _merged(line: Line) -> Line:
+    """Each change of style costs the terminal 40 bytes, and a blank looks the same in most."""
+    merged: Line = []
+    for text, names in line:
+        last = merged[-1][1] if merged else "reverse"
+        blank = not text.strip() and not any(mark in names + last for mark in ("reverse", "on-"))
+        if merged and (blank or names == last):
+            merged[-1] = merged[-1][0] + text, last
+        else:
+            merged.append((text, names))
+    return merged
+
+
+class Prose(Static):
+    """Paragraphs that Textual wraps. Each may hang from a lead, such as a label or a mark."""
+
+    _shown: object = None
+
+    def show(self, paragraphs: list[Line], leads: list[Line] | None = None) -> None:
+        theme = self.app.theme
+        if self._shown == (paragraphs, leads, theme):
+            return
+        self._shown = paragraphs, leads, theme
+        self.display = bool(paragraphs)
+        if leads is None:
+            spans = [span for paragraph in paragraphs for span in [("\n", ""), *paragraph]]
+            self.update(text_of(spans[1:], theme))
+            return
+        table = Table.grid(padding=(0, 1))
+        table.add_column(no_wrap=True)
+        table.add_column(overflow="fold")
+        for lead, paragraph in zip(leads, paragraphs, strict=True):
+            table.add_row(text_of(lead, theme), text_of(paragraph, theme))
+        self.update(table)
