@@ -85,9 +85,9 @@ SCOPES = {
     "race": (
         _up_down("select", "scheme", "select a scheme"),
         Action({"t": "tune"}, "find one that trains", "add the scheme that tune --train finds"),
-        Action({"left,h": "attempt(-1)", "right,l": "attempt(1)"}, "optimizer", "chart another optimizer and learning rate", "←→  h l"),
+        Action({"left,h": "rate(-1)", "right,l": "rate(1)"}, "learning rate", "chart another learning rate", "←→  h l"),
         Action({"c": "command"}, "command", "show and copy the command"),
-        Action({"s": "save"}, "save", "save the results as JSON"),
+        Action({"s": "save"}, "save", "save the race as JSON"),
         Action({"escape,R": "leave"}, "back", "stop the race and go back"),
     ),
     "model": (

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import time
 from pathlib import Path
@@ -19,13 +20,16 @@ class Screen:
     def __init__(self, subject, size, **view):
         self.session, self.copied = Session(subject, **view), []
         self._run = (runner := asyncio.Runner()).run
-        self._stop = runner.close
+        self._stop, self._closed = runner.close, False
         self.app = Explorer(self.session)
         self.app.copy_to_clipboard = self.copied.append
         self._context = self.app.run_test(size=size)
         self.pilot = self._run(self._context.__aenter__())
 
     def close(self):
+        if self._closed:
+            return
+        self._closed = True
         try:
             self._run(self._context.__aexit__(None, None, None))
         finally:
@@ -79,6 +83,7 @@ class Screen:
         async def draw():
             for _ in range(4):  # a change, its layout, the resized widgets' changes, their layout
                 await self.pilot.pause(0)
+            self.app.screen.refresh()  # a sheet's picture of what lies behind it
             update = self.app.screen._compositor.render_update(True, self.app._background_screens)
             return ["".join(strip.text for strip in row) for row in update.strips]
 
@@ -116,7 +121,9 @@ class Screen:
 @pytest.fixture
 def explore(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    screens = []
+    screens, thresholds = [], gc.get_threshold()
+    gc.freeze()  # as the program does, or each test would walk over every imported framework
+    gc.set_threshold(50_000)
 
     def start(init=None, size=(160, 48), report=None, ascii=False, **options):
         if isinstance(report, dict):
@@ -128,3 +135,4 @@ def explore(tmp_path, monkeypatch):
     yield start
     for screen in screens:
         screen.close()
+    gc.set_threshold(*thresholds)

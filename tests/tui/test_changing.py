@@ -86,11 +86,12 @@ def test_the_network_changes_without_leaving_and_the_command_reproduces_it(explo
     screen = explore().press("n 7 enter down right right down down left down right esc r + c")
     (command,) = screen.copied
     assert command in screen.words
+    shown = screen.session.finished_report()
+    screen.close()  # it has taken over stdout
     document = cli(*shlex.split(command)[1:], "--format", "json").json
     settings = [document["experiment"][key] for key in ("depth", "activation", "batch", "loss")]
     assert settings == [7, "tanh", 128, "random"]
     assert document["experiment"]["seed"] != 1
-    shown = screen.session.finished_report()
     assert [run["layers"] for run in document["runs"]] == [run.rows() for run in shown.runs]
 
 
@@ -104,6 +105,13 @@ def test_a_choice_is_picked_from_a_list_or_typed_with_arguments(explore):
         screen.click("float64 ▼"[:7] + "   ").click("bfloat16").session.experiment.dtype
         == "bfloat16"
     )
+
+
+def test_the_form_offers_sizes_and_says_what_they_replace(explore):
+    screen = explore("he", SMALL).press("n")
+    screen.click("sizes").type("32,16,8").press("enter")
+    assert screen.row("initx", "32 → 16 → 8")
+    assert "That also changed the depth from 50 to 2." in screen.words
 
 
 def test_a_long_command_is_broken_between_its_words(explore):

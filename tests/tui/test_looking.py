@@ -71,8 +71,8 @@ def test_on_a_shared_axis_and_over_depth_the_values_shrink_and_blow_up(explore):
 
 def test_one_key_fits_the_axes_to_the_selected_scheme(explore):
     screen = explore().press("up")
-    assert "1e+80┤" in screen.text
-    assert "1e+80┤" not in screen.press("f").text
+    assert "1e+40┤" in screen.text
+    assert "1e+40┤" not in screen.press("f").text
     assert "0.1┤" in screen.text
 
 
@@ -110,12 +110,14 @@ def test_the_band_fills_in_as_trials_finish(explore):
 def test_a_small_screen_names_its_hidden_panes_and_scrolls_the_diagnosis(explore):
     screen = explore(size=SMALL).press("down")
     assert screen.row("1 Initializer │ 2 Kernel │ 4 Histogram")
+    assert "gains 47 decades" not in screen.words
     read = screen.words + "".join(screen.press("]").words for _ in range(4))
-    for text in (read, screen.press("5 [ [").words, screen.press("esc i").words):
+    for text in (read, screen.press("[ [ [ [ 5").words, screen.press("esc i").words):
         assert all(part in text for part in ("gains 45 decades", "gains 47 decades"))
     assert "double_penalty" in screen.words
     for opening, part in (("esc 1", "he_uniform"), ("tab", "fan_in"), ("tab tab", "% zero")):
-        assert all(text in screen.press(opening).text for text in (part, "Gradient std", "C he"))
+        text = screen.press(opening).text
+        assert all(shown in text for shown in (part, "Gradient std", "C he"))
     assert "fan_in" in screen.click("2 Kernel").text
 
 
@@ -137,10 +139,10 @@ def test_the_focus_shows_without_colour_and_a_pane_zooms(explore):
 
 def test_the_mouse_moves_the_cursor_selects_and_previews(explore):
     screen = explore()
-    assert screen.click("30  ").session.view.layer == 30
-    assert screen.mouse("30  ", events.MouseScrollDown).session.view.layer == 31
-    assert screen.click("exploding").row("▸ B naive-large")
-    assert screen.mouse("exploding", events.MouseScrollDown).row("▸ C he")
+    assert screen.click("30  ").session.view.layer == 29  # the first of the two digits
+    assert screen.mouse("30  ", events.MouseScrollDown).session.view.layer == 30
+    assert screen.click("+45.5").row("▸ B naive-large")
+    assert screen.mouse("+45.5", events.MouseScrollDown).row("▸ C he")
     assert screen.click("lecun_uniform").row("◆ lecun_uniform")
     assert screen.click("torch").row("[torch]")
 

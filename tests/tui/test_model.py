@@ -109,5 +109,5 @@ def test_the_charts_show_like_layers_alone(explore):
 
 def test_the_tree_of_5000_layers_holds_only_what_is_open(explore):
     screen = explore(report=model(1000)).press("G")
-    assert screen.row("3 h.999 ") and screen.row("▾ 950 … 999")
+    assert screen.row("3 h.999 ") and screen.row("└ ▸ 999")
     assert screen.app.screen.query_one("Tree").last_line < 200

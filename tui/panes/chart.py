@@ -14,21 +14,37 @@ from ..widgets.text import Drawing
 from .pane import Frame, Pane
 
 
-class ChartsPane(Pane):
+class ChartPair(Pane):
+    """Two charts, each in a frame of its own, that share a number and the focus."""
+
+    frames: list[Frame]
+
+    def compose(self) -> ComposeResult:
+        yield from self.frames
+
+    def on_resize(self) -> None:
+        """Stacked where that is nearer a chart's shape, and alone where two would not fit."""
+        width, height = self.size
+        stacked = width < max(60, 3.5 * height)
+        self.set_class(stacked, "-stacked")
+        for frame in self.frames[1:]:
+            frame.display = not stacked or height >= 12
+        self.call_after_refresh(self.show)
+
+
+class ChartsPane(ChartPair):
     """Of the compared schemes at every layer, unless it has a `selection` of a model's."""
 
     selection: Selection | None = None
 
-    def compose(self) -> ComposeResult:
-        self._frames = [Frame(classes="framed") for _ in range(2)]
-        self._charts = [LayerChart(self.session, side) for side in range(2)]
-        for frame, chart in zip(self._frames, self._charts, strict=True):
-            with frame:
-                yield chart
+    def __init__(self, session: Session, number: int) -> None:
+        super().__init__(session, number)
+        self._charts = [LayerChart(session, side) for side in range(2)]
+        self.frames = [Frame(chart, classes="framed") for chart in self._charts]
 
     def show(self) -> None:
         view = self.session.view
-        for side, (frame, chart) in enumerate(zip(self._frames, self._charts, strict=True)):
+        for side, (frame, chart) in enumerate(zip(self.frames, self._charts, strict=True)):
             title = TITLES[view.figures[side]]
             if side == 0:
                 title = f"{self.number} {title}"
@@ -40,14 +56,6 @@ class ChartsPane(Pane):
             frame.entitle([(title, style), *[(" fitted", "dim")] * view.fit])
             chart.selection = self.selection
             chart.show()
-
-    def on_resize(self) -> None:
-        """Stacked where that is nearer a chart's shape, and alone where two would not fit."""
-        width, height = self.size
-        stacked = width < max(60, 3.5 * height)
-        self.set_class(stacked, "-stacked")
-        self._frames[1].display = not stacked or height >= 12
-        self.call_after_refresh(self.show)
 
 
 class LayerChart(Drawing):

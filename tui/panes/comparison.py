@@ -41,7 +41,7 @@ class ComparisonPane(Pane):
         self._findings.show(diagnosis(session))
 
         count = len(series[session.view.selected].run.findings)
-        hint = f"  i reads {count} finding{'s' * (count > 1)}" if count else ""
+        hint = f"  i: {count} finding{'s' * (count > 1)}" if count else ""
         self.entitle([*self.title(), (hint, "dim")])
 
     def on_resize(self) -> None:

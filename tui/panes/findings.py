@@ -45,6 +45,7 @@ def diagnosis(session: Session) -> list[Line]:
     lines = paragraphs(session, run.findings)
     if not lines and run.has("activation_std"):
         lines = [[(session.text(f"No findings: both passes survive {run.scheme}."), "good")]]
+        lines[0] += [(" R shows whether it also learns.", "dim")] * session.editable
     if session.view.theory and run.prediction_note:
         lines.append([(session.text(f"No theory: {run.prediction_note}."), "dim")])
     return lines

@@ -34,7 +34,9 @@ class HistogramPane(Pane):
         }
         hint = "first seed · " * several + f"d: {following[view.histogram_axis]}"
         where = "over depth" if view.histogram_axis == "depth" else f"layer {view.layer}"
-        self.entitle(self.title(f" · {view.tensor} · {where}"), self.session.text(hint))
+        title = self.title(f" · {view.tensor} · {where}")
+        title += [("  d: axis", "dim")] * (len(self.tabs) > 1)  # a tab has no lower edge
+        self.entitle(title, self.session.text(hint))
         self._drawing.show()
 
     def on_mouse_scroll_up(self) -> None:

@@ -9,7 +9,7 @@ from textual.widgets.option_list import Option
 
 from ...engine.errors import InputError
 from ...engine.notation.syntax import fold, spell
-from ...engine.schemes.catalogue import FRAMEWORKS, PRESETS
+from ...engine.schemes.catalogue import FRAMEWORKS, PRESETS, PUBLISHED
 from ...engine.schemes.notes import NOTES
 from ...engine.schemes.scheme import Scheme, starting_points
 from .. import keys
@@ -45,7 +45,7 @@ class Catalogue(OptionList, can_focus=False):
         """A filter looks through every framework, and otherwise only the first shows."""
         shown = frameworks if filter else frameworks[:1]
         schemes = [scheme for name in shown for scheme in starting_points(name)]
-        schemes += map(Scheme.parse, PRESETS)
+        schemes += map(Scheme.parse, [*(entry.name for entry in PUBLISHED), *PRESETS])
         words = [fold(word) for word in filter.split()]
         named = [s for s in schemes if all(word in fold(s.name) for word in words)]
         related = [s for s in schemes if all(w in fold(_family(s) + s.entry.topic) for w in words)]

@@ -34,7 +34,7 @@ class PaneScreen(SessionScreen):
         """`home` has the focus at first, and Esc leads back to it."""
         super().__init__(session)
         self.panes, self.home, self.current = panes, home, home
-        self._zoomed = False
+        self.zoomed = False
         self._header, self._notes = Drawing(self._header_line, id="header"), Prose(id="notes")
         self._hidden_notes: tuple[str, ...] = ()
         home.make_current(True)
@@ -104,7 +104,7 @@ class PaneScreen(SessionScreen):
         self.set_class(self.compact, "-compact")
         self.arrange_panes()
         width, height = self.app.size
-        alone = self._zoomed or width < _USABLE[0] or height < _USABLE[1]
+        alone = self.zoomed or width < _USABLE[0] or height < _USABLE[1]
         self.maximized = self.current if alone else None
 
     def on_resize(self) -> None:
@@ -164,12 +164,12 @@ class PaneScreen(SessionScreen):
                 return
 
     def action_zoom(self) -> None:
-        self._zoomed = not self._zoomed
+        self.zoomed = not self.zoomed
         self._arrange()
 
     def action_leave(self) -> None:
         """Undoes one level: the zoom, then the focus, then the notes."""
-        if self._zoomed:
+        if self.zoomed:
             self.action_zoom()
         elif self.current is not self.home:
             self.action_pane(self.home.number)

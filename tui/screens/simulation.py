@@ -9,6 +9,7 @@ from textual.app import ComposeResult, SystemCommand
 from textual.containers import Vertical
 
 from ...engine.experiments.examples import EXAMPLES, experiment_from
+from ...engine.results.race import Race
 from ...engine.results.tuning import Tuning
 from ...engine.theory.predict import MSE_CAVEAT
 from .. import keys
@@ -53,6 +54,8 @@ class SimulationScreen(LayeredScreen):
     def on_mount(self) -> None:
         if isinstance(report := self.session.comparison.report, Tuning):
             self.call_later(self.app.push_screen, texts.tuned(self.session, report))
+        elif isinstance(report, Race):
+            self.call_later(self.action_race)
 
     def arrange_panes(self) -> None:
         """On a small screen three panes are tabs of one place, which pane 5 takes for its text."""
@@ -90,6 +93,8 @@ class SimulationScreen(LayeredScreen):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "pane":
             return any(pane.number == parameters[0] for pane in self.panes)
+        if action == "race" and isinstance(self.session.comparison.report, Race):
+            return True
         return self.session.editable or action not in _CHANGES
 
     def commands(self) -> Iterator[SystemCommand]:
@@ -140,6 +145,12 @@ class SimulationScreen(LayeredScreen):
 
     def action_example(self, name: str) -> None:
         self.session.open(experiment_from(example=name))
+
+    def action_race(self) -> None:
+        from .race import RaceScreen
+
+        self.action_pane(self.home.number)  # which ends any preview
+        self.app.push_screen(RaceScreen(self.session))
 
     def action_tune(self) -> None:
         self.session.tune()

@@ -3,6 +3,7 @@
 from functools import partial
 
 from rich.text import Text
+from textual import events
 from textual.app import ComposeResult
 from textual.containers import Grid, Horizontal
 from textual.widget import Widget
@@ -18,7 +19,6 @@ from ..widgets.text import Prose
 from .sheet import Prompt, Sheet
 
 _FIRST = ("depth", "activation", "width", "batch", "loss", "trials", "seed")
-_ALWAYS = ("input", "sizes")  # they are empty until they are set
 _LADDERS: dict[str, tuple[float, ...]] = {
     "depth": (1, 2, 5, 10, 20, 30, 50, 100, 200, 400, 1000, 2000, 5000, 10000),
     "trials": (1, 8, 32, 100, 300, 1000),
@@ -81,12 +81,8 @@ class NetworkSheet(Sheet):
 
     def _settings(self) -> dict[str, str]:
         """The options that apply to this network, the most used first."""
-        experiment = self.session.experiment
-        texts = dict.fromkeys(_ALWAYS, "") | experiment.texts()
-        texts["width"] = str(experiment.network.width)
-        return {
-            name: texts[name] for name in (*_FIRST, *OPTIONS) if name in texts and name in OPTIONS
-        }
+        texts = self.session.settings()
+        return {name: texts[name] for name in (*_FIRST, *OPTIONS) if name in texts}
 
     def _text(self, name: str) -> str:
         return self._texts.get(name, "")
@@ -104,10 +100,10 @@ class NetworkSheet(Sheet):
     def _lay_out(self) -> None:
         """A grid fills row by row, and the form is read column by column."""
         across = max(1, min(4, self.app.size.width // _COLUMN))
-        names, tall = list(self._texts), -(-len(self._texts) // across)
-        places = {name: (at % tall, at // tall) for at, name in enumerate(names)}
+        downwards = sorted(range(len(self._texts)), key=lambda cell: cell % across)
+        cells = dict(zip(self._texts, downwards, strict=True))
         self._grid.styles.grid_size_columns = across
-        by_place = sorted(self._rows, key=lambda name: places.get(name, (tall, 0)))
+        by_place = sorted(self._rows, key=lambda name: cells.get(name, len(cells)))
         ordered: list[Widget] = [self._rows[name] for name in by_place]
         if ordered != list(self._grid.children):
             self._grid.sort_children(key=ordered.index)
@@ -116,6 +112,11 @@ class NetworkSheet(Sheet):
         if self.focused and self.focused.id in self._fields and self.focused.id != self._chosen:
             self._chosen, self._outcome = self.focused.id, ("", "")
             self.show()
+
+    def on_click(self, event: events.Click) -> None:
+        for name, row in self._rows.items():
+            if isinstance(event.widget, Label) and event.widget.parent is row:
+                self.set_focus(self._fields[name])
 
     def on_select_changed(self, event: Select.Changed) -> None:
         if (name := event.select.id) and event.value != self._texts[name]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...engine.errors import InputError, listed, printable
 from ...engine.experiments.experiment import Experiment
@@ -13,6 +13,7 @@ from ...engine.results.report import Report
 from ...engine.results.run import Run
 from ...engine.results.tuning import Tuning
 from ...engine.schemes.scheme import Scheme
+from ...engine.simulation.propagate import annotated
 from .. import plain
 from ..charts.lines import PREVIEW, Series
 from .comparison import MAX_COMPARED, Comparison, Row, blank_run
@@ -20,7 +21,12 @@ from .saved import reopened
 from .simulations import Job, Simulations
 from .view import View
 
+if TYPE_CHECKING:
+    from ...engine.training.regimen import Regimen
+    from .racing import Races
+
 _UNDO_STEPS = 100
+_SIZES = {"kernel", "width", "sizes"}
 
 
 class Session:
@@ -39,6 +45,7 @@ class Session:
         self.tuning: Job[Tuning] | None = None
         self._being_tuned: Experiment | None = None
         self._history = [comparison]
+        self._races: Races | None = None
         self._previewed: Scheme | None = None
         self._simulations = Simulations(lambda: self.on_change())
         self._jobs: dict[Row, Job[Run] | None] = {}
@@ -100,7 +107,15 @@ class Session:
     def working(self) -> list[Job[Any]]:
         """Every unfinished job."""
         jobs: list[Job[Any] | None] = [*self.jobs, self.tuning]
+        jobs += self._races.jobs if self._races else []
         return [job for job in jobs if job and not job.done]
+
+    @property
+    def races(self) -> "Races":
+        from .racing import Races  # late, since the first chart does not need the training code
+
+        self._races = self._races or Races(self._history[0], lambda: self.on_change())
+        return self._races
 
     def text(self, text: str) -> str:
         """Safe to show, and spelt out where the terminal lacks the symbols."""
@@ -126,14 +141,23 @@ class Session:
         self._commit(Comparison.of(experiment))
         self.look(selected=0, fit=False)
 
+    def settings(self) -> dict[str, str]:
+        """Each option that applies to this network, as it would be typed; empty if it is unset."""
+        network = self.experiment.network
+        implied = {"kernel": network.kernel, "width": network.width, "depth": network.depth}
+        unset = {"input": "", "sizes": ""}
+        return unset | {name: str(v) for name, v in implied.items()} | self.experiment.texts()
+
     def change(self, **options: Any) -> str:
         """Returns a sentence on the settings that changed along with these, if any did."""
-        before = self.experiment.texts()
+        before = self.settings()
+        resized = options.keys() & _SIZES
         self._commit(self.comparison.changed(**options))
         others = [
-            f"the {name.replace('_', ' ')} from {before[name]} to {text}"
-            for name, text in self.experiment.texts().items()
-            if name not in options and before.get(name, text) != text
+            f"the {name.replace('_', ' ')} from {before[name]} to {text or 'none'}"
+            for name, text in self.settings().items()
+            if before.get(name, text) not in (text, "")
+            and name not in {*options, *(("kernel", "width") if resized else ())}
         ]
         return f"That also changed {listed(others, 'and')}." if others else ""
 
@@ -143,8 +167,8 @@ class Session:
             self._commit(self.comparison.adding(scheme))
         self.look(selected=self.experiment.schemes.index(scheme))
 
-    def tune(self) -> None:
-        """Starts the search for a scheme that holds on this network."""
+    def tune(self, regimen: "Regimen | None" = None) -> None:
+        """Starts the search for a scheme that holds on this network, or that also trains."""
         from ...engine.tuning.tune import tune
 
         if self.count == MAX_COMPARED:
@@ -152,7 +176,9 @@ class Session:
         self.stop_tuning()
         self._being_tuned = self.experiment.comparing([])
         experiment = self.experiment.comparing([self.scheme])
-        self.tuning = Job(lambda job: tune(experiment, job.progress), lambda: self.on_change())
+        self.tuning = Job(
+            lambda job: tune(experiment, job.progress, regimen), lambda: self.on_change()
+        )
 
     def stop_tuning(self) -> None:
         if self.tuning:
@@ -180,7 +206,8 @@ class Session:
         tuned = self.comparison.changed(**tuning.changes) if tuning.changes else self.comparison
         tuned = tuned if scheme in tuned.experiment.schemes else tuned.adding(scheme)
         index = tuned.experiment.schemes.index(scheme)
-        self._commit(tuned.knowing(index, tuning.runs[-1]))
+        raced = tuning.candidates is not None  # and so on another batch and float format
+        self._commit(tuned if raced else tuned.knowing(index, tuning.runs[-1]))
         self.look(selected=index)
 
     def replace_selected(self, scheme: Scheme) -> None:
@@ -204,8 +231,8 @@ class Session:
 
     def close(self) -> None:
         self.on_change = lambda: None
-        self.stop_tuning()
-        self._simulations.want([])
+        for job in self.working:
+            job.cancelled = True
 
     def series(self) -> tuple[Series, ...]:
         """The compared schemes in order, then the preview."""
@@ -224,7 +251,8 @@ class Session:
             pairs = zip(report.runs, runs, strict=True)
             runs = tuple(replace(saved, histograms=run.histograms) for saved, run in pairs)
             return replace(report, runs=runs, stored=None) if jobs else report
-        return Report(self.experiment.to_dict(), runs, self.experiment.notes)
+        experiment = self.experiment
+        return annotated(Report(experiment.to_dict(), runs, experiment.notes), experiment)
 
     def _series(self, row: Row, job: Job[Run] | None, selected: bool) -> Series:
         """An outdated run stays until its successor has a trial."""

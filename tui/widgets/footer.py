@@ -15,7 +15,9 @@ class FittedFooter(Footer):
 
     def bindings_changed(self, screen: Screen[object]) -> None:
         """Textual says so far more often than they do, and a rebuild takes as long as a chart."""
-        shown = [active.binding for active in screen.active_bindings.values() if active.binding.show]
+        shown = [
+            active.binding for active in screen.active_bindings.values() if active.binding.show
+        ]
         room, labels = self.app.size.width, []
         for binding in sorted(shown, key=lambda binding: binding.description not in _ALWAYS):
             label = self.app.get_key_display(binding), binding.description

@@ -84,6 +84,8 @@ class Prose(Static):
             return
         self._shown = paragraphs, leads, theme
         self.display = bool(paragraphs)
+        if isinstance(self.parent, Widget) and self.parent.scroll_y:
+            self.parent.scroll_home(animate=False, immediate=True)
         if leads is None:
             spans = [span for paragraph in paragraphs for span in [("\n", ""), *paragraph]]
             self.update(text_of(spans[1:], theme))

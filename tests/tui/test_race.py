@@ -1,0 +1,46 @@
+import shlex
+from pathlib import Path
+
+import initx
+
+SCHEMES = ["naive-small", "he"]
+NETWORK = {"depth": 6, "width": 16}
+
+
+def test_a_race_ends_as_train_does_and_is_saved_and_reopened(explore):
+    screen = explore(SCHEMES, (80, 24), **NETWORK).press("R")
+    expected = initx.train(SCHEMES, **NETWORK)
+    for name, run, training in zip("AB", expected.runs, expected.trainings, strict=True):
+        accuracies = (f"{training.best(o).accuracy:.0%}" for o in ("adam", "sgd"))
+        assert screen.row(f"{name} {run.scheme} ", training.outcome, run.verdict, *accuracies)
+    assert expected.trainings[1].message[:60] in screen.press("down").words
+    assert screen.press("right").row("Adam at 0.0001", "SGD at 0.001")
+    screen.press("c esc s")
+    assert shlex.split(screen.copied[0])[:4] == ["initx", "train", "--init", "naive-small"]
+    (saved,) = map(initx.load, Path().glob("initx-*.json"))
+    assert saved.to_dict() == expected.to_dict()
+    screen.close()
+
+    screen = explore(report=saved, size=(80, 24))
+    assert screen.row("B he", expected.trainings[1].outcome)
+    assert not screen.session.races.jobs
+    assert screen.press("esc").row("5 Comparison")
+
+
+def test_the_curves_grow_while_it_runs_and_leaving_cancels_it(explore):
+    screen = explore("he", (80, 24), width=256, depth=30).press("R")
+    assert "training" in screen.until("loss 2.").splitlines()[0]
+    (job,) = screen.session.races.jobs
+    assert screen.press("esc").row("5 Comparison")
+    job.thread.join(60)
+    assert not (job.done or job.thread.is_alive() or screen.session.working)
+
+
+def test_a_key_adds_the_scheme_that_trains_and_races_only_that(explore):
+    screen = explore("naive-small", (120, 40), depth=3, width=32).press("R")
+    assert screen.row("A naive-small")
+    (first,) = screen.session.races.jobs
+    assert "is the smallest change that trains" in screen.press("t").words
+    assert screen.press("esc").row("▸ B ", "trains")
+    assert screen.session.races.jobs[0] is first
+    assert screen.press("esc").row("▸ B ", "stable")

@@ -1,0 +1,158 @@
+"""The two panes of a race: the loss curves, and the outcomes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from textual.app import ComposeResult
+
+from ...engine.numbers import percent, short
+from ...engine.results.race import TITLES, Attempt
+from ...engine.training.regimen import Rates
+from ..charts.cells import Line
+from ..charts.lines import Series
+from ..charts.losses import loss_chart
+from ..state.racing import Lane
+from ..state.session import Session
+from ..widgets.table import Column, SchemeTable
+from ..widgets.text import Drawing, Prose
+from .chart import ChartPair
+from .findings import verdict
+from .pane import Frame, Pane, Scroller
+
+Entries = Sequence[tuple[Series, Lane]]
+
+_OUTCOMES = {"trains": "good bold", "slow": "warning bold"}
+_REDRAWS = 50  # in the course of an attempt, since each takes time from the training
+
+
+def entries(session: Session, lanes: Sequence[Lane]) -> Entries:
+    """A finished lane brings its own run, which had the race's batch and float format."""
+    return [
+        (replace(series, run=lane.race.runs[lane.index] if lane.race else series.run), lane)
+        for series, lane in zip(session.series(), lanes, strict=False)
+    ]
+
+
+def _best(lane: Lane, optimizer: str) -> Attempt | None:
+    """Until there are accuracies, the one with the lowest loss."""
+    if lane.training:
+        return lane.training.best(optimizer)
+    attempts = (attempt for attempt in lane.attempts if attempt.optimizer == optimizer)
+    return min(attempts, key=lambda a: (a.diverged, a.final_loss or 0), default=None)
+
+
+class CurvesPane(ChartPair):
+    entries: Entries = ()
+
+    def __init__(self, session: Session, number: int, rates: Rates, steps: int) -> None:
+        super().__init__(session, number)
+        self._rates, self._steps = rates, steps
+        self._choice = 0
+        """0 for each scheme's best rate, and else a rate's place from 1."""
+        self._built: dict[str, tuple[object, list[Line]]] = {}
+        self.frames = [
+            Frame(Drawing(partial(self._lines, name)), classes="framed") for name in rates
+        ]
+
+    def turn(self, by: int) -> None:
+        self._choice = (self._choice + by) % (1 + max(map(len, self._rates.values())))
+
+    def _rate(self, optimizer: str) -> float | None:
+        rates = self._rates[optimizer]
+        return rates[min(self._choice, len(rates)) - 1] if self._choice else None
+
+    def show(self) -> None:
+        for frame, optimizer in zip(self.frames, self._rates, strict=True):
+            rate, name = self._rate(optimizer), TITLES.get(optimizer, optimizer)
+            title = f"{self.number} " * (frame is self.frames[0]) + f"Loss by step · {name} at "
+            title += f"{rate:g}" if rate else "best rate"
+            frame.entitle([(self.session.text(title), "accent bold" if self.current else "bold")])
+            frame.query_one(Drawing).show()
+
+    def _lines(self, optimizer: str, width: int, height: int) -> list[Line]:
+        rate, curves = self._rate(optimizer), []
+        for series, lane in self.entries:
+            at_rate = (a for a in lane.attempts if (a.optimizer, a.lr) == (optimizer, rate))
+            if attempt := next(at_rate, None) if rate else _best(lane, optimizer):
+                curves.append((replace(series, awaited=None), attempt))
+        reached = [
+            (s, a.lr, a.diverged, len(a.losses) * _REDRAWS // self._steps) for s, a in curves
+        ]
+        key = reached, width, height
+        if optimizer not in self._built or self._built[optimizer][0] != key:
+            chart = loss_chart(curves, self._steps, width, height, ascii=self.session.view.ascii)
+            self._built[optimizer] = key, chart
+        return self._built[optimizer][1]
+
+
+class OutcomesPane(Pane):
+    entries: Entries = ()
+
+    def __init__(self, session: Session, number: int, rates: Rates) -> None:
+        super().__init__(session, number, "Outcomes")
+        self._optimizers = list(rates)
+        self._table, self._text = SchemeTable(session), Prose()
+
+    def compose(self) -> ComposeResult:
+        yield self._table
+        yield Scroller(self._text)
+
+    def show(self) -> None:
+        session, lanes = self.session, [lane for _, lane in self.entries]
+        columns: list[Column] = [("outcome  ", [_outcome(lane) for lane in lanes])]
+        columns.append(("at step 0", [[verdict(series)] for series, _ in self.entries]))
+        for optimizer in self._optimizers:
+            cells = [_accuracy(lane, optimizer) for lane in lanes]
+            columns.append((f"{TITLES.get(optimizer, optimizer):>9}", cells))
+        columns.append(("best rate", [_best_rate(lane) for lane in lanes]))
+        self._table.show([series for series, _ in self.entries], columns, self.size.width)
+        lines = _explanation(lanes[session.view.selected])
+        self._text.show([[(session.text(text), style)] for text, style in lines])
+        self.entitle(self.title())
+
+    def on_resize(self) -> None:
+        self.show()
+
+
+def _outcome(lane: Lane) -> Line:
+    if lane.training:
+        return [(lane.training.outcome, _OUTCOMES.get(lane.training.outcome, "error bold"))]
+    return [("-" if lane.error else "training…" if lane.attempts else "waiting…", "dim")]
+
+
+def _accuracy(lane: Lane, optimizer: str) -> Line:
+    """While it runs, its loss."""
+    best = _best(lane, optimizer)
+    if best is None or best.diverged:
+        return [("diverged".rjust(9) if best else "", "dim")]
+    if best.accuracy is None:
+        return [(f"loss {best.final_loss or 0:.2g}"[:12].rjust(9), "dim")]
+    return [(percent(best.accuracy).rjust(9), "")]
+
+
+def _best_rate(lane: Lane) -> Line:
+    learns = lane.training and lane.training.outcome != "fails"
+    return [(lane.training.best().title if lane.training and learns else "-", "")]
+
+
+def _explanation(lane: Lane) -> list[tuple[str, str]]:
+    if not (lane.race and lane.training):
+        about = "Each scheme trains from its own start on an easy task, at several learning rates."
+        return [(lane.error, "error") if lane.error else (about, "dim")]
+    race, training = lane.race, lane.training
+    results = (
+        f"{a.title} {'diverged' if a.diverged else percent(a.accuracy)}" for a in lane.attempts
+    )
+    return [
+        (training.message.replace("`initx tune --train`", "press t"), ""),
+        (" · ".join(results), "dim"),
+        (
+            f"Chance is {percent(race.chance)}, and the head alone reaches "
+            f"{percent(race.baseline_accuracy)}. At step 0, two inputs end with a cosine of "
+            f"{short(training.input_cosine)}, and the Jacobian has a rank of "
+            f"{short(training.jacobian_rank)}.",
+            "dim",
+        ),
+        *((note, "accent") for note in race.notes if "head alone" in note),
+    ]
