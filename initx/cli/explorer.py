@@ -4,15 +4,18 @@ import gc
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
 from ..engine.errors import InputError
 from ..engine.experiments.experiment import Experiment
+from ..engine.results.check import Check
 from ..engine.results.loading import Document, load
 from ..engine.results.report import Report
 from .options import Ascii, with_experiment
+from .output import Output
 
 
 @with_experiment
@@ -73,6 +76,16 @@ def open_explorer(
     app.run()
     if app.return_code:
         raise typer.Exit(app.return_code)
+    if isinstance(subject, Check):
+        _leave_findings(subject, Output.of("table", ascii))
+
+
+def _leave_findings(check: Check, output: Output) -> None:
+    """The explorer's screen vanishes when it ends, and the fix is what the user came for."""
+    from .audits import checked
+
+    lines = checked(output, replace(check, parameters=()), every_parameter=False)
+    output.emit(check.to_dict, check.rows, lambda: map(output.text, lines))
 
 
 def _plain_locale() -> bool:

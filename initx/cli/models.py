@@ -90,7 +90,9 @@ def check(
     def lines() -> Iterator[str]:
         yield from tables.heading(output, report)
         if plot:
-            yield from [*tables.charts(output, report.runs), ""]
+            from .model_charts import charts
+
+            yield from [*charts(output, report), ""]
         if all_layers:
             yield from [*tables.layer_table(output, report.runs[0]), ""]
         yield from audits.checked(output, report, all_layers)

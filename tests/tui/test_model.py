@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from initx.cli.model_charts import charts
+from initx.cli.output import Output
 from initx.engine.results.run import FIGURES
 
 PARTS = ("ln", "attn.proj", "mlp.fc", "mlp.proj")
@@ -111,3 +113,31 @@ def test_the_tree_of_5000_layers_holds_only_what_is_open(explore):
     screen = explore(report=model(1000)).press("G")
     assert screen.row("3 h.999 ") and screen.row("└ ▸ 999")
     assert screen.app.screen.query_one("Tree").last_line < 200
+
+
+def test_a_newer_result_adds_its_trunk_peers_authors_and_the_fixed_model(explore):
+    document = model()
+    (run,), fix = document["runs"], document["fix"]
+    run["trunk"] = [row["layer"] for row in run["layers"] if re.fullmatch(r"h\.\d+", row["name"])]
+    for row in run["layers"]:
+        row["role"] = re.sub(r"\d+", "N", row["name"])
+    for row in document["parameters"]:
+        row |= {"peers": {"count": 11, "std": 0.0041}, "initialized_at": "model.py:88"}
+    fix["figures"] = {
+        key: [0.25] * len(run["layers"]) for key in ("activation_std", "gradient_std")
+    }
+    fix["training"] = {"steps": 30, "before": 9.8, "after": 4.1}
+    document["experiment"]["framework"] = "keras"
+
+    screen = explore(report=document)
+    assert screen.row("initx", "Keras")
+    assert screen.row("std 12.3, 3,000× its 11 peers' 0.00410 · drawn at model.py:88")
+    assert screen.row("Activation std · trunk") and screen.row("now 30.00  fixed 0.2500")
+    assert screen.row("4 Fix · loss after 30 steps 9.80 → 4.10")
+    assert screen.press("r").row("Activation std · h.N.mlp.proj")
+
+    screen.close()  # it has taken over stdout
+    printed = charts(Output("table", ascii=False), screen.session.comparison.report)
+    titles = [line for line in printed if line.startswith("Activation std")]
+    assert [title.split()[3] for title in titles] == ["trunk", "h.N.mlp.proj"]
+    assert sum(line.count("fixed") for line in printed) == 4

@@ -1,11 +1,13 @@
 """The real program on a real pseudo-terminal."""
 
 import base64
+import json
 import os
 import re
 import signal
 import sys
 import termios
+from pathlib import Path
 
 import pytest
 from terminal import RIGHT, Terminal
@@ -111,6 +113,17 @@ def test_the_screen_comes_back_after_a_suspension(start):
     terminal.screen.reset()
     os.kill(terminal.pid, signal.SIGCONT)
     terminal.until("Initializer", "Comparison", "vanishing")
+
+
+def test_a_saved_models_findings_and_fix_stay_on_the_terminal(start):
+    saved = Path(__file__).parents[1] / "release" / "4b80b18" / "check_broken.json"
+    terminal = start("explore", str(saved))
+    terminal.until("Layers", "kaiming_normal_")
+    terminal.send("q")
+    assert terminal.wait() == 0
+    left = terminal.output.rpartition(b"\x1b[?1049l")[2].decode().replace("\r", "")
+    assert "error exploding" in left
+    assert json.loads(saved.read_text())["fix"]["code"] in left
 
 
 def test_a_table_of_all_layers_fits_the_terminal(start):

@@ -10,8 +10,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
 from ...engine.results.check import Check
 from .lines import Series
 
@@ -39,7 +37,7 @@ def _role(name: str) -> str:
 class ModelCharts:
     def __init__(self, check: Check) -> None:
         self._run, self._fix = check.runs[0], check.fix
-        self._roles = getattr(self._run, "roles", ()) or list(map(_role, self._run.names))
+        self._roles = self._run.roles or list(map(_role, self._run.names))
         self._peers: dict[str, list[int]] = defaultdict(list)
         for layer, role in enumerate(self._roles):
             self._peers[role].append(layer)
@@ -48,7 +46,7 @@ class ModelCharts:
     @cached_property
     def trunk(self) -> Selection:
         """Where a result names none, the commonest role that comes last in its block stands in."""
-        if len(layers := getattr(self._run, "trunk", ())) >= 2:
+        if len(layers := sorted(set(self._run.trunk))) >= 2:
             return self._selection("trunk", layers)
         commonest = max(self._peers.values(), key=lambda peers: (len(peers), peers[-1]))
         if len(commonest) >= _FEWEST:
@@ -65,11 +63,11 @@ class ModelCharts:
         return self._by_role[role]
 
     def _selection(self, title: str, layers: Sequence[int]) -> Selection:
-        lines = {"now": self._run.figures, "fixed": getattr(self._fix, "figures", None)}
+        lines = {"now": self._run.figures, "fixed": self._fix.figures if self._fix else {}}
         series = []
         for name, figures in lines.items():
-            if figures:
-                chosen = {key: np.asarray(values)[list(layers)] for key, values in figures.items()}
+            if "activation_std" in figures and {*map(len, figures.values())} == {len(self._roles)}:
+                chosen = {key: values[list(layers)] for key, values in figures.items()}
                 run = replace(self._run, figures=chosen)
                 series.append(Series(0 if name == "now" else 2, run, name == "now", name=name))
         return Selection(title, tuple(layers), tuple(series))

@@ -26,8 +26,9 @@ class FixPane(Pane):
         if fix:
             lines = code_lines(session, (fix.code or "").replace("\n\n", "\n"))
             lines.append([(session.text(fix.reason), "dim" if fix.code else "warning")])
-            if training := getattr(fix, "training", None):
-                losses = f"{short(training.before)} → {short(training.after)}"
+            if training := fix.training:
+                ends = training.before, training.after
+                losses = " → ".join("diverged" if loss is None else short(loss) for loss in ends)
                 outcome = f" · loss after {training.steps} steps {losses}"
             elif fix.code and fix.after:
                 outcome = f" · {fix.before.verdict} → {fix.after.verdict}"

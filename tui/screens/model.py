@@ -63,10 +63,11 @@ class ModelScreen(LayeredScreen):
     @property
     def summary(self) -> str:
         settings, loss = self._check.experiment, self._check.loss
+        classes = loss.get("classes")
         framework = str(settings.get("framework", "torch"))
         parts = [settings["target"], _FRAMEWORKS.get(framework, framework.capitalize())]
         parts.append(f"{self._size_in_words} parameters")
-        if loss["cross_entropy"] is not None and (classes := loss.get("classes")):
+        if loss["cross_entropy"] is not None and isinstance(classes, int) and classes > 0:
             parts.append(
                 f"loss {short(loss['cross_entropy'])} (ln {classes} = {short(math.log(classes))})"
             )
