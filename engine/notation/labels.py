@@ -3,6 +3,7 @@
 import csv
 import math
 import os
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +25,7 @@ _MISSING = {"", "nan", "<na>", "n/a", "#n/a", "na", "null"}
 class Labels:
     numbers: Array = field(repr=False)
     """Classes are counted from 0 as they first appear, so their names make no difference."""
+    names: tuple[object, ...] = field(repr=False)
     path: str | None = None
     headed: bool = False
     """Whether the first may be a column's heading: a text file's first line that never recurs."""
@@ -51,19 +53,19 @@ class Labels:
                 if len(by_class) > MAX_CLASSES:
                     raise InputError(f"{name} has more than the limit of {MAX_CLASSES:,} classes")
         numbers = np.array([by_value[value] for value in values], np.intp)
-        return cls(numbers, path, text and np.count_nonzero(numbers == 0) == 1)
+        return cls(numbers, tuple(by_class), path, text and np.count_nonzero(numbers == 0) == 1)
 
     def for_rows(self, count: int, rows: str) -> "Labels":
         """Without a heading, if that is what makes them as many as the `rows`."""
-        numbers = self.numbers
+        numbers, names = self.numbers, self.names
         if self.headed and len(numbers) == count + 1:
-            numbers = numbers[1:] - 1
+            numbers, names = numbers[1:] - 1, names[1:]
         if len(numbers) != count:
             raise InputError(
                 f"{rows} has {count:,} rows, but {self.name} has {len(numbers):,}; each row needs "
                 "one label"
             )
-        labels = Labels(numbers, self.path)
+        labels = Labels(numbers, names, self.path)
         if labels.classes == 1:
             raise InputError(f"{self.name} has a single class; there is nothing to tell apart")
         if labels.classes == count > 2:
@@ -72,7 +74,12 @@ class Labels:
 
     @property
     def classes(self) -> int:
-        return int(self.numbers.max(initial=0)) + 1
+        return len(self.names)
+
+    @property
+    def loners(self) -> list[object]:
+        """The classes that have a single row, as a slip in typing a name gives."""
+        return [self.names[number] for number in np.flatnonzero(np.bincount(self.numbers) == 1)]
 
     @property
     def name(self) -> str:
@@ -88,7 +95,8 @@ def _name(path: str | None) -> str:
 
 def _class(value: object, name: str, row: int) -> object:
     """A whole number however it is written, or else a name."""
-    text = (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    text = " ".join(unicodedata.normalize("NFKC", text).split())
     if value is None or text.lower() in _MISSING:
         raise InputError(f"{name} has a nan or no label in row {row} (from 0)")
     try:

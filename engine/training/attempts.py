@@ -20,6 +20,7 @@ def take_step(model: Classifier, optimizer: Optimizer, batch: Examples) -> Array
     return losses
 
 
+@np.errstate(all="ignore")
 def attempt(
     model: Classifier,
     task: Task,
@@ -32,8 +33,7 @@ def attempt(
 
     `watch` gets the attempts so far after each batch, and may raise to abandon them.
     """
-    with np.errstate(over="ignore"):
-        optimizer = OPTIMIZERS[optimizer_name](model.parameters, np.array(rates))
+    optimizer = OPTIMIZERS[optimizer_name](model.parameters, np.array(rates))
     losses, taken = np.empty((len(rates), steps)), np.zeros(len(rates), int)
     running = np.arange(len(rates))
 

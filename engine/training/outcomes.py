@@ -14,7 +14,7 @@ TRAINS, SLOW = 0.9, 0.2
 """Shares of the way from chance to the baseline."""
 
 _BLURRED_COSINE = 0.9
-_FEW_DIRECTIONS = 1 / 8
+_FEW_DIRECTIONS = 1 / 16
 _NOISE_STDS = 2.5
 
 
@@ -43,7 +43,7 @@ class Yardstick:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        if self.baseline - self.chance > max(2 * (self.luck - self.chance), (1 - self.chance) / 5):
+        if self.baseline - self.chance > max(self.luck - self.chance, (1 - self.chance) / 5):
             return ()
         return (
             f"the head alone reaches only {percent(self.baseline)}, where chance is "
@@ -67,17 +67,17 @@ def explained(
     else:
         what = f"it does not learn: it {reach} where chance is {percent(yardstick.chance)}"
 
-    start = isometric_start(experiment.network)
-    untried = start and start.having(gain=1.0) != scheme.having(gain=1.0, seed_offset=0)
-    advice = f"Try {f'--init {start}, or ' if untried else ''}`initx tune --train`."
     if not run.ok:
-        message = f"It is {run.verdict} at step 0, and {what}. {advice}"
+        advice = "`initx propagate` names the cause, and `initx tune --train` looks for a cure."
+        return replace(training, message=f"It is {run.verdict} at step 0, and {what}. {advice}")
+    if reason := _lost_geometry(training, experiment):
+        start = isometric_start(experiment.network)
+        untried = start and start != scheme.having(seed_offset=0)
+        advice = f"Try {f'--init {start}, or ' if untried else ''}`initx tune --train`."
     else:
-        reason = _lost_geometry(training, experiment)
-        if not reason:
-            reason = "Nothing is lost at step 0 that would explain it."
-            advice = "Try more --steps or another --lr, or `initx tune --train`."
-        message = f"It is {run.verdict} at step 0, and yet {what}. {reason} {advice}"
+        reason = "Nothing is lost at step 0 that would explain it."
+        advice = "Try more --steps or another --lr, or `initx tune --train`."
+    message = f"It is {run.verdict} at step 0, and yet {what}. {reason} {advice}"
     return replace(training, message=message)
 
 

@@ -88,7 +88,7 @@ def race(
     return Race(
         report.experiment | regimen.to_dict() | {"classes": task.classes},
         report.runs,
-        report.notes + yardstick.notes,
+        report.notes + task.notes + yardstick.notes,
         tuple(trainings),
         yardstick.chance,
         yardstick.baseline,

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from ..arrays import Array
-from ..errors import InputError
+from ..errors import InputError, quoted
 from ..experiments.experiment import Experiment
 from ..notation.data import Data
 from ..notation.labels import Labels
@@ -19,6 +19,7 @@ Examples = tuple[Array, Array]
 FRESH_EXAMPLES = 1000
 HELD_OUT = 5
 """One row in this many."""
+_FEW = 100
 
 
 class Task(Protocol):
@@ -27,6 +28,7 @@ class Task(Protocol):
     """The accuracy of the best guess that ignores the input."""
     tested: int
     """How many examples are held out."""
+    notes: tuple[str, ...]
 
     def batches(self) -> Iterator[Examples]:
         """Without end, and the same on every call."""
@@ -37,6 +39,8 @@ class Task(Protocol):
 
 class Clusters:
     """An example is (its class's centre + noise) / √2, with both drawn from a unit normal."""
+
+    notes: tuple[str, ...] = ()
 
     def __init__(self, experiment: Experiment, classes: int) -> None:
         self.classes, self.chance, self.tested = classes, 1 / classes, FRESH_EXAMPLES
@@ -80,6 +84,16 @@ class Labelled:
             raise InputError(
                 f"the rows held out, {self.tested:,} of {count:,}, are all of one class; give more "
                 "rows of the others, or another --data-seed"
+            )
+        self.notes: tuple[str, ...] = ()
+        if loners := labels.loners:
+            others = f", as do {len(loners) - 1:,} more" * (len(loners) > 1)
+            self.notes += (
+                f"the class {quoted(loners[0])} has a single row{others}; is it a typo?",
+            )
+        if self.tested < _FEW:
+            self.notes += (
+                f"the rows held out are only {self.tested}, so the accuracies are rough",
             )
 
     def batches(self) -> Iterator[Examples]:

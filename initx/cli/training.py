@@ -67,7 +67,7 @@ def train(
         yield from tables.race(output, [(run.scheme, run.verdict, t) for run, t in labelled])
         yield from output.wrap(
             f"Accuracy on held-out examples of {result.experiment['classes']} classes after "
-            f"{regimen.steps:,} steps. Chance is {percent(result.chance)}, and the head alone "
+            f"step {regimen.steps:,}. Chance is {percent(result.chance)}, and the head alone "
             f"reaches {percent(result.baseline_accuracy)}."
         )
         for run, training in zip(result.runs, result.trainings, strict=True):

@@ -85,6 +85,7 @@ def test_the_users_rows_are_judged_on_a_fifth_that_was_never_trained_on():
     assert noise.trainings[0].best().final_loss < 0.01
     assert noise.trainings[0].outcome == "fails"
     assert "low bar" in noise.notes[-1]
+    assert "only 40" in noise.notes[-2]
 
     x[:, 0] = np.where(np.arange(200) < 150, 6, -6)
     sound = initx.train("he", input=x, labels=["cat"] * 150 + ["dog"] * 50, **options)
@@ -93,6 +94,20 @@ def test_the_users_rows_are_judged_on_a_fifth_that_was_never_trained_on():
 
 
 ROWS = np.random.default_rng(0).standard_normal((100, 4))
+
+
+def test_a_class_with_a_single_row_gets_a_note():
+    labels = ["cat", "dog"] * 49 + ["cat", "Dog"]
+    assert (
+        "'Dog' has a single row"
+        in initx.train("he", input=ROWS, labels=labels, **ONE_STEP).notes[1]
+    )
+
+
+@pytest.mark.parametrize("options", [{"input_scale": 1e308, "dtype": "float64"}, {"lr": 1e300}])
+def test_overflow_is_a_divergence_and_no_warning(options):
+    (training,) = initx.train("he", depth=2, steps=3, **options).trainings
+    assert "every attempt diverges" in training.message
 
 
 @pytest.mark.parametrize(
