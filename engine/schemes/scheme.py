@@ -116,6 +116,10 @@ class Scheme:
     def __str__(self) -> str:
         return self.typed or syntax.spell(self.name, dict(self.given))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A scheme is pickled as its text, since its entry holds lambdas."""
+        return Scheme.parse, (str(self),)
+
     @property
     def axes(self) -> dict[str, Any]:
         """The axis arguments that were given."""

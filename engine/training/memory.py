@@ -19,6 +19,9 @@ from .regimen import Regimen
 
 _SMALL_LAYER_BYTES = 200e3  # past this, a layer's arithmetic outweighs its numpy calls
 _COPIES = 8
+_LONG_LAYER_STEPS = 8000  # a shorter race is over before another process has started
+_SENT_BYTES = 20e6  # more data than this is not worth sending to another process
+_PROCESS_BYTES = 40e6
 _OPERATION_BYTES = 3000  # a layer's closures and views
 _LOSS_BYTES = 80  # a step's loss as JSON
 
@@ -29,6 +32,8 @@ class RaceBudget:
     """Attempts that share their numpy calls."""
     workers: int
     """Groups of such attempts that run side by side."""
+    processes: int
+    """How many of those do so in a process of their own."""
     bytes: float
 
 
@@ -56,13 +61,20 @@ def budget(experiment: Experiment, regimen: Regimen) -> RaceBudget:
 
     small = largest + itemsize * max(matrices)[0] < _SMALL_LAYER_BYTES
     together = min(_COPIES, max(map(len, regimen.rates.values()))) if small else 1
-    choices = [(together, workers) for workers in range(machine.cores(), 0, -1)]
+    starts = len(experiment.schemes) * experiment.trials
+    groups = starts * sum(math.ceil(len(rates) / together) for rates in regimen.rates.values())
+    sent = example * regimen.classes if experiment.input is None else experiment.input.rows.nbytes
+    long = groups * regimen.steps * sum(n for _, n in matrices) > _LONG_LAYER_STEPS
+    apart = small and long and sent < _SENT_BYTES
+    choices = [(together, workers) for workers in range(min(machine.cores(), groups + 1), 0, -1)]
     for copies, workers in (*choices, (1, 1)):
         # Dropping a diverged copy holds the others' state twice for a moment.
         group = copies * (state + tape) + (copies - 1) * 2 * weights
         total = workers * (group + passing + network.depth * _OPERATION_BYTES) + shared
+        processes = (workers - 1) * apart
+        total += processes * (_PROCESS_BYTES + 4 * sent)
         if total <= (room := room_for(workers, crowded=workers * copies > 1)):
-            return RaceBudget(copies, workers, total)
+            return RaceBudget(copies, workers, processes, total)
 
     shares = {
         "the width or the depth": state,

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import Array
 
-_BLOCK = 1 << 15  # an update passes over its values many times, so they had better stay in cache
+_BLOCK = 1 << 16  # an update passes over its values many times, so they had better stay in cache
 
 
 class Optimizer:

@@ -2,8 +2,9 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from statistics import median
 from typing import NamedTuple
 
@@ -16,7 +17,9 @@ from .geometry import Geometry, geometry
 from .memory import budget
 from .model import Classifier
 from .outcomes import Yardstick, explained
+from .processes import runners
 from .regimen import Rates, Regimen, for_training
+from .tasks import Task
 
 Watcher = Callable[[int, list[Attempt]], None]
 """Takes a scheme's index and some of its first trial's attempts so far, on a worker's thread."""
@@ -37,38 +40,39 @@ def race(
     progress: Progress = lambda share: None,
     watch: Watcher = lambda index, attempts: None,
 ) -> Race:
-    """`progress` and `watch` are called after every step, and may raise to abandon the race."""
+    """`progress` and `watch` are called as the steps go, and may raise to abandon the race."""
     experiment = for_training(experiment)
     plan, schemes = budget(experiment, regimen), experiment.schemes
     task = regimen.task(experiment)
     report = propagate(experiment, progress=lambda share: progress(0))
 
-    starts = [(index, trial) for trial in range(experiment.trials) for index in range(len(schemes))]
+    entries = [
+        (index, trial) for trial in range(experiment.trials) for index in range(len(schemes))
+    ]
     groups = list(_groups(regimen.rates, plan.copies))
-    jobs = [_Job(*start, *group) for start in starts for group in groups]
-    tracker = _Tracker(len(starts) * sum(map(len, regimen.rates.values())), progress)
-    jobs += [_Job(*start) for start in starts]
+    jobs = [_Job(*entry, *group) for entry in entries for group in groups]
+    tracker = _Tracker(len(entries) * sum(map(len, regimen.rates.values())), progress)
+    jobs += [_Job(*entry) for entry in entries]
     jobs += [_Job(None, 0, *group) for group in _groups(regimen.baseline_rates, plan.copies)]
 
     def work(job: _Job, check: Callable[[], None]) -> Geometry | list[Attempt]:
-        scheme = None if job.scheme is None else schemes[job.scheme]
-        seed = experiment.seed_of(scheme, job.trial) if scheme else experiment.seed
-
-        def advance(attempts: Sequence[Attempt] = ()) -> None:
+        def advance(attempts: list[Attempt]) -> None:
             check()
             shares = (1 if a.diverged else len(a.losses) / regimen.steps for a in attempts)
-            tracker.update(job, sum(shares) if scheme else 0)
+            tracker.update(job, 0 if job.scheme is None else sum(shares))
             if attempts and job.scheme is not None and job.trial == 0:
-                watch(job.scheme, list(attempts))
+                watch(job.scheme, attempts)
 
-        if scheme and not job.rates:
-            return geometry(experiment, scheme, seed, task, advance)
-        model = Classifier(experiment, scheme, seed, task.classes, len(job.rates))
-        attempts = attempt(model, task, job.optimizer, job.rates, regimen.steps, advance)
-        advance(attempts)
-        return attempts
+        result: Geometry | list[Attempt]
+        result = run(partial(_do, job, experiment, task, regimen.steps), advance)
+        advance([] if isinstance(result, Geometry) else result)
+        return result
 
-    with one_blas_thread(), closing(side_by_side(work, jobs, plan.workers)) as finished:
+    with (
+        one_blas_thread(),
+        runners(plan.workers - plan.processes, plan.processes) as run,
+        closing(side_by_side(work, jobs, plan.workers)) as finished,
+    ):
         results = dict(finished)
 
     attempts: dict[tuple[int | None, int], list[Attempt]] = defaultdict(list)
@@ -81,10 +85,10 @@ def race(
     yardstick = Yardstick(task.chance, _best(attempts[None, 0]), task.tested)
 
     trainings = []
-    for index, (scheme, run) in enumerate(zip(schemes, report.runs, strict=True)):
+    for index, (scheme, start) in enumerate(zip(schemes, report.runs, strict=True)):
         trials = [attempts[index, trial] for trial in range(experiment.trials)]
-        training = _training(trials, geometries[index], run.seed, yardstick)
-        trainings.append(explained(training, run, experiment, scheme, yardstick))
+        training = _training(trials, geometries[index], start.seed, yardstick)
+        trainings.append(explained(training, start, experiment, scheme, yardstick))
     return Race(
         report.experiment | regimen.to_dict() | {"classes": task.classes},
         report.runs,
@@ -93,6 +97,21 @@ def race(
         yardstick.chance,
         yardstick.baseline,
     )
+
+
+def _do(
+    job: _Job,
+    experiment: Experiment,
+    task: Task,
+    steps: int,
+    watch: Callable[[list[Attempt]], None],
+) -> Geometry | list[Attempt]:
+    scheme = None if job.scheme is None else experiment.schemes[job.scheme]
+    seed = experiment.seed_of(scheme, job.trial) if scheme else experiment.seed
+    if scheme and not job.rates:
+        return geometry(experiment, scheme, seed, task, lambda: watch([]))
+    model = Classifier(experiment, scheme, seed, task.classes, len(job.rates))
+    return attempt(model, task, job.optimizer, job.rates, steps, watch)
 
 
 def _groups(rates: Rates, most: int) -> Iterator[tuple[str, tuple[float, ...]]]:

@@ -8,6 +8,8 @@ import pytest
 import initx
 from initx.engine import machine
 from initx.engine.experiments.experiment import Experiment
+from initx.engine.training import memory
+from initx.engine.training import race as race_module
 from initx.engine.training.memory import budget
 from initx.engine.training.race import race
 from initx.engine.training.regimen import Regimen, for_training
@@ -70,12 +72,24 @@ def test_with_trials_the_accuracy_is_the_median_of_the_single_seeds():
     np.testing.assert_array_equal(training.best().losses, middle.best().losses)
 
 
-def test_the_number_of_cores_changes_nothing(monkeypatch):
+def test_neither_the_cores_nor_other_processes_change_anything(monkeypatch):
+    monkeypatch.setattr(memory, "_LONG_LAYER_STEPS", 0)
+    here, attempt = [], race_module.attempt
+    monkeypatch.setattr(race_module, "attempt", lambda *given: here.append(1) or attempt(*given))
     documents = []
-    for cores in (1, 3):
+    for cores in (1, 2):
         monkeypatch.setattr(machine, "cores", lambda cores=cores: cores)
         documents.append(initx.train(depth=2, width=8, steps=5, dropout=0.1).to_dict())
     assert documents[0] == documents[1]
+    assert 10 < len(here) < 20  # of the second race's ten groups, some ran elsewhere
+
+
+def test_the_work_of_a_process_that_cannot_run_is_done_here(monkeypatch):
+    expected = initx.train("he", depth=2, width=8, steps=5).to_dict()
+    monkeypatch.setattr(memory, "_LONG_LAYER_STEPS", 0)
+    monkeypatch.setattr(machine, "cores", lambda: 2)
+    monkeypatch.setenv("PYTHONHOME", "nowhere")
+    assert initx.train("he", depth=2, width=8, steps=5).to_dict() == expected
 
 
 def test_the_users_rows_are_judged_on_a_fifth_that_was_never_trained_on():
@@ -148,7 +162,9 @@ def test_the_memory_estimate_covers_the_peak_which_does_not_grow_with_the_steps(
     assert peaks[1] < budget(experiment, regimen).bytes < 2 * peaks[1]
 
 
-def test_a_watcher_sees_the_losses_grow_and_can_abandon_the_race():
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_watcher_sees_the_losses_grow_and_can_abandon_the_race(cores, monkeypatch):
+    monkeypatch.setattr(machine, "cores", lambda: cores)
     seen, shares = [], []
 
     def watch(index, attempts):
@@ -159,5 +175,5 @@ def test_a_watcher_sees_the_losses_grow_and_can_abandon_the_race():
     experiment = Experiment.parse("he", depth=2, width=8)
     with pytest.raises(TimeoutError):
         race(experiment, Regimen.parse(100_000, "sgd", 0.01), shares.append, watch)
-    assert seen == [1, 2, 3]
-    assert max(shares) == pytest.approx(3 / 100_000)
+    assert seen[0] == 1 < seen[1] < seen[2]
+    assert max(shares) == pytest.approx(seen[2] / 100_000)
