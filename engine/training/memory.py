@@ -57,7 +57,7 @@ def budget(experiment: Experiment, regimen: Regimen) -> RaceBudget:
     passing = 40 * max(matrices)[0] + example * (3 * batch + 6 * PROBES)
     attempts = sum(map(len, regimen.rates.values())) * len(experiment.schemes)
     losses = regimen.steps * attempts * (_LOSS_BYTES + 8 * experiment.trials)
-    shared = losses + example * regimen.classes * (not experiment.input)
+    shared: float = losses + example * regimen.classes * (not experiment.input)
 
     small = largest + itemsize * max(matrices)[0] < _SMALL_LAYER_BYTES
     together = min(_COPIES, max(map(len, regimen.rates.values()))) if small else 1

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from statistics import median
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ..experiments.experiment import Experiment
 from ..results.race import Attempt, Race, Training
@@ -23,6 +23,8 @@ from .tasks import Task
 
 Watcher = Callable[[int, list[Attempt]], None]
 """Takes a scheme's index and some of its first trial's attempts so far, on a worker's thread."""
+
+_Result = Geometry | list[Attempt]
 
 
 class _Job(NamedTuple):
@@ -55,7 +57,7 @@ def race(
     jobs += [_Job(*entry) for entry in entries]
     jobs += [_Job(None, 0, *group) for group in _groups(regimen.baseline_rates, plan.copies)]
 
-    def work(job: _Job, check: Callable[[], None]) -> Geometry | list[Attempt]:
+    def work(job: _Job, check: Callable[[], None]) -> _Result:
         def advance(attempts: list[Attempt]) -> None:
             check()
             shares = (1 if a.diverged else len(a.losses) / regimen.steps for a in attempts)
@@ -63,8 +65,7 @@ def race(
             if attempts and job.scheme is not None and job.trial == 0:
                 watch(job.scheme, attempts)
 
-        result: Geometry | list[Attempt]
-        result = run(partial(_do, job, experiment, task, regimen.steps), advance)
+        result = cast(_Result, run(partial(_do, job, experiment, task, regimen.steps), advance))
         advance([] if isinstance(result, Geometry) else result)
         return result
 
@@ -105,7 +106,7 @@ def _do(
     task: Task,
     steps: int,
     watch: Callable[[list[Attempt]], None],
-) -> Geometry | list[Attempt]:
+) -> _Result:
     scheme = None if job.scheme is None else experiment.schemes[job.scheme]
     seed = experiment.seed_of(scheme, job.trial) if scheme else experiment.seed
     if scheme and not job.rates:
