@@ -42,7 +42,8 @@ _COLUMNS = {
 
 def heading(output: Output, report: Report) -> list[str]:
     notes = [line for note in report.notes for line in output.wrap(note, "note: ")]
-    return [*output.wrap(report.summary), *notes, ""]
+    # A note of one line stands in for the blank one, so that the default table fits 24 rows.
+    return [*output.wrap(report.summary), *notes, *[""] * (len(notes) != 1)]
 
 
 def summary(output: Output, runs: Sequence[Run], theory: bool = False) -> list[str]:
