@@ -12,7 +12,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import machine
-from ..errors import InputError
 from ..network.architecture import Network, kernels_in, leaves
 from ..network.operations import Attention, Convolution, Dense, Operation
 from ..network.precision import FORMATS
@@ -21,8 +20,7 @@ from ..schemes.scheme import Scheme
 from ..schemes.structured import Mirrored, Orthogonal
 
 _TAPE_BYTES = 800e6  # shared by the trials that run side by side
-_COMFORTABLE_BYTES = 1.7e9  # trials run side by side only within this, or a quarter of the limit
-_THREAD_ADDRESS_SPACE = 180e6  # a stack, a malloc arena and a BLAS buffer
+_COMFORTABLE_BYTES = 1.7e9  # trials run side by side only within this
 _ROW_BYTES = 2500  # a layer's figures as JSON, or its four histograms
 _FIGURE_BYTES = 14 * 8
 
@@ -39,7 +37,7 @@ class Budget:
 def budget(
     network: Network, schemes: Sequence[Scheme], batch: int, dtype: str, trials: int
 ) -> Budget:
-    """Raises InputError, with the estimate and what to reduce, if it cannot fit."""
+    """Raises TooLargeError, with the estimate and what to reduce, if it cannot fit."""
     itemsize = np.dtype(FORMATS[dtype].arithmetic).itemsize
     layers = network.distinct_layers
     weights = max(kernel.size for kernel in network.kernels)
@@ -76,7 +74,7 @@ def budget(
         f"the batch or the {positions}" if network.positions else "the batch": 4 * max(tensors),
         "the trials or the depth": figures,
     }
-    raise InputError(
+    raise machine.TooLargeError(
         f"this needs about {megabytes(total)} of memory, past the limit of "
         f"{megabytes(max(room, 0))} here; reduce {max(shares, key=shares.__getitem__)}"
     )
@@ -84,8 +82,7 @@ def budget(
 
 def room_for(workers: int, crowded: bool = False) -> float:
     """The bytes that this many threads may use. Work that is `crowded` only for speed gets less."""
-    limit = machine.available_memory()
-    room = limit - workers * _THREAD_ADDRESS_SPACE * (limit < machine.MAX_BYTES)
+    room = machine.available_memory(workers)
     return min(room, _COMFORTABLE_BYTES) if crowded else room
 
 

@@ -19,7 +19,7 @@ from ..schemes.scheme import MAX_SEED, Scheme
 from ..schemes.structured import Mirrored, Orthogonal, Structured
 from . import remarks, sampling
 from .code import Code, bias_snippets, snippets
-from .true_fans import CONVOLUTIONS, KINDS, Layer, TrueFans, read_layer, true_fans
+from .true_fans import CONVOLUTIONS, KINDS, LayerSpec, TrueFans, read_layer, true_fans
 from .written_out import DRAWN_AT_ONCE
 
 __all__ = ["KINDS", "Description", "describe", "sample"]
@@ -30,7 +30,7 @@ class Description:
     scheme: Scheme
     kernel: Kernel
     recipe: Recipe
-    layer: Layer | None
+    layer: LayerSpec | None
     """The kind of layer, if it was stated."""
     fans: Fans | None
     """The framework's own. None where it computes none, as PyTorch for a vector."""

@@ -20,7 +20,7 @@ from ..schemes.scheme import Scheme
 
 
 @dataclass(frozen=True)
-class Layer:
+class LayerSpec:
     """What the weight's shape does not say about its layer."""
 
     kind: str
@@ -42,14 +42,14 @@ class TrueFans:
     """A label for each axis, where they are not the kernel's own."""
 
 
-def _dense(layer: Layer, kernel: Kernel, scheme: Scheme) -> TrueFans:
+def _dense(layer: LayerSpec, kernel: Kernel, scheme: Scheme) -> TrueFans:
     if _names_axes(kernel, scheme):
         return _by_axes(kernel, scheme)
     _require(len(kernel.shape) == 2, "it needs exactly 2 axes")
     return TrueFans((kernel.inputs, kernel.outputs))
 
 
-def _conv(layer: Layer, kernel: Kernel, scheme: Scheme) -> TrueFans:
+def _conv(layer: LayerSpec, kernel: Kernel, scheme: Scheme) -> TrueFans:
     """The input axis holds one group's channels already; the output axis holds every group's."""
     groups = layer.groups or 1
     _require(
@@ -58,7 +58,7 @@ def _conv(layer: Layer, kernel: Kernel, scheme: Scheme) -> TrueFans:
     return TrueFans((kernel.fan_in, kernel.fan_out // groups / layer.step))
 
 
-def _conv_transpose(layer: Layer, kernel: Kernel, scheme: Scheme) -> TrueFans:
+def _conv_transpose(layer: LayerSpec, kernel: Kernel, scheme: Scheme) -> TrueFans:
     """Keras and PyTorch store the convolution that is being transposed, so in and out swap."""
     groups = layer.groups or 1
     flax = _stored_by_flax(kernel, scheme)
@@ -78,7 +78,7 @@ def _conv_transpose(layer: Layer, kernel: Kernel, scheme: Scheme) -> TrueFans:
     )
 
 
-def _depthwise(layer: Layer, kernel: Kernel, scheme: Scheme) -> TrueFans:
+def _depthwise(layer: LayerSpec, kernel: Kernel, scheme: Scheme) -> TrueFans:
     """Keras stores `…, channels, multiplier`; the others, a convolution of a group a channel."""
     if kernel.layout == "torch" or (_stored_by_flax(kernel, scheme) and kernel.inputs == 1):
         _require(kernel.inputs == 1, "PyTorch stores one as channels·multiplier, 1, …window")
@@ -102,7 +102,7 @@ def _depthwise(layer: Layer, kernel: Kernel, scheme: Scheme) -> TrueFans:
     return TrueFans((field, field * multiplier / layer.step), reading, axes)
 
 
-def _recurrent(gates: int, layer: Layer, kernel: Kernel, scheme: Scheme) -> TrueFans:
+def _recurrent(gates: int, layer: LayerSpec, kernel: Kernel, scheme: Scheme) -> TrueFans:
     _require(len(kernel.shape) == 2, "it needs exactly 2 axes")
     flax = _stored_by_flax(kernel, scheme)
     units, left_over = divmod(kernel.outputs, gates)
@@ -114,7 +114,7 @@ def _recurrent(gates: int, layer: Layer, kernel: Kernel, scheme: Scheme) -> True
     return TrueFans((kernel.inputs, units), reading)
 
 
-def _attention(layer: Layer, kernel: Kernel, scheme: Scheme) -> TrueFans:
+def _attention(layer: LayerSpec, kernel: Kernel, scheme: Scheme) -> TrueFans:
     if len(kernel.shape) == 2:
         if kernel.outputs != 3 * kernel.inputs:
             return TrueFans((kernel.inputs, kernel.outputs))
@@ -159,7 +159,7 @@ def _relabelled(kernel: Kernel, inputs: str, outputs: str) -> tuple[str, ...]:
     return tuple({"in": inputs, "out": outputs}.get(label, label) for label in kernel.axes)
 
 
-_RULES: dict[str, Callable[[Layer, Kernel, Scheme], TrueFans]] = {
+_RULES: dict[str, Callable[[LayerSpec, Kernel, Scheme], TrueFans]] = {
     "dense": _dense,
     "conv": _conv,
     "conv_transpose": _conv_transpose,
@@ -201,7 +201,7 @@ _read_kind = syntax.choice(
 read_count = syntax.whole(1, syntax.MAX_AXIS)
 
 
-def read_layer(kernel: Kernel, kind: object, groups: object, stride: object) -> Layer | None:
+def read_layer(kernel: Kernel, kind: object, groups: object, stride: object) -> LayerSpec | None:
     """The layer that the user stated, if any. Groups or a stride alone mean a convolution."""
     count = None if groups is None else read_count(groups, "groups")
     steps = () if stride is None else syntax.shape(stride, "stride")
@@ -212,7 +212,7 @@ def read_layer(kernel: Kernel, kind: object, groups: object, stride: object) -> 
     if word not in CONVOLUTIONS:
         if convolves:
             raise InputError(f"groups and stride go with {listed(CONVOLUTIONS)}, not with {word}")
-        return Layer(word)
+        return LayerSpec(word)
     rank = len(kernel.window)
     if not rank:
         raise InputError(f"{kernel} is not a {word} weight: it needs a window, so 3 or more axes")
@@ -221,10 +221,10 @@ def read_layer(kernel: Kernel, kind: object, groups: object, stride: object) -> 
             f"stride {dimensions(steps)} does not fit the window {dimensions(kernel.window)}; "
             "give one number, or one for each axis of the window"
         )
-    return Layer(word, count, steps if len(steps) == rank else (steps or (1,)) * rank)
+    return LayerSpec(word, count, steps if len(steps) == rank else (steps or (1,)) * rank)
 
 
-def true_fans(layer: Layer | None, kernel: Kernel, scheme: Scheme) -> TrueFans | None:
+def true_fans(layer: LayerSpec | None, kernel: Kernel, scheme: Scheme) -> TrueFans | None:
     """Without a layer, a matrix is dense, more axes make a convolution, and a vector has none."""
     if layer is None:
         if len(kernel.shape) < 2:

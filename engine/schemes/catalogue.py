@@ -20,7 +20,7 @@ INCIDENTAL = {"keras": "seed", "torch": "generator", "jax": "dtype"}
 
 
 @dataclass(frozen=True)
-class Parameter:
+class Argument:
     default: Any
     read: syntax.Reader
     example: Any = None
@@ -34,7 +34,7 @@ class Entry:
     topic: str
     formula: str
     rule: Callable[[Kernel, Arguments], Recipe]
-    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    parameters: Mapping[str, Argument] = field(default_factory=dict)
     """In the framework's positional order."""
     aliases: tuple[str, ...] = ()
     native: bool = True
@@ -82,7 +82,7 @@ def _nonlinearity(given: object, what: str) -> str:
     return known[syntax.fold(str(given))]
 
 
-def _gain(read_number: syntax.Reader) -> Parameter:
+def _gain(read_number: syntax.Reader) -> Argument:
     """A number, or PyTorch's `calculate_gain(nonlinearity, param)`."""
 
     def read(given: object, what: str) -> float:
@@ -93,15 +93,15 @@ def _gain(read_number: syntax.Reader) -> Parameter:
         slope = 0.01 if param == "None" else syntax.number()(param, "calculate_gain's param")
         return rules.TORCH_GAINS[_nonlinearity(bound.get("nonlinearity", ""), what)](slope)
 
-    return Parameter(1.0, read)
+    return Argument(1.0, read)
 
 
-def _real(default: float, example: float | None = None) -> Parameter:
-    return Parameter(default, syntax.number(), example)
+def _real(default: float, example: float | None = None) -> Argument:
+    return Argument(default, syntax.number(), example)
 
 
-def _spread(default: float) -> Parameter:
-    return Parameter(default, syntax.number(0))
+def _spread(default: float) -> Argument:
+    return Argument(default, syntax.number(0))
 
 
 def _one_of(*words: str) -> syntax.Reader:
@@ -116,8 +116,8 @@ def _one_of(*words: str) -> syntax.Reader:
     return read
 
 
-def _word(default: str, *others: str) -> Parameter:
-    return Parameter(default, _one_of(default, *others))
+def _word(default: str, *others: str) -> Argument:
+    return Argument(default, _one_of(default, *others))
 
 
 _axis = syntax.whole(-syntax.MAX_RANK, syntax.MAX_RANK)
@@ -128,13 +128,13 @@ _GAIN = {"gain": GAIN}
 _XAVIER = {"gain": _gain(syntax.number(0))}
 
 # An axis argument that is left out follows the kernel's layout.
-_KERAS_AXES = dict.fromkeys(("input_axes", "output_axes"), Parameter(None, _axes))
-_JAX_AXES = dict.fromkeys(("in_axis", "out_axis", "batch_axis"), Parameter(None, _axes))
-_JAX_ORTHOGONAL = {"scale": _real(1.0), "column_axis": Parameter(None, _axis)}
+_KERAS_AXES = dict.fromkeys(("input_axes", "output_axes"), Argument(None, _axes))
+_JAX_AXES = dict.fromkeys(("in_axis", "out_axis", "batch_axis"), Argument(None, _axes))
+_JAX_ORTHOGONAL = {"scale": _real(1.0), "column_axis": Argument(None, _axis)}
 _KAIMING = {
     "a": _real(0.0),
     "mode": _word("fan_in", "fan_out"),
-    "nonlinearity": Parameter("leaky_relu", _nonlinearity),
+    "nonlinearity": Argument("leaky_relu", _nonlinearity),
 }
 
 _CLASSICS = {
@@ -146,7 +146,7 @@ _CLASSICS = {
 
 
 def _classic(
-    framework: str, name: str, topic: str, distribution: str, parameters: Mapping[str, Parameter]
+    framework: str, name: str, topic: str, distribution: str, parameters: Mapping[str, Argument]
 ) -> Entry:
     scale, mode, std, limit = _CLASSICS[topic]
     formula = {
@@ -161,7 +161,7 @@ def _classic(
     return Entry(framework, name, topic, formula, rule, parameters)
 
 
-def _classics(framework: str, axes: Mapping[str, Parameter], **aliases: str) -> list[Entry]:
+def _classics(framework: str, axes: Mapping[str, Argument], **aliases: str) -> list[Entry]:
     """He, Glorot and LeCun as Keras and JAX have them: their normals are truncated."""
     return [
         replace(
@@ -203,7 +203,7 @@ def _kaiming(distribution: str, formula: str) -> Entry:
     return Entry("torch", f"kaiming_{distribution}", "he", formula, rule, _KAIMING)
 
 
-def _general(framework: str, parameters: Mapping[str, Parameter], **meanings: str) -> Entry:
+def _general(framework: str, parameters: Mapping[str, Argument], **meanings: str) -> Entry:
     """`meanings` says which of our distributions the framework's word stands for."""
 
     def rule(kernel: Kernel, given: Arguments) -> Recipe:
@@ -223,7 +223,7 @@ KERAS = [
     _general(
         "keras",
         {
-            "scale": Parameter(1.0, _positive),
+            "scale": Argument(1.0, _positive),
             "mode": _word("fan_in", "fan_out", "fan_avg"),
             "distribution": _word("truncated_normal", "untruncated_normal", "uniform", "normal"),
             **_KERAS_AXES,
@@ -308,7 +308,7 @@ TORCH = [
         lambda k, a: rules.truncated_normal(
             a["mean"], a["std"], (a["a"] - a["mean"]) / a["std"], (a["b"] - a["mean"]) / a["std"]
         ),
-        {"mean": _real(0.0), "std": Parameter(1.0, _positive), "a": _real(-2.0), "b": _real(2.0)},
+        {"mean": _real(0.0), "std": Argument(1.0, _positive), "a": _real(-2.0), "b": _real(2.0)},
     ),
     Entry(
         "torch",
@@ -316,7 +316,7 @@ TORCH = [
         "sparse",
         "normal, with the share sparsity of each input's weights set to 0",
         lambda k, a: rules.sparse(k, a["sparsity"], a["std"]),
-        {"sparsity": Parameter(REQUIRED, syntax.number(0, 1), 0.1), "std": _spread(0.01)},
+        {"sparsity": Argument(REQUIRED, syntax.number(0, 1), 0.1), "std": _spread(0.01)},
     ),
     Entry(
         "torch", "orthogonal", "orthogonal", _ORTHOGONAL, lambda k, a: rules.orthogonal(k), _GAIN
@@ -328,7 +328,7 @@ TORCH = [
         "identity",
         "the identity at the window's centre, for each group",
         lambda k, a: rules.dirac(k, a["groups"]),
-        {"groups": Parameter(1, syntax.whole(1, syntax.MAX_AXIS))},
+        {"groups": Argument(1, syntax.whole(1, syntax.MAX_AXIS))},
     ),
     *_constants("torch", "val", REQUIRED),
     Entry(
@@ -345,9 +345,9 @@ JAX = [
     _general(
         "jax",
         {
-            "scale": Parameter(REQUIRED, syntax.number(0), 2.0),
-            "mode": Parameter(REQUIRED, _one_of(*rules.MODES), "fan_in"),
-            "distribution": Parameter(REQUIRED, _one_of(*rules.WITH_STD), "normal"),
+            "scale": Argument(REQUIRED, syntax.number(0), 2.0),
+            "mode": Argument(REQUIRED, _one_of(*rules.MODES), "fan_in"),
+            "distribution": Argument(REQUIRED, _one_of(*rules.WITH_STD), "normal"),
             **_JAX_AXES,
         },
     ),
@@ -417,7 +417,7 @@ PUBLISHED = [
         "siren",
         "uniform within ±√(6/fan_in)/omega, or ±1/fan_in in the first layer",
         lambda k, a: rules.siren(k, a["omega"], a["layer"]),
-        {"omega": Parameter(30.0, syntax.number(0.001, 1000)), "layer": _LAYER},
+        {"omega": Argument(30.0, syntax.number(0.001, 1000)), "layer": _LAYER},
         native=False,
     ),
 ]

@@ -9,7 +9,7 @@ from ..errors import InputError, listed
 from ..kernel import Kernel
 from ..notation import syntax
 from ..notation.syntax import Call
-from .catalogue import FRAMEWORKS, GAIN, PRESETS, REQUIRED, Entry, Parameter
+from .catalogue import FRAMEWORKS, GAIN, PRESETS, REQUIRED, Argument, Entry
 from .distributions import Constant, Normal
 from .fans import AXIS_ARGUMENTS, FANS, Fans
 from .notes import NOTES
@@ -20,8 +20,8 @@ MAX_SEED = 2**64
 
 COMMON = {
     "gain": GAIN,
-    "bias_std": Parameter(0.0, syntax.number(0)),
-    "seed_offset": Parameter(0, syntax.whole(0, MAX_SEED)),
+    "bias_std": Argument(0.0, syntax.number(0)),
+    "seed_offset": Argument(0, syntax.whole(0, MAX_SEED)),
 }
 """What every scheme takes, after its own parameters."""
 
@@ -63,7 +63,7 @@ class Scheme:
         return Scheme(self.entry, self.name, kept)
 
     @property
-    def parameters(self) -> dict[str, Parameter]:
+    def parameters(self) -> dict[str, Argument]:
         return _parameters(self.entry)
 
     @property
@@ -155,7 +155,7 @@ def _recipe(scheme: Scheme, kernel: Kernel) -> Recipe:
     )
 
 
-def _parameters(entry: Entry) -> dict[str, Parameter]:
+def _parameters(entry: Entry) -> dict[str, Argument]:
     return {**entry.parameters, **COMMON} | dict(entry.parameters)
 
 

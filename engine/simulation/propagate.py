@@ -11,8 +11,8 @@ from ..results.report import Report
 from ..results.run import Run
 from ..schemes.scheme import Scheme
 from ..theory.blur import blur_notes
-from .simulate import Batch, HistogramRequest, Trial, simulate
-from .trials import Tally
+from .simulate import Batch, HistogramRequest, TrialFigures, simulate
+from .trials import TrialSummary
 from .workers import one_blas_thread, side_by_side
 
 Progress = Callable[[float], None]
@@ -32,7 +32,7 @@ def propagate(
     jobs = list(itertools.product(range(len(schemes)), range(experiment.trials)))
     steps, total = itertools.count(1), 2 * experiment.network.depth * len(jobs)
 
-    def work(job: tuple[int, int], check: Callable[[], None]) -> Trial:
+    def work(job: tuple[int, int], check: Callable[[], None]) -> TrialFigures:
         def step() -> None:
             check()
             progress(next(steps) / total)
@@ -41,25 +41,25 @@ def propagate(
         seed, histograms = experiment.seed_of(scheme, trial), request if trial == 0 else None
         return simulate(experiment, scheme, seed, batch, budget.segment, histograms, step)
 
-    tallies: dict[int, Tally] = {}
+    summaries: dict[int, TrialSummary] = {}
 
-    def tally(index: int) -> Tally:
-        if index not in tallies:
-            tallies[index] = Tally(experiment, schemes[index], lambda: progress(0))
-        return tallies[index]
+    def summary(index: int) -> TrialSummary:
+        if index not in summaries:
+            summaries[index] = TrialSummary(experiment, schemes[index], lambda: progress(0))
+        return summaries[index]
 
     runs: dict[int, Run] = {}
     with one_blas_thread(), closing(side_by_side(work, jobs, budget.workers)) as trials:
         if partial:
             for index, scheme in enumerate(schemes):
-                partial(scheme, tally(index).run())
+                partial(scheme, summary(index).run())
         batch, due = Batch.of(experiment), 0.0
         for (index, _), trial in trials:
-            tally(index).add(trial)
-            if tallies[index].count == experiment.trials:
-                runs[index] = tallies.pop(index).run()
+            summary(index).add(trial)
+            if summaries[index].count == experiment.trials:
+                runs[index] = summaries.pop(index).run()
             if partial and (index in runs or time.monotonic() > due):
-                partial(schemes[index], runs.get(index) or tallies[index].run())
+                partial(schemes[index], runs.get(index) or summaries[index].run())
                 due = time.monotonic() + _PARTIAL_SECONDS
     ordered = tuple(runs[index] for index in range(len(schemes)))
     return Report(experiment.to_dict(), ordered, experiment.notes)

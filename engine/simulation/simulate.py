@@ -122,7 +122,7 @@ class Draws:
             rng.bit_generator.state = state
 
 
-class Trial:
+class TrialFigures:
     """The figures and histograms of one seed, filled in as the passes go."""
 
     def __init__(self, experiment: Experiment, request: HistogramRequest | None = None) -> None:
@@ -186,13 +186,13 @@ def simulate(
     segment: int,
     request: HistogramRequest | None = None,
     step: Callable[[], None] = lambda: None,
-) -> Trial:
+) -> TrialFigures:
     """Holds at most `segment` layers' tensors at once, and recomputes the rest from the seed.
 
     `step` is called after each layer of each pass, and may raise to abandon the trial.
     """
     layers = experiment.network.layers
-    draws, trial = Draws(experiment, scheme, seed), Trial(experiment, request)
+    draws, trial = Draws(experiment, scheme, seed), TrialFigures(experiment, request)
     checkpoints: dict[int, tuple[Array, list[Any]]] = {}
     tape: list[Backward] = []
 

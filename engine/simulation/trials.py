@@ -13,10 +13,10 @@ from ..results.run import BANDED, PREDICTED, Figures, Histograms, Run
 from ..schemes.scheme import Scheme
 from ..theory.predict import NoTheoryError, predict
 from .anatomy import anatomy_of, remarks, symmetry
-from .simulate import Trial
+from .simulate import TrialFigures
 
 
-class Tally:
+class TrialSummary:
     """Keeps each trial's figures, and the first trial's histograms."""
 
     def __init__(
@@ -25,7 +25,7 @@ class Tally:
         self._experiment, self._scheme = experiment, scheme
         self.count = self._failures = 0
         self._histograms: Histograms = {}
-        self._blank = Trial(experiment).figures
+        self._blank = TrialFigures(experiment).figures
         shape = experiment.trials, experiment.network.depth + 1
         self._figures = {key: np.empty(shape) for key in self._blank}
         self._note: str | None = None
@@ -36,7 +36,7 @@ class Tally:
         self._predicted = dict(zip(PREDICTED, stds, strict=True))
         self._anatomy = anatomy_of(experiment, scheme)
 
-    def add(self, trial: Trial) -> None:
+    def add(self, trial: TrialFigures) -> None:
         for key, values in trial.figures.items():
             self._figures[key][self.count] = values
         self.count += 1

@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .. import machine
+
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
@@ -52,6 +54,13 @@ def one_blas_thread() -> Iterator[None]:
                 _limit.close()
 
 
+def _start(target: Callable[[], None]) -> None:
+    try:
+        threading.Thread(target=target, daemon=True).start()
+    except RuntimeError as error:  # no room for its stack
+        raise MemoryError from error
+
+
 def side_by_side(
     work: Callable[[Job, Callable[[], None]], Result], jobs: Iterable[Job], workers: int
 ) -> Generator[tuple[Job, Result], None, None]:
@@ -82,7 +91,8 @@ def side_by_side(
 
     try:
         for _ in range(workers):
-            threading.Thread(target=serve, daemon=True).start()
+            _start(serve)
+        machine.note_threads(workers)
         while workers:
             item = finished.get()
             if isinstance(item, BaseException):

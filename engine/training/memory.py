@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import machine
-from ..errors import InputError
 from ..experiments.experiment import Experiment
 from ..experiments.memory import room_for, tensor_values
 from ..network.architecture import kernels_in
@@ -38,7 +37,7 @@ class RaceBudget:
 
 
 def budget(experiment: Experiment, regimen: Regimen) -> RaceBudget:
-    """Raises InputError, with the estimate and what to reduce, if it cannot fit."""
+    """Raises TooLargeError, with the estimate and what to reduce, if it cannot fit."""
     network, batch = experiment.network, experiment.batch
     format = FORMATS[experiment.dtype]
     itemsize = np.dtype(format.arithmetic).itemsize
@@ -82,7 +81,7 @@ def budget(experiment: Experiment, regimen: Regimen) -> RaceBudget:
         "the steps or the trials": losses,
         "the classes": shared - losses,
     }
-    raise InputError(
+    raise machine.TooLargeError(
         f"training needs about {megabytes(total)} of memory with the optimizer's state, past the "
         f"limit of {megabytes(max(room, 0))} here; reduce {max(shares, key=shares.__getitem__)}"
     )

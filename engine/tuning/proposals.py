@@ -11,6 +11,7 @@ from ..diagnosis.drift import ERROR_DECADES, WARNING_DECADES
 from ..errors import InputError
 from ..experiments.experiment import Experiment
 from ..experiments.options import OPTIONS
+from ..machine import TooLargeError
 from ..schemes.scheme import Scheme
 from ..simulation.propagate import propagate
 from ..theory.predict import NoTheoryError, predict
@@ -61,6 +62,8 @@ def proposals(
     def best(scheme: Scheme, **changes: str) -> Proposal:
         try:
             changed = Proposal(scheme, changes).applied_to(experiment)
+        except TooLargeError:  # it might well hold, so it must not count as tried
+            raise
         except InputError:  # such as a layer norm over one unit
             return Proposal(scheme, changes, math.inf)
         return replace(_best_gain(changed, step), changes=changes)

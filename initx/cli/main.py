@@ -1,33 +1,57 @@
 """The `initx` program: its commands, and how it ends."""
 
 import gc
-import io
 import os
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from .. import __version__
 from ..engine.errors import InputError, printable, unknown
+from . import streams
 
-COMMANDS = {
-    "explore": "explorer.explore",
-    "propagate": "simulation.propagate",
-    "train": "training.train",
-    "histogram": "simulation.histogram",
-    "tune": "simulation.tune",
-    "describe": "catalogue.describe",
-    "list": "catalogue.list_catalogue",
-    "defaults": "catalogue.defaults",
-    "check": "models.check",
-    "inspect": "checkpoints.inspect",
+TASKS = {
+    "See why a start fails": {
+        "explore": "explorer.explore",
+        "propagate": "simulation.propagate",
+        "histogram": "simulation.histogram",
+    },
+    "Check your own model": {
+        "check": "models.check",
+        "inspect": "checkpoints.inspect",
+    },
+    "Find what trains": {
+        "train": "training.train",
+        "tune": "simulation.tune",
+    },
+    "Look up an initializer": {
+        "describe": "catalogue.describe",
+        "list": "catalogue.list_catalogue",
+        "defaults": "catalogue.defaults",
+    },
 }
+"""Each command's function in this package, under its heading in the help."""
+
+COMMANDS = {name: function for task in TASKS.values() for name, function in task.items()}
 _YOUNG_OBJECTS = 50_000  # between collections; imports make many objects and no garbage
 _OWN_FLAGS = ("-h", "--help", "--version", "--install-completion", "--show-completion")
+
+
+class _ByTask(TyperGroup):
+    """Lists the commands under their tasks, each with the first line of its help."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for task, names in TASKS.items():
+            helps = {name.ljust(width): self.commands[name].help or "" for name in names}
+            with formatter.section(task):
+                formatter.write_dl([(name, text.split("\n")[0]) for name, text in helps.items()])
 
 
 def _version(asked: bool) -> None:
@@ -61,6 +85,7 @@ def _root(
 
 def build(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:
     app = typer.Typer(
+        cls=_ByTask,
         callback=_root,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
@@ -82,24 +107,24 @@ def run(arguments: Sequence[str]) -> int:
             raise unknown("command", first, COMMANDS)
         # Building only the command that runs saves importing the others.
         app = build([first]) if first in COMMANDS else build()
-        return int(app(list(arguments), prog_name="initx", standalone_mode=False) or 0)
+        with streams.collected() if set(arguments) & set(_OWN_FLAGS) else nullcontext():
+            return int(app(list(arguments), prog_name="initx", standalone_mode=False) or 0)
     except InputError as error:
         message = str(error)
     except typer.TyperException as error:
         message = error.format_message()
     except MemoryError:
         message = "out of memory; use a smaller network or batch"
-    print(f"initx: {printable(message)}", file=sys.stderr)
+    streams.tell(f"initx: {printable(message)}\n")
     return 2
 
 
 def main() -> None:
     if sys.argv[1:2] != ["check"]:  # the user's own code keeps the process as it would find it
-        # numpy would start BLAS threads that initx never uses, and they spin while it loads.
+        # BLAS's threads would spin while numpy loads. Work that can use them starts them.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
         gc.set_threshold(_YOUNG_OBJECTS)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    streams.prepare()
     try:
         status = run(sys.argv[1:])
     except KeyboardInterrupt:

@@ -1,6 +1,5 @@
 """Results go to stdout in the chosen format, and progress to stderr."""
 
-import os
 import shutil
 import sys
 import textwrap
@@ -10,11 +9,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from ..engine.errors import InputError, printable
+from ..engine.errors import printable
 from ..engine.notation import syntax
 from ..engine.results import formats
 from ..engine.results.findings import Finding, in_brief
 from ..tui import plain
+from . import streams
 
 _read_format = syntax.choice("table", "json", "csv")
 
@@ -50,19 +50,12 @@ class Output:
             text = formats.as_json(document())
         elif self.format == "csv":
             text = formats.as_csv(rows())
-            sys.stderr.writelines(f"note: {self.text(note)}\n" for note in notes)
+            streams.tell("".join(f"note: {self.text(note)}\n" for note in notes))
         else:
             text = "".join(line + "\n" for line in lines())
         if self.ascii:
             text = plain.spelt(text).encode("ascii", "backslashreplace").decode()
-        try:
-            sys.stdout.write(text)
-            sys.stdout.flush()
-        except OSError as error:
-            # Python flushes stdout once more as it ends, which must not fail again.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            if not isinstance(error, BrokenPipeError):  # `| head` has what it wanted
-                raise InputError(f"cannot write the result: {error.strerror}") from None
+        streams.write(text)
 
     def text(self, value: object) -> str:
         text = printable(str(value))
@@ -110,10 +103,10 @@ def progress(what: str) -> Iterator[Callable[[float], None]]:
             wait = f", about {left / 60:.0f} min left" * (left > 60)
             text = f"{what} {share:4.0%}{wait}".ljust(shown)
             due, shown = now + 0.1, len(text)
-            print(f"\r{text}", end="", file=sys.stderr, flush=True)
+            streams.tell(f"\r{text}")
 
     try:
         yield show
     finally:
         if shown:
-            print("\r" + " " * shown, end="\r", file=sys.stderr, flush=True)
+            streams.tell("\r" + " " * shown + "\r")

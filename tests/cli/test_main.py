@@ -1,4 +1,6 @@
 import os
+import re
+import signal
 import subprocess
 import sys
 
@@ -52,6 +54,11 @@ def test_every_help_has_examples(cli, command):
     assert f"initx {' '.join(command)}" in finished.out.partition("Examples:")[2]
 
 
+def test_the_help_groups_the_commands_by_task(cli):
+    group = cli("--help").out.partition("Find what trains:\n")[2].partition("\n\n")[0]
+    assert {"train", "tune"} <= set(re.findall(r"^  (\w+)", group, re.M)) <= {*COMMANDS} - {"list"}
+
+
 def test_the_version(cli):
     assert cli("--version").out == f"initx {initx.__version__}\n"
 
@@ -68,6 +75,33 @@ def test_the_shell_completes_commands_and_values(line, word):
 def test_a_closed_pipe_is_no_error():
     finished = shell(f"{INITX} propagate --width 4 --depth 2000 --format csv | head -1")
     assert (finished.returncode, finished.stderr) == (0, "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no /dev/full")
+@pytest.mark.parametrize(
+    ("line", "status", "error"),
+    [
+        ("--help >/dev/full", 2, "initx: cannot write to stdout: No space left on device\n"),
+        ("list >&-", 2, "initx: cannot write to stdout: Bad file descriptor\n"),
+        ("--version | true", 0, ""),
+        ("lisp 2>&-", 2, ""),
+        ("lisp 2>/dev/full", 2, ""),
+    ],
+)
+def test_a_full_or_closed_stream_gives_no_traceback(line, status, error):
+    finished = shell(f"{INITX} {line}")
+    assert (finished.returncode, finished.stdout, finished.stderr) == (status, "", error)
+
+
+def test_sigterm_is_no_success():
+    program = """
+import os, signal, sys
+from initx.cli import main, output
+output.Output.emit = lambda *arguments: os.kill(os.getpid(), signal.SIGTERM)
+sys.argv[1:] = ["list"]
+main.main()
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == -signal.SIGTERM
 
 
 def test_an_ascii_stdout_gets_ascii():

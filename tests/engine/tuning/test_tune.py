@@ -1,9 +1,12 @@
 import pytest
 
 import initx
+from initx.engine import machine
+from initx.engine.experiments.experiment import Experiment
 from initx.engine.schemes.scheme import Scheme
 from initx.engine.tuning import confirmation, racing
 from initx.engine.tuning import tune as tuning_module
+from initx.engine.tuning.tune import tune
 
 
 def assert_holds(cli, options, tuning):
@@ -138,3 +141,11 @@ def test_with_train_it_exits_1_where_nothing_trains(cli):
 
 def test_a_races_options_need_train(cli):
     assert "add --train" in cli("tune", "--steps", 5).err
+
+
+def test_running_out_of_memory_is_no_verdict(monkeypatch):
+    def progress(share):
+        monkeypatch.setattr(machine, "available_memory", lambda threads: 0)
+
+    with pytest.raises(initx.InputError, match="of memory"):
+        tune(Experiment.parse(depth=2), progress)

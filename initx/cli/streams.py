@@ -1,0 +1,62 @@
+"""Writing to stdout and stderr, either of which may be closed, full or cut short."""
+
+import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import TextIO
+
+from ..engine.errors import InputError
+
+
+def prepare() -> None:
+    """Gives a closed stream the null device, so that no file that is opened later takes its place.
+
+    It is opened for reading, so a result that is written there still fails.
+    """
+    if sys.stdout is None:
+        _to_null(1, os.O_RDONLY)
+        sys.stdout = os.fdopen(1, "w")
+    if sys.stderr is None:
+        _to_null(2)
+        sys.stderr = os.fdopen(2, "w")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def write(text: str) -> None:
+    """A result, to stdout."""
+    error = _sent(text, sys.stdout)
+    if error and not isinstance(error, BrokenPipeError):  # `| head` has what it wanted
+        raise InputError(f"cannot write to stdout: {error.strerror}")
+
+
+def tell(text: str) -> None:
+    """A note or an error, to stderr. If that fails, the exit status must speak alone."""
+    _sent(text, sys.stderr)
+
+
+@contextmanager
+def collected() -> Iterator[None]:
+    """What a library prints meanwhile is written as a result is."""
+    printed = io.StringIO()
+    try:
+        with redirect_stdout(printed):
+            yield
+    finally:
+        write(printed.getvalue())
+
+
+def _sent(text: str, stream: TextIO) -> OSError | None:
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError as error:
+        _to_null(stream.fileno())  # Python flushes once more as it ends, which must not fail again
+        return error
+    return None
+
+
+def _to_null(descriptor: int, mode: int = os.O_WRONLY) -> None:
+    os.dup2(os.open(os.devnull, mode), descriptor)
