@@ -1,31 +1,26 @@
-"""Remakes screenshots/ from the real app: python scripts/screenshots.py (needs PyTorch).
+"""Remakes screenshots/ from the real program: python scripts/screenshots.py [NAME...]
 
-Each cell is placed by itself, and lines, blocks and braille dots are drawn as shapes, so the
+It needs PyTorch. Each cell is placed by itself, and lines, blocks and braille dots are drawn as shapes, so the
 pictures look the same whatever fonts the viewer has.
 """
 
-import asyncio
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from html import escape
+from itertools import groupby
 from pathlib import Path
 
-from textual.strip import Strip
-
-from initx.engine.experiments.examples import experiment_from
-from initx.engine.experiments.experiment import Experiment
-from initx.engine.probe.check import check_target
-from initx.engine.results.report import Report
-from initx.tui.app import Explorer
-from initx.tui.canvas import Canvas
-from initx.tui.session import Session
+import pyte
+from terminal import Terminal
 
 WIDTH, HEIGHT, MARGIN = 10, 20, 14
 FONT = 'font-family="DejaVu Sans Mono,Menlo,Consolas,monospace" font-size="16"'
 
 # The arms of each box-drawing character: left, right, up and down.
 ARMS = {"─━╌": "lr", "│┃": "ud", "╭┏": "rd", "╮┓": "ld", "╰┗": "ru", "╯┛": "lu", "┤": "lud"}
+ARMS |= {"├": "rud", "└": "ru"}
 DOTS = [(0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3)]
 
 
@@ -56,15 +51,15 @@ def outline(character: str, x: int, y: int) -> str | None:
     return None
 
 
-def elements(rows: list[Strip]) -> Iterator[str]:
+def elements(screen: pyte.Screen) -> Iterator[str]:
     backgrounds: dict[str, str] = defaultdict(str)
     shapes: dict[str, str] = defaultdict(str)
     texts = []
-    for row, strip in enumerate(rows):
+    for row in range(screen.lines):
         x, y = 0, row * HEIGHT
-        for text, style, _ in strip:
-            assert style and style.color and style.bgcolor
-            colours = [colour.get_truecolor().hex for colour in (style.color, style.bgcolor)]
+        cells = (screen.buffer[row][column] for column in range(screen.columns))
+        for style, alike in groupby(cells, lambda cell: cell._replace(data="")):
+            text, colours = "".join(cell.data for cell in alike), (f"#{style.fg}", f"#{style.bg}")
             ink, paper = colours[::-1] if style.reverse else colours
             backgrounds[paper] += rectangle(x, y, WIDTH * len(text), HEIGHT)
             glyphs = ""
@@ -84,38 +79,40 @@ def elements(rows: list[Strip]) -> Iterator[str]:
     yield from texts
 
 
-async def shoot(
-    name: str, subject: Experiment | Report, size: tuple[int, int], keys: str, light: bool = False
-) -> None:
-    app = Explorer(Session(subject, light=light))
-    async with app.run_test(size=size) as pilot:
-        await pilot.press(*keys.split())
-        while app.desk.animated:
-            await pilot.pause(0.1)
-        await pilot.pause(0.1)
-        rows = [app.query_one(Canvas).render_line(y) for y in range(size[1])]
-    box = f"{-MARGIN} {-MARGIN} {size[0] * WIDTH + 2 * MARGIN} {size[1] * HEIGHT + 2 * MARGIN}"
+def picture(screen: pyte.Screen) -> str:
+    size = screen.columns * WIDTH + 2 * MARGIN, screen.lines * HEIGHT + 2 * MARGIN
+    box = f"{-MARGIN} {-MARGIN} {size[0]} {size[1]}"
     svg = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="{box}" {FONT}>'
-    lines = [svg, *elements(rows), "</svg>\n"]
-    Path(f"screenshots/{name}.svg").write_text("\n".join(lines), encoding="utf-8")
+    return "\n".join([svg, *elements(screen), "</svg>\n"])
 
 
-async def main() -> None:
-    await shoot("explorer", experiment_from(), (150, 44), "colon 3 0 enter")
-    await shoot("small", experiment_from(example="frameworks"), (80, 24), "j L L")
-    await shoot(
-        "band",
-        experiment_from(["he", "glorot_uniform"], depth=30, trials=100),
+def shoot(name: str, arguments: str, size: tuple[int, int], keys: str, shown: str) -> None:
+    """`shown` is some text that is on the screen once the work is done."""
+    command = [sys.executable, "-m", "initx", *arguments.split()]
+    terminal = Terminal(command, size, {"COLORTERM": "truecolor"})
+    terminal.until("quit", seconds=300)
+    terminal.send(keys)
+    terminal.until(shown, seconds=300)
+    terminal.settle(2)
+    Path(f"screenshots/{name}.svg").write_text(picture(terminal.screen), encoding="utf-8")
+    terminal.send("q")
+    terminal.wait()
+
+
+SHOTS = {
+    "explorer": ("explore", (150, 44), ":30\r", "layer 30"),
+    "small": ("explore", (80, 24), "jjLLLdd", "over depth"),
+    "band": (
+        "--init he --init glorot_uniform --depth 30 --trials 100 --light",
         (120, 36),
-        "p f G",
-        light=True,
-    )
-    report = check_target("examples/deep_convnet.py:build", histograms=True)
-    await shoot("check", report, (130, 40), "L L L")
-
+        "pfG",
+        "of 100",
+    ),
+    "race": ("--example race", (120, 34), "R", "Chance is"),
+    "check": ("check examples/deep_convnet.py:build --explore", (130, 40), "", "Fix"),
+}
 
 if __name__ == "__main__":
     os.chdir(Path(__file__).parents[1])
-    os.environ.pop("NO_COLOR", None)
-    os.environ["COLORTERM"] = "truecolor"
-    asyncio.run(main())
+    for name in sys.argv[1:] or SHOTS:
+        shoot(name, *SHOTS[name])

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from rich.color import Color as RichColor
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
@@ -18,16 +19,16 @@ _MUTED = ("dim", "frame", "note", "cursor")
 
 
 def textual_theme(name: str) -> Theme:
-    """A cursor or a selection is in reverse video, which shows on any terminal."""
     colours = THEMES[name]
     ink, paper, raised, accent = (colours[key] for key in ("", "background", "raised", "accent"))
     variables = {
         "dim": colours["dim"],
         "frame": colours["frame"],
         "border": accent,
-        "block-cursor-foreground": accent,
-        "block-cursor-background": paper,
-        "block-cursor-text-style": "reverse",
+        **{f"block-cursor{state}-foreground": paper for state in ("", "-blurred")},
+        **{f"block-cursor{state}-background": accent for state in ("", "-blurred")},
+        "input-selection-foreground": paper,
+        "input-selection-background": accent,
         "block-hover-background": raised,
         "input-cursor-foreground": ink,
         "input-cursor-background": paper,
@@ -77,6 +78,7 @@ def text_of(line: Line, theme: str) -> Text:
     return Text.assemble(*((text, style_of(names, theme)) for text, names in line))
 
 
+@lru_cache
 def _tint(name: str, theme: str) -> str:
     paper, colour = (Color.parse(THEMES[theme][key]) for key in ("background", name))
     return paper.blend(colour, _TINT).hex.lower()
@@ -95,27 +97,24 @@ class FewColours(LineFilter):
         self._theme, self._none = theme, none
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
-        reduce = _colourless if self._none else _in_sixteen
-        return [Segment(text, style and reduce(style, self._theme)) for text, style, _ in segments]
+        theme, none = self._theme, self._none
+        return [Segment(text, style and _reduced(style, theme, none)) for text, style, _ in segments]
 
 
 @lru_cache(maxsize=1024)
-def _colourless(style: Style, theme: str) -> Style:
-    return style + Style(
-        color="default", bgcolor="default", dim=_name(style, theme) in _MUTED or None
-    )
+def _reduced(style: Style, theme: str, none: bool) -> Style:
+    """A cursor or a selection becomes reverse video, which shows on any terminal."""
+    name, colours = _name(style.color, theme), SIXTEEN[theme]
+    if _name(style.bgcolor, theme, tints=False) == "accent":
+        name, style = "accent", style + Style(reverse=True)
+    if none:
+        return style + Style(color="default", bgcolor="default", dim=name in _MUTED or None)
+    colour = None if name is None else colours[name]
+    return style + Style(color=colour, bgcolor=colours["background"])
 
 
-@lru_cache(maxsize=1024)
-def _in_sixteen(style: Style, theme: str) -> Style:
-    name, colours = _name(style, theme), SIXTEEN[theme]
-    return style + Style(
-        color=None if name is None else colours[name], bgcolor=colours["background"]
-    )
-
-
-def _name(style: Style, theme: str) -> str | None:
-    """The palette's name for a style's colour, or for the one that it is a tint of."""
-    colour = style.color and style.color.triplet and style.color.triplet.hex
-    names = (name for name, own in THEMES[theme].items() if colour in (own, _tint(name, theme)))
-    return next(names, None)
+def _name(colour: RichColor | None, theme: str, tints: bool = True) -> str | None:
+    """The palette's name for a colour, or for the one that it is a tint of."""
+    names = {_tint(name, theme): name for name in THEMES[theme]} if tints else {}
+    names |= {own: name for name, own in reversed(THEMES[theme].items())}
+    return names.get(colour.triplet.hex) if colour and colour.triplet else None

@@ -17,6 +17,8 @@ from ..engine.results.report import Report
 from .options import Ascii, with_experiment
 from .output import Output
 
+_HEAD_START_SECONDS = 0.3
+
 
 @with_experiment
 def explore(
@@ -67,8 +69,9 @@ def open_explorer(
 ) -> None:
     from ..tui.state.session import Session
 
-    # The session comes first, so that it simulates while Textual loads.
     session = Session(subject, ascii=ascii or _plain_locale(), light=light)
+    # Beside Textual's start, a quick simulation would take twice as long, and be drawn twice.
+    session.wait(_HEAD_START_SECONDS)
     from ..tui.app import Explorer
 
     gc.freeze()  # or a key would now and then wait for a walk over every imported module

@@ -19,6 +19,7 @@ class Screen:
 
     def __init__(self, subject, size, **view):
         self.session, self.copied = Session(subject, **view), []
+        self.session.wait(0.3)
         self._run = (runner := asyncio.Runner()).run
         self._stop, self._closed = runner.close, False
         self.app = Explorer(self.session)
@@ -93,8 +94,7 @@ class Screen:
     def text(self):
         """What is on the screen once the work is done."""
         while True:
-            for job in self.session.working:
-                job.thread.join(120)
+            self.session.wait(120)
             text = self.draw()
             if not self.session.working:
                 return text

@@ -111,7 +111,7 @@ class PaneScreen(SessionScreen):
         self._arrange()
         self.show()
 
-    def on_screen_resume(self) -> None:
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
         self.on_resize()
 
     def on_descendant_focus(self) -> None:

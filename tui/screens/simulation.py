@@ -134,9 +134,13 @@ class SimulationScreen(LayeredScreen):
             self.say(f"No theory: {note}." if note else f"Dotted: the theory. {caveat}")
 
     def action_network(self) -> None:
+        """The form is slow to build, so it is kept. A kept screen would miss a change of theme."""
         from ..sheets.network import NetworkSheet
 
-        self.app.push_screen(NetworkSheet(self.session))
+        name = f"network {self.app.theme}"
+        if not self.app.is_screen_installed(name):
+            self.app.install_screen(NetworkSheet(self.session), name)
+        self.app.push_screen(name)
 
     def action_examples(self) -> None:
         from ..sheets.examples import ExamplesSheet

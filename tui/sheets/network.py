@@ -76,6 +76,17 @@ class NetworkSheet(Sheet):
     def on_mount(self) -> None:
         self.set_focus(self._fields[self._chosen])
 
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
+        self.show()
+
+    def action_close(self) -> None:
+        """It opens on the first option again."""
+        super().action_close()
+        if isinstance(field := self._fields[self._chosen], SettingInput):
+            field.action_cancel()
+        self._chosen, self._outcome = _FIRST[0], ("", "")
+        self.set_focus(self._fields[self._chosen])
+
     def on_resize(self) -> None:
         self.show()
 

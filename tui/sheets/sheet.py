@@ -28,6 +28,10 @@ class SessionScreen(Screen[None], inherit_bindings=False):
     def show(self) -> None:
         """Brings it up to date with the session."""
 
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
+        """Each widget was styled as it was mounted, and a change of theme restyles every screen."""
+        event.refresh_styles = False
+
     def say(self, message: str, style: str = "accent") -> None:
         """The message covers the footer until the next key."""
         self.message.show([[(self.session.text(message), style)]] if message else [])
@@ -42,7 +46,7 @@ class Sheet(SessionScreen, ModalScreen[None], inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         with Frame(id="sheet") as frame:
-            frame.entitle([(self.session.text(self._heading), "accent bold")])
+            frame.entitle([(self.session.text(f" {self._heading} "), "accent bold")])
             yield from self.compose_content()
         yield self.message
         yield FittedFooter()

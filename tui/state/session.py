@@ -1,5 +1,6 @@
 """The explorer's model: the comparison and its history, the view, and the runs to show."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -228,6 +229,12 @@ class Session:
         self._request()
         if scheme:
             self.experiment.comparing([scheme])
+
+    def wait(self, seconds: float) -> None:
+        """Until the work is done, or for this long."""
+        deadline = time.monotonic() + seconds
+        for job in self.working:
+            job.thread.join(max(0, deadline - time.monotonic()))
 
     def close(self) -> None:
         self.on_change = lambda: None

@@ -36,7 +36,7 @@ class SettingInput(TextInput):
 
     def __init__(self, setting: Callable[[], str], id: str | None = None) -> None:
         super().__init__(id=id)
-        self._setting = setting
+        self._setting, self.placeholder = setting, "-"
 
     def show(self) -> None:
         if not self.typing and self.value != self._setting():
