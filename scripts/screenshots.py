@@ -1,7 +1,7 @@
 """Remakes screenshots/ from the real program: python scripts/screenshots.py [NAME...]
 
-It needs PyTorch. Each cell is placed by itself, and lines, blocks and braille dots are drawn as shapes, so the
-pictures look the same whatever fonts the viewer has.
+It needs PyTorch. Each cell is placed by itself, and lines, blocks and braille dots are drawn as
+shapes, so the pictures look the same whatever fonts the viewer has.
 """
 
 import os

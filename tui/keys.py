@@ -73,7 +73,7 @@ SCOPES = {
         Action({"m": "examples"}, "examples", "open a ready-made experiment"),
         Action({"R": "race"}, "race", "train the schemes in a race"),
         Action({"t": "tune"}, "tune", "find a stable scheme and add it"),
-        Action({"=,+": "nudge(1)", "-,_": "nudge(-1)"}, "gain", "nudge the selected one's gain", "+/-"),
+        Action({"+,=": "nudge(1)", "-,_": "nudge(-1)"}, "gain", "nudge the selected one's gain", "+/-"),
         Action({"x,delete": "remove"}, "remove", "remove the selected scheme"),
         Action({"e": "edit"}, "edit", "edit the selected scheme"),
         Action({"r": "reroll"}, "", "reroll the seed"),
@@ -99,7 +99,7 @@ SCOPES = {
     ),
     "modules": (
         Action({"enter": "fold"}, "", "open or close a module"),
-        Action({"escape": "end_search"}),
+        Action({"escape": "end_search"}, "end the search"),
     ),
     "screen": (
         Action(_digits("pane", 5), "", "focus a pane", "1-5"),

@@ -98,7 +98,9 @@ class FewColours(LineFilter):
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         theme, none = self._theme, self._none
-        return [Segment(text, style and _reduced(style, theme, none)) for text, style, _ in segments]
+        return [
+            Segment(text, style and _reduced(style, theme, none)) for text, style, _ in segments
+        ]
 
 
 @lru_cache(maxsize=1024)

@@ -18,8 +18,8 @@ class Screen:
     """The explorer without a terminal: keys go in, and text comes out."""
 
     def __init__(self, subject, size, **view):
-        self.session, self.copied = Session(subject, **view), []
-        self.session.wait(0.3)
+        self.session, self.copied, self._text = Session(subject, **view), [], None
+        self.session.wait(0.15)
         self._run = (runner := asyncio.Runner()).run
         self._stop, self._closed = runner.close, False
         self.app = Explorer(self.session)
@@ -45,6 +45,7 @@ class Screen:
             while self.app.is_running and (self.app.held_input or not self.app.settled):
                 await asyncio.sleep(0.001)
 
+        self._text = None
         self._run(send())
         return self
 
@@ -75,6 +76,7 @@ class Screen:
         return self.mouse(text, events.MouseDown, events.MouseUp)
 
     def resize(self, size):
+        self._text = None
         self._run(self.pilot.resize_terminal(*size))
         return self
 
@@ -84,7 +86,8 @@ class Screen:
         async def draw():
             for _ in range(4):  # a change, its layout, the resized widgets' changes, their layout
                 await self.pilot.pause(0)
-            self.app.screen.refresh()  # a sheet's picture of what lies behind it
+            if self.app.screen.is_modal:
+                self.app.screen.refresh()  # its picture of what lies behind it
             update = self.app.screen._compositor.render_update(True, self.app._background_screens)
             return ["".join(strip.text for strip in row) for row in update.strips]
 
@@ -93,11 +96,10 @@ class Screen:
     @property
     def text(self):
         """What is on the screen once the work is done."""
-        while True:
+        while self._text is None or self.session.working:
             self.session.wait(120)
-            text = self.draw()
-            if not self.session.working:
-                return text
+            self._text = self.draw()
+        return self._text
 
     @property
     def words(self):
@@ -121,11 +123,12 @@ class Screen:
 @pytest.fixture
 def explore(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("textual.screen.UPDATE_PERIOD", 60)  # `draw` paints, when it is wanted
     screens, thresholds = [], gc.get_threshold()
     gc.freeze()  # as the program does, or each test would walk over every imported framework
     gc.set_threshold(50_000)
 
-    def start(init=None, size=(160, 48), report=None, ascii=False, **options):
+    def start(init=None, size=(120, 40), report=None, ascii=False, **options):
         if isinstance(report, dict):
             Path("saved.json").write_text(json.dumps(report))
             report = initx.load("saved.json")

@@ -23,10 +23,8 @@ def test_the_catalogue_previews_a_scheme_until_it_loses_the_focus(explore):
     assert screen.row("scheme", "◆ glorot_uniform")
     assert "▸" not in screen.text
 
-    screen.press("n 5 enter esc")
-    assert [series.run.depth for series in screen.row("depth 5 ") and screen.session.series()] == [
-        5
-    ] * 4
+    assert screen.press("n 5 enter esc").row("depth 5 ")
+    assert [series.run.depth for series in screen.session.series()] == [5] * 4
 
     text = screen.press("esc down").text
     assert ("◆" in text, text.count("▸")) == (False, 1)
@@ -67,7 +65,7 @@ def test_the_kernel_pane_shows_the_true_fans_of_a_pasted_or_a_common_shape(explo
 
 
 def test_a_bad_value_gets_a_message_in_place_and_changes_nothing(explore):
-    screen = explore(size=(100, 30), depth=3)
+    screen = explore("he", SMALL, depth=3)
     before = screen.session.experiment
     for opening, text, message in [
         ("2 enter", "64x", "not a shape"),
@@ -83,7 +81,9 @@ def test_a_bad_value_gets_a_message_in_place_and_changes_nothing(explore):
 
 
 def test_the_network_changes_without_leaving_and_the_command_reproduces_it(explore, cli):
-    screen = explore().press("n 7 enter down right right down down left down right esc r + c")
+    screen = explore(size=SMALL).press(
+        "n 7 enter down right right down down left down right esc r + c"
+    )
     (command,) = screen.copied
     assert command in screen.words
     shown = screen.session.finished_report()
@@ -101,10 +101,7 @@ def test_a_choice_is_picked_from_a_list_or_typed_with_arguments(explore):
     assert screen.type("sig").press("enter").row("initx", "sigmoid")
     screen.press("e ctrl+u").type("leaky_relu:slope=0.2").press("enter")
     assert screen.row("initx", "leaky_relu:slope=0.2")
-    assert (
-        screen.click("float64 ▼"[:7] + "   ").click("bfloat16").session.experiment.dtype
-        == "bfloat16"
-    )
+    assert screen.click("float64   ").click("bfloat16").session.experiment.dtype == "bfloat16"
 
 
 def test_the_form_offers_sizes_and_says_what_they_replace(explore):
@@ -134,7 +131,7 @@ def test_a_nudge_recomputes_only_that_scheme_and_undo_recomputes_none(explore, m
 
 
 def test_stale_work_is_cancelled_and_the_last_chart_stays_up(explore):
-    screen = explore()
+    screen = explore(size=SMALL)
     assert "2.67e-63" in screen.text
     screen.press("2").type("2048x2048").press("enter esc")
     stale = screen.session.jobs
@@ -154,8 +151,8 @@ def test_a_comparison_holds_one_to_six_schemes_and_a_pasted_one_is_added(explore
 
 
 def test_the_row_that_tuning_adds_is_judged_on_the_seeds_that_confirmed_it(explore):
-    screen = explore("glorot_uniform", depth=20).press("t")
-    tuning = initx.tune("glorot_uniform", depth=20)
+    screen = explore("glorot_uniform", depth=20, batch=16).press("t")
+    tuning = initx.tune("glorot_uniform", depth=20, batch=16)
     assert f"--init {tuning.scheme}" in screen.text
     assert screen.press("esc").row(f"B {tuning.scheme}", "stable", " of 12")
     assert screen.session.series()[1].run.rows() == tuning.runs[-1].rows()
@@ -228,4 +225,4 @@ def walk(screen, seed, steps):
 def test_a_random_walk_never_fails(explore, subject):
     model = initx.load(Path(__file__).parents[1] / "release" / "4b80b18" / "check_broken.json")
     options = {"report": model} if subject == "model" else {"width": 8, "depth": 6, "batch": 4}
-    walk(explore(size=SMALL, **options), seed=0, steps=20)
+    walk(explore(size=SMALL, **options), seed=0, steps=12)

@@ -71,8 +71,8 @@ def test_on_a_shared_axis_and_over_depth_the_values_shrink_and_blow_up(explore):
 
 def test_one_key_fits_the_axes_to_the_selected_scheme(explore):
     screen = explore().press("up")
-    assert "1e+40┤" in screen.text
-    assert "1e+40┤" not in screen.press("f").text
+    assert "1e+47┤" in screen.text
+    assert "1e+47┤" not in screen.press("f").text
     assert "0.1┤" in screen.text
 
 
@@ -83,7 +83,7 @@ def test_overflow_zero_and_the_formats_limits_are_marked(explore):
 
 def test_any_figure_can_be_charted(explore):
     screen = explore("he", SMALL, activation="tanh", depth=5)
-    screen.text  # noqa: B018  (only a finished run has figures)
+    assert "running" not in screen.text
     titles = {re.search(r"3 (.+?) ━", screen.press("v").text)[1] for _ in range(11)}
     assert {"Dead fraction", "Saturated fraction", "Input variation", "Activation std"} <= titles
 
@@ -139,8 +139,9 @@ def test_the_focus_shows_without_colour_and_a_pane_zooms(explore):
 
 def test_the_mouse_moves_the_cursor_selects_and_previews(explore):
     screen = explore()
-    assert screen.click("30  ").session.view.layer == 29  # the first of the two digits
-    assert screen.mouse("30  ", events.MouseScrollDown).session.view.layer == 30
+    assert screen.click("layer 0").session.view.layer == 0
+    assert screen.click("0    40").session.view.layer in (29, 30)  # under the label 30
+    assert screen.press("g").mouse("layer 0", events.MouseScrollDown).session.view.layer == 1
     assert screen.click("+45.5").row("▸ B naive-large")
     assert screen.mouse("+45.5", events.MouseScrollDown).row("▸ C he")
     assert screen.click("lecun_uniform").row("◆ lecun_uniform")

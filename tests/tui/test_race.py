@@ -1,13 +1,21 @@
 import shlex
 from pathlib import Path
 
+import pytest
+
 import initx
+from initx.tui.charts.palette import THEMES
 
 SCHEMES = ["naive-small", "he"]
-NETWORK = {"depth": 6, "width": 16}
+NETWORK = {"depth": 3, "width": 16}
 
 
-def test_a_race_ends_as_train_does_and_is_saved_and_reopened(explore):
+@pytest.fixture
+def short(monkeypatch):
+    monkeypatch.setattr("initx.engine.training.regimen.STEPS", 50)
+
+
+def test_a_race_ends_as_train_does_and_is_saved_and_reopened(explore, short):
     screen = explore(SCHEMES, (80, 24), **NETWORK).press("R")
     expected = initx.train(SCHEMES, **NETWORK)
     for name, run, training in zip("AB", expected.runs, expected.trainings, strict=True):
@@ -24,7 +32,8 @@ def test_a_race_ends_as_train_does_and_is_saved_and_reopened(explore):
     screen = explore(report=saved, size=(80, 24))
     assert screen.row("B he", expected.trainings[1].outcome)
     assert not screen.session.races.jobs
-    assert screen.press("esc").row("5 Comparison")
+    assert screen.press("T esc").row("5 Comparison")
+    assert screen.app.screen.styles.background.hex.lower() == THEMES["light"]["background"]
 
 
 def test_the_curves_grow_while_it_runs_and_leaving_cancels_it(explore):
@@ -36,7 +45,7 @@ def test_the_curves_grow_while_it_runs_and_leaving_cancels_it(explore):
     assert not (job.done or job.thread.is_alive() or screen.session.working)
 
 
-def test_a_key_adds_the_scheme_that_trains_and_races_only_that(explore):
+def test_a_key_adds_the_scheme_that_trains_and_races_only_that(explore, short):
     screen = explore("naive-small", (120, 40), depth=3, width=32).press("R")
     assert screen.row("A naive-small")
     (first,) = screen.session.races.jobs

@@ -13,7 +13,7 @@ WITH_RUNS = [p for p in sorted(RELEASE.glob("*.json")) if "runs" in json.loads(p
 @pytest.mark.parametrize("path", WITH_RUNS, ids=lambda path: path.stem)
 def test_every_document_of_the_first_release_opens_with_its_own_figures(explore, path):
     screen, runs = (
-        explore(report=initx.load(path)).press("esc"),
+        explore(report=initx.load(path), size=(80, 24)).press("esc"),
         json.loads(path.read_text())["runs"],
     )
     model = path.stem.startswith("check")

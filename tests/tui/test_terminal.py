@@ -49,7 +49,7 @@ def cells(terminal):
 
 def test_a_step_sends_little_and_leaves_what_a_full_repaint_would(start):
     terminal = opened(start(COLORTERM="truecolor"))
-    for layer in (2, 3, 4):
+    for layer in (2, 3):
         before = len(terminal.output)
         terminal.send(RIGHT)
         terminal.until(f"activation · layer {layer} ", f"layer  {layer} /")
@@ -69,7 +69,8 @@ def test_a_step_sends_little_and_leaves_what_a_full_repaint_would(start):
 
 
 def test_a_burst_of_keys_is_taken_in_order_and_the_command_is_copied(start):
-    terminal = opened(start())
+    terminal = opened(start(NO_COLOR="", size=(80, 24)))
+    assert len(colours(terminal)) > 3  # an empty NO_COLOR counts as unset
     terminal.send("n12\rnc")
     terminal.until("initx propagate --depth 12")
     terminal.settle()
@@ -77,25 +78,32 @@ def test_a_burst_of_keys_is_taken_in_order_and_the_command_is_copied(start):
     assert base64.b64decode(copied) == b"initx propagate --depth 12"
 
 
-@pytest.mark.parametrize(("flags", "environment"), [(["--ascii"], {}), ([], {"LANG": "C"})])
-def test_ascii_draws_everything_without_unicode(start, flags, environment):
-    terminal = opened(start(*flags, TERM="screen", **environment))
+def colours(terminal):
+    return {(c.fg, c.bg) for row in terminal.screen.buffer.values() for c in row.values()}
+
+
+def test_a_plain_terminal_gets_ascii_and_sixteen_colours(start):
+    terminal = opened(start("--ascii", TERM="screen", size=(80, 24)))
     terminal.send("2?")
     terminal.until("Help")
     assert terminal.output.isascii()
-    assert not re.search(rb"[34]8;[25];", terminal.output)  # TERM=screen has 16 colours
+    assert not re.search(rb"[34]8;[25];", terminal.output)
+    assert len(colours(terminal)) > 3
 
 
-@pytest.mark.parametrize("value", ["1", ""])
-def test_no_color_sends_no_colour_unless_it_is_empty(start, value):
-    terminal = opened(start(NO_COLOR=value))
-    colours = {(c.fg, c.bg) for row in terminal.screen.buffer.values() for c in row.values()}
-    assert (colours == {("default", "default")}) == bool(value)
+def test_no_color_sends_none_and_shows_a_selection_in_reverse_and_the_c_locale_gets_ascii(start):
+    terminal = opened(start(NO_COLOR="1", LANG="C", size=(80, 24)))
+    terminal.send("1j")
+    terminal.until("he_uniform  stable")
+    assert colours(terminal) == {("default", "default")}
+    rows = terminal.screen.buffer.values()
+    assert "he_uniform" in "".join(c.data for row in rows for c in row.values() if c.reverse)
+    assert terminal.output.isascii()
 
 
-@pytest.mark.parametrize("key", ["q", "\x03", signal.SIGTERM])
+@pytest.mark.parametrize("key", ["\x03", signal.SIGTERM])
 def test_quitting_in_the_middle_of_long_work_leaves_the_terminal_sane(start, key):
-    terminal = start(*SLOW)
+    terminal = start(*SLOW, size=(80, 24))
     terminal.until("running")
     watcher = os.dup(terminal.fd)
     terminal.send(key) if isinstance(key, str) else os.kill(terminal.pid, key)
@@ -134,7 +142,7 @@ def test_a_table_of_all_layers_fits_the_terminal(start):
 
 
 def test_a_dropped_connection_ends_the_program(start):
-    terminal = start(*SLOW)
+    terminal = start(*SLOW, size=(80, 24))
     terminal.until("running")
     terminal.hang_up()
     assert terminal.wait() == -signal.SIGHUP

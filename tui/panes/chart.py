@@ -87,12 +87,6 @@ class LayerChart(Drawing):
         if event.button:
             self.on_mouse_down(event)
 
-    def on_mouse_scroll_up(self) -> None:
-        self._session.go(self._session.view.layer - 1)
-
-    def on_mouse_scroll_down(self) -> None:
-        self._session.go(self._session.view.layer + 1)
-
 
 def _values(series: Sequence[Series], figure: str, at: int, width: int) -> Line:
     """With fewer digits, or else the selected one first, where they do not all fit."""

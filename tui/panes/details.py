@@ -76,7 +76,7 @@ class DetailsPane(Pane):
     def _histogram_lines(self, width: int, height: int) -> list[Line]:
         """As many tensors as fit, from the chosen one on."""
         if not self._run.histograms:
-            return [[("The histograms were not saved; check --histograms saves them.", "dim")]]
+            return [[("The histograms were not saved (see --histograms).", "dim")]]
         layer, first = self.module.last_layer, TENSORS.index(self.session.view.tensor)
         found = [
             (tensor, histogram)

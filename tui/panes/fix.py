@@ -4,7 +4,7 @@ from textual.app import ComposeResult
 
 from ...engine.numbers import short
 from ...engine.results.check import Check
-from ..charts.cells import Line
+from ..charts.cells import Line, width_of
 from ..state.session import Session
 from ..widgets.text import Prose
 from .findings import code_lines
@@ -35,4 +35,10 @@ class FixPane(Pane):
         elif self._check.runs[0].findings:
             lines = [[("This result has no fix.", "dim")]]
         self._text.show(lines)
+        width, height = self.app.size
+        rows = sum(-(-width_of(line) * 3 // (2 * width)) for line in lines)  # once they are wrapped
+        edges = 1 if self.screen.has_class("-compact") else 2
+        self.styles.height = min(
+            rows + edges, height // 3 if self.current else max(5, height // 4 - 1)
+        )
         self.entitle([*self.title(outcome), *[("  y copies", "dim")] * bool(fix and fix.code)])

@@ -39,12 +39,6 @@ class HistogramPane(Pane):
         self.entitle(title, self.session.text(hint))
         self._drawing.show()
 
-    def on_mouse_scroll_up(self) -> None:
-        self.session.go(self.session.view.layer - 1)
-
-    def on_mouse_scroll_down(self) -> None:
-        self.session.go(self.session.view.layer + 1)
-
     def _lines(self, width: int, height: int) -> list[Line]:
         view, series = self.session.view, self.session.series()
         if view.histogram_axis == "own" or not any(one.run.histograms for one in series):

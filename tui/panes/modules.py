@@ -54,8 +54,13 @@ class ModuleTree(Tree[Module], can_focus=False):
         for holder in module.lineage()[:-1]:
             self.open(holder)
         self.get_node_at_line(0)  # it numbers the lines, which moving the cursor relies on
-        self.move_cursor(self._node_of[module])
-        self.call_after_refresh(self.scroll_to_node, self._node_of[module], animate=False)
+        self.cursor_line = self._node_of[module].line
+        self.call_after_refresh(self.on_resize)
+
+    def on_resize(self) -> None:
+        """A cursor that is out of view comes to the middle, among its neighbours."""
+        if not 0 < self.cursor_line - self.scroll_y < self.size.height - 1:
+            self.scroll_to(y=self.cursor_line - self.size.height // 2, animate=False)
 
     def on_tree_node_expanded(self, event: Tree.NodeExpanded[Module]) -> None:
         if event.node.data and event.node.is_expanded:
@@ -127,9 +132,10 @@ class ModulesPane(Pane):
             self.post_message(Notice(f"No module or parameter is named like {event.value}."))
         self.action_end_search()
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "end_search" or self._search.display
+
     def action_end_search(self) -> None:
-        if not self._search.display:
-            raise SkipAction
         self.screen.set_focus(self)
         self._search.display = False
         self.show()

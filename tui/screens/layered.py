@@ -1,11 +1,14 @@
 """A screen with a cursor that moves through the layers."""
 
+from textual import events
+
 from ...engine.notation import syntax
 from ...engine.results.histogram import TENSORS
 from ..charts.cells import Line
 from ..charts.lines import TITLES
 from ..sheets import texts
 from ..sheets.sheet import Prompt
+from ..widgets.text import Drawing
 from .base import PaneScreen
 
 
@@ -14,6 +17,17 @@ class LayeredScreen(PaneScreen):
         view, depth = self.session.view, self.session.depth
         layer = f"{view.layer:>{len(str(depth))}}"
         return [("▶ " * view.playing + "layer ", "dim"), (layer, "bold"), (f" / {depth}", "dim")]
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        self._wheel(event, -1)
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        self._wheel(event, 1)
+
+    def _wheel(self, event: events.MouseEvent, by: int) -> None:
+        """Over a chart or a histogram. Lists and text scroll by themselves."""
+        if isinstance(self.get_widget_at(event.screen_x, event.screen_y)[0], Drawing):
+            self.action_step(by)
 
     def action_step(self, by: int) -> None:
         self.session.go(self.session.view.layer + by)

@@ -36,7 +36,8 @@ class ModelScreen(LayeredScreen):
         self._details = DetailsPane(session, 3, self._outline.root)
         panes = [self._tree, self._charts, self._details, FixPane(session, 4, check)]
         super().__init__(session, panes, self._tree)
-        self._choose((self._outline.flagged or [self._outline.root])[0])
+        first_block = self._outline.by_layer[self._plots.trunk.layers[0]]
+        self._choose((self._outline.flagged or [first_block])[0])
 
     def compose_panes(self) -> ComposeResult:
         yield Vertical(*self.panes, id="panes")

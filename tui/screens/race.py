@@ -3,6 +3,7 @@
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
+from ...engine.experiments.experiment import TRAINING_DEFAULTS
 from ...engine.results.race import Race
 from ...engine.results.report import summary_of
 from ...engine.training.regimen import for_training
@@ -29,7 +30,6 @@ class RaceScreen(PaneScreen):
             rates, self._steps = regimen.rates, regimen.steps
         self._curves = CurvesPane(session, 1, rates, self._steps)
         self._outcomes = OutcomesPane(session, 2, rates)
-        self._settings: tuple[object, str] = None, ""
         super().__init__(session, [self._curves, self._outcomes], self._curves)
         session.stop_tuning()
         self._follow()
@@ -59,12 +59,13 @@ class RaceScreen(PaneScreen):
 
     @property
     def summary(self) -> str:
-        comparison = self.session.comparison
-        if self._settings[0] is not comparison:
-            saved = comparison.report if isinstance(comparison.report, Race) else None
-            settings = saved.experiment if saved else for_training(comparison.experiment).to_dict()
-            self._settings = comparison, f"Race of {self._steps:,} steps · {summary_of(settings)}"
-        return self._settings[1]
+        if isinstance(saved := self.session.comparison.report, Race):
+            settings = saved.experiment
+        else:
+            experiment = self.session.experiment
+            unset = {k: v for k, v in TRAINING_DEFAULTS.items() if k not in experiment.given}
+            settings = experiment.to_dict() | unset
+        return f"Race of {self._steps:,} steps · {summary_of(settings)}"
 
     def status(self) -> Line:
         if tuning := self.session.tuning:

@@ -32,6 +32,12 @@ class SessionScreen(Screen[None], inherit_bindings=False):
         """Each widget was styled as it was mounted, and a change of theme restyles every screen."""
         event.refresh_styles = False
 
+    def on_text_selected(self) -> None:
+        """At once, since Ctrl-C quits."""
+        if text := self.get_selected_text():
+            self.app.copy_to_clipboard(text)
+            self.say("Copied the selection.")
+
     def say(self, message: str, style: str = "accent") -> None:
         """The message covers the footer until the next key."""
         self.message.show([[(self.session.text(message), style)]] if message else [])

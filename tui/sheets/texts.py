@@ -6,6 +6,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from ...engine.frameworks.description import Description
+from ...engine.results.check import Check
 from ...engine.results.tuning import Tuning
 from .. import keys
 from ..charts.cells import Line
@@ -74,7 +75,7 @@ def code(session: Session, description: Description) -> Reader:
 
 def findings(session: Session) -> Reader:
     report = session.comparison.report
-    reason, *fix = (report.advice if report else None) or [""]
+    reason, *fix = (report.advice if isinstance(report, Check | Tuning) else None) or [""]
 
     def paragraphs() -> list[Line]:
         series = session.series()[session.view.selected]

@@ -75,8 +75,9 @@ def _simulation(report: Report) -> Comparison:
             runs[-1] = _labelled(runs[-1], report.changes)
         if len(sources) != len(runs) or runs[0].depth != experiment.network.depth:
             raise InputError("its runs are not those of its settings")
-    except InputError as error:
-        return _read_only(report, f"This result is read-only: {error}.")
+    except _DAMAGE as error:
+        reason = error if isinstance(error, InputError) else "its settings are damaged"
+        return _read_only(report, f"This result is read-only: {reason}.")
     rows = tuple(map(Row.showing, range(len(runs)), runs, sources))
     if len(rows) > MAX_COMPARED:
         note = f"This result is read-only: the explorer changes up to {MAX_COMPARED} schemes."

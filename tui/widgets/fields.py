@@ -23,6 +23,10 @@ class TextInput(Input):
         """One character too many stays, so that the engine refuses the text as too long."""
         return "".join(c if c.isprintable() else " " for c in value[: MAX_TEXT + 1])
 
+    def check_consume_key(self, key: str, character: str | None) -> bool:
+        """Textual finds no character for these two, and would leave them in the footer."""
+        return key in ("plus", "slash") or super().check_consume_key(key, character)
+
     def on_paste(self, event: events.Paste) -> None:
         event.text = " ".join(event.text.split())  # Input would keep only the first line
 
