@@ -127,10 +127,14 @@ def check(
     mode: str = "train",
     device: Any = None,
     fix: bool = True,
+    steps: int | None = None,
+    strict: bool = False,
+    keep: str | Sequence[str] = (),
 ) -> Check:
     """Diagnose a PyTorch model, and leave it as it was: `assert report.ok, report`.
 
-    `inputs` is a tensor, a tuple of arguments or a dict of keywords.
+    `inputs` is a tensor, a tuple of arguments or a dict of keywords. `model` may also be a function
+    without arguments that returns a model or (model, inputs); then each finding names a line.
     """
     from .engine.probe.check import check
 
@@ -145,16 +149,26 @@ def check(
         mode=mode,
         device=device,
         fix=fix,
+        steps=steps,
+        strict=strict,
+        keep=keep,
     )
 
 
+class _Default(str):
+    """A default that gives way to what the input itself says."""
+
+
+_TORCH = _Default("torch")
+
+
 def inspect(
-    path: str | os.PathLike[str], *, expect: Sequence[str] = (), layout: str = "torch"
+    path: str | os.PathLike[str], *, expect: Sequence[str] = (), layout: str = _TORCH
 ) -> Inspection:
-    """Audit the tensors of a checkpoint."""
+    """Audit the tensors of a checkpoint. Without `layout`, a format that has its own decides."""
     from .engine.checkpoints.inspection import inspect
 
-    return inspect(path, expect=expect, layout=layout)
+    return inspect(path, expect=expect, layout=None if layout is _TORCH else layout)
 
 
 def load(path: str | os.PathLike[str]) -> Report | Document:

@@ -50,7 +50,8 @@ def imports(path):
 def test_imports_run_one_way_and_only_an_adapter_knows_its_framework(folder, barred):
     adapters = {"torch": {"pytorch"}, "jax": {"jax"}, "flax": {"jax"}, "keras": {"keras", "jax"}}
     for path in (ROOT / folder).rglob("*.py"):
-        home = path.parent.name if path.parent.parent.name == "probe" else None
+        parts = path.relative_to(ROOT).parts
+        home = parts[2] if parts[1] == "probe" else None
         foreign = {package for package, folders in adapters.items() if home not in folders}
         assert not {module.parts[0] for module in imports(path)} & (barred | foreign), path
 

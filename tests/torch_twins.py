@@ -37,7 +37,7 @@ def twin(scheme, **options):
     network, (scheme,) = experiment.network, experiment.schemes
     draws, layers = Draws(experiment, scheme, experiment.seed_of(scheme)), []
     for _ in range(network.depth):
-        weights, bias = draws.parameters(network.kernel)
+        weights, bias, _ = draws.parameters(network.kernel)
         linear = nn.Linear(*weights.shape, bias=bias is not None, dtype=torch.float64)
         linear.weight.data = torch.from_numpy(weights.T.copy())
         if bias is not None:

@@ -1,7 +1,8 @@
 """Whether a tensor's values could be a draw from a distribution, within sampling error."""
 
 import math
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache
 
 from ..errors import InputError
 from ..kernel import Kernel
@@ -55,15 +56,25 @@ def consistent_schemes(values: Summary, kernel: Kernel, dtype: str) -> tuple[str
         return ({0.0: "zeros", 1.0: "ones"}.get(values.low, f"constant:value={exact(values.low)}"),)
     if values.finite < max(values.size, _FEWEST):
         return ()
+    # Most schemes are off by far more than sampling error, which spares them the exact tests.
+    rms, slack = values.rms, math.inf if values.zeros else 0.15 + SIGMAS / math.sqrt(values.size)
+    return tuple(
+        name
+        for name, expected, expected_rms in _candidates(kernel)
+        if abs(rms / expected_rms - 1) < slack
+        and has_moments(values, expected, kernel, dtype)
+        and has_range(values, expected, dtype)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _candidates(kernel: Kernel) -> list[tuple[str, Distribution, float]]:
     found = []
     for name in (*_BY_FANS, *_FIXED) if len(kernel.shape) > 1 else _FIXED:
-        try:
+        with suppress(InputError):
             expected = _scheme(name).recipe(kernel).weights
-        except InputError:
-            continue
-        if has_moments(values, expected, kernel, dtype) and has_range(values, expected, dtype):
-            found.append(name)
-    return tuple(found)
+            found.append((name, expected, expected.rms))
+    return found
 
 
 def has_moments(values: Summary, expected: Distribution, kernel: Kernel, dtype: str) -> bool:

@@ -34,7 +34,7 @@ class Summary:
     """Not zero but below TINY; counted only in blocks that have little else."""
     masked: int = 0
     checksum: int = 0
-    """Of the first block. With the moments it tells a copy from another draw."""
+    """Of the first values. With the moments it tells a copy from another draw."""
 
     @property
     def finite(self) -> int:
@@ -66,6 +66,8 @@ def blocks_of(values: Array) -> Iterator[Array]:
 def summarize(blocks: Iterable[Array]) -> Summary:
     """Takes flat blocks of float32 or float64, none of them empty."""
     parts = [_of_block(block, first=not index) for index, block in enumerate(blocks)]
+    if len(parts) == 1:
+        return parts[0]
     counts = {
         key: sum(getattr(part, key) for part in parts)
         for key in ("size", "nans", "infinities", "zeros", "tiny", "masked", "checksum")
@@ -89,7 +91,7 @@ def summarize(blocks: Iterable[Array]) -> Summary:
 
 def _of_block(block: Array, first: bool) -> Summary:
     size, nans = block.size, 0
-    checksum = zlib.crc32(np.ascontiguousarray(block).data) if first else 0
+    checksum = zlib.crc32(np.ascontiguousarray(block[:4096]).data) if first else 0
     low, high = float(block.min()), float(block.max())
     masked = 0 if low > MASKED else int(np.count_nonzero(block == low))
     if not (math.isfinite(low) and math.isfinite(high)):
@@ -101,6 +103,6 @@ def _of_block(block: Array, first: bool) -> Summary:
     zeros = int(np.count_nonzero(block == 0))
     barren = 2 * zeros > size or max(-low, high) < TINY
     tiny = int(np.count_nonzero(np.abs(block) < TINY)) - zeros if barren else 0
-    mean, std, _ = moments(block)
+    mean, std, _ = (low, 0.0, low) if low == high else moments(block)
     infinities = size - block.size - nans
     return Summary(size, mean, std, low, high, nans, infinities, zeros, tiny, masked, checksum)

@@ -59,8 +59,9 @@ class UnitTally:
     def _add(self, rows: Array) -> None:
         if not self._height:
             self._first, self._trained = rows[0].copy(), _uneven(rows)
-        self._rows_alike = self._rows_alike and bool((rows == self._first).all())
-        self._columns_alike = self._columns_alike and bool((rows == rows[:, :1]).all())
+        # The last value alone settles both for nearly every matrix.
+        self._rows_alike &= bool(rows[-1, -1] == self._first[-1] and (rows == self._first).all())
+        self._columns_alike &= bool(rows[-1, -1] == rows[-1, 0] and (rows == rows[:, :1]).all())
         if self._by_row:
             self._hashes.append(_hash(rows.take(self._inputs, axis=1), self._factors))
         else:
@@ -105,13 +106,16 @@ def _uneven(rows: Array) -> bool | None:
     """
     if min(rows.shape) < _FEWEST:
         return None
-    squares, zeros = np.square(rows), rows == 0
-    verdicts = []
-    for axis in (0, 1):
-        counts = rows.shape[axis] - zeros.sum(axis, dtype=np.int32)
-        kept = counts >= _FEWEST / 2
-        steps = np.abs(np.diff(np.log(squares.sum(axis)[kept] / counts[kept])))
-        if len(steps) >= _FEWEST - 1:
-            expected = 0.6745 * math.sqrt(4 / counts[kept].mean())
-            verdicts.append(np.median(steps) > expected * (1.1 + 8 / math.sqrt(len(steps))))
+    zeros, verdicts = None if rows.all() else rows == 0, []
+    for axis, sums in enumerate(("ij,ij->j", "ij,ij->i")):
+        squares, count = np.einsum(sums, rows, rows), float(rows.shape[axis])
+        if zeros is not None:
+            counts = count - zeros.sum(axis)
+            kept = counts >= _FEWEST / 2
+            squares, count = squares[kept] / counts[kept], counts[kept].sum() / max(1, kept.sum())
+        if len(squares) >= _FEWEST:
+            logs = np.log(squares)
+            steps, expected = np.abs(logs[1:] - logs[:-1]), 0.6745 * math.sqrt(4 / count)
+            beyond = np.count_nonzero(steps > expected * (1.1 + 8 / math.sqrt(len(steps))))
+            verdicts.append(2 * beyond > len(steps))
     return any(verdicts) if verdicts else None

@@ -18,6 +18,10 @@ from ..numbers import decades
 from ..results.findings import Finding
 
 
+class InCode(str):
+    """An explanation whose remedy is a change of the code, and not of the weights."""
+
+
 @dataclass(frozen=True)
 class Matrix:
     """Weights at work. A gain is their size times √fan_in."""
@@ -77,6 +81,11 @@ class Makeup:
     """Whether some values stand for minus infinity, which makes its figures meaningless."""
     even_entropy: float = math.nan
     """The entropy that its softmax would have with equal scores."""
+    unscaled_terms: int = 0
+    """How many products add up to each of those scores, if the scores lack the factor 1/√d."""
+    summed: tuple[str, float] | None = None
+    """A sum over many terms just before it, and the factor by which that raised the signal."""
+    trained: bool = False
 
     @property
     def gate(self) -> bool:
@@ -93,7 +102,7 @@ class Series:
     leading: bool = True
     """Whether it begins right after the input, and so is also held against that."""
     mixed: bool = False
-    """Whether they are unlike after all, so that only growth from the input is telling."""
+    """Whether they are unlike after all, so that only their growth from the input is telling."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +149,6 @@ class Anatomy:
     def hint(self, remedy: str) -> str:
         return f" ({self.hints[remedy]})" if remedy in self.hints else ""
 
-    def finding(self, code: str, severity: str, layer: int, *sentences: str) -> Finding:
-        message = " ".join(filter(None, sentences))
-        return Finding(code, severity, layer, message, self.names[layer] if self.names else None)
+    def finding(self, code: str, severity: str, layer: int, what: str, why: str) -> Finding:
+        name = self.names[layer] if self.names else None
+        return Finding(code, severity, layer, f"{what} {why}", name, isinstance(why, InCode))

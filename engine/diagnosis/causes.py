@@ -12,7 +12,7 @@ from ..network.operations import EPSILON
 from ..network.profile import LINEAR
 from ..numbers import decades, factor, short
 from ..results.run import Figures
-from .anatomy import Anatomy, Makeup, Matrix
+from .anatomy import Anatomy, InCode, Makeup, Matrix
 from .drift import WARNING_DECADES
 
 FAR_DECADES = 0.7
@@ -66,9 +66,15 @@ class Case:
     def culprit(self) -> tuple[int, Matrix] | None:
         """The one matrix that is decades off, while the others are not."""
         shares = [max(0, self.share(matrix)) for _, matrix in self.matrices if not matrix.normed]
-        # A layer that drifts all by itself is recurrent, and applies its matrix again and again.
-        least = 0.3 if len(self.span) == 1 < len(shares) else 1
-        return self.matrices[0] if shares and shares[0] > max(least, sum(shares[1:])) else None
+        return self.matrices[0] if shares and shares[0] > max(1, sum(shares[1:])) else None
+
+    @cached_property
+    def sums(self) -> list[tuple[int, str, float]]:
+        """The sums over many terms, with their layers, if they explain more than the weights do."""
+        found = [(i, *summed) for i in self.span if (summed := self.anatomy.layers[i].summed)]
+        part = sum(math.log10(gain) for *_, gain in found)
+        by_weights = sum(matrix.mismatch for _, matrix in self.matrices if not matrix.normed)
+        return found if self.grows and part > max(min(self.change, 4) / 4, by_weights) else []
 
     @property
     def unscaled_input(self) -> str:
@@ -98,8 +104,7 @@ class Case:
 
 
 def cause(case: Case) -> str:
-    suspects = (odd_weights, _input, _culprit, _norm_scales, _bias, _residual, _norm, _finite_size)
-    explanations = (suspect(case) for suspect in (*suspects, uncentred, _activation, wrong_scale))
+    explanations = (suspect(case) for suspect in _SUSPECTS)
     why = next(filter(None, explanations), "") or (
         "The weights' scale does not explain it, so look at the biases, zero padding, very narrow "
         f"layers, and sums or constant factors in the forward pass{case.anatomy.hint('gain')}."
@@ -108,7 +113,7 @@ def cause(case: Case) -> str:
         "In eval mode batch norm uses its stored statistics, which at initialization normalize "
         "nothing; check in train mode too. "
     )
-    return stale * bool(case.count("stale")) + why
+    return stale + why if case.count("stale") else why
 
 
 def odd_weights(case: Case) -> str:
@@ -146,7 +151,7 @@ def _input(case: Case) -> str:
     """The first layer turns a mean into spread. A norm, a bound or a bias sets its own scale."""
     std, rms = (float(case.figures[f"activation_{key}"][0]) for key in ("std", "rms"))
     parts = decades(1, std), decades(rms, std) if case.forward else math.nan
-    return case.unscaled_input if case.span.start <= 2 and any(map(case.mostly, parts)) else ""
+    return InCode(case.unscaled_input * (case.span.start <= 2 and any(map(case.mostly, parts))))
 
 
 def _culprit(case: Case) -> str:
@@ -155,6 +160,18 @@ def _culprit(case: Case) -> str:
     layer, matrix = case.culprit
     size = f"{factor(matrix.mismatch)} the size that they need"
     return f"The weights of {case.anatomy.where(layer)} are {size}: {case.redraw(matrix)}"
+
+
+def _sums(case: Case) -> str:
+    if not case.sums:
+        return ""
+    _, name, gain = case.sums[0]
+    others = f", and {len(case.sums) - 1} more do likewise" * (len(case.sums) > 1)
+    return InCode(
+        f"The sum {quoted(name, 200)} raises the signal "
+        f"{factor(math.log10(gain))}{others}. "
+        "Divide such a sum by its number of terms, or put a norm after it."
+    )
 
 
 def _norm_scales(case: Case) -> str:
@@ -221,13 +238,15 @@ def _norm(case: Case) -> str:
     how = f"At a norm's unit scale {name} passes more of the gradient than of the signal"
     if activation.lopsided:
         how = f"Each norm takes out the mean that {name} makes, and scales up the gradient too"
-    return _finite_size(case) or f"{how}, whatever the weights' size. {skip}"
+    elif not matrix.normed and matrix.mismatch > FAR_DECADES:  # it acts before the norm
+        return ""
+    return _finite_size(case) or InCode(f"{how}, whatever the weights' size. {skip}")
 
 
 def _finite_size(case: Case) -> str:
     """A change that mean-field theory does not have, once the network has no borders."""
     anatomy, tensor = case.anatomy, "activation" if case.forward else "gradient"
-    start, end = (case.span.start - 1, case.span[-1])[:: 1 if case.forward else -1]
+    start, end = (case.span.start - 1, case.span.stop - 1)[:: 1 if case.forward else -1]
     predicted = case.figures[f"predicted_{tensor}_std"]
     sizes = anatomy.column("size")
     by_norm = 0 if case.forward else decades(sizes[end], sizes[start]) / 2
@@ -281,3 +300,9 @@ def _activation(case: Case) -> str:
         f"The slope of {activation.name} changes with the signal's size, so no gain alone holds a "
         f"deep stack. Add biases, a norm or skip connections{case.anatomy.hint('gain')}."
     )
+
+
+_SUSPECTS = (
+    *(odd_weights, _input, _culprit, _sums, _norm_scales, _bias, _residual, _norm, _finite_size),
+    *(uncentred, _activation, wrong_scale),
+)

@@ -150,7 +150,12 @@ def _normed(anatomy: Anatomy, series: Series, forward: bool, grows: bool) -> Arr
     return forward and anatomy.column("normed")[series.layers]
 
 
-EXEMPTIONS = (_head, _short_branch, _normed)
+def _trained(anatomy: Anatomy, series: Series, forward: bool, grows: bool) -> Array | bool:
+    """Training gives each layer the scale that it needs."""
+    return anatomy.column("trained")[series.layers]
+
+
+EXEMPTIONS = (_head, _short_branch, _normed, _trained)
 """Each says which layers of a series are left out of a drift."""
 
 
@@ -183,14 +188,14 @@ def _stretches(
 ) -> Iterator[tuple[Array, bool]]:
     """Each series in the order of the pass. A leading one also with the input."""
     for series in anatomy.series:
-        if series.mixed and not (grows and (forward or series.trunk)):
+        if series.mixed and not (grows and forward):
             continue
         kept = usable[series.layers]
         for exemption in EXEMPTIONS:
             kept = kept & ~np.asarray(exemption(anatomy, series, forward, grows))
         layers = series.layers[kept]
         anchored = [np.append(0, layers)] if usable[0] and series.leading else []
-        alone = [] if series.mixed and forward else [layers]
+        alone = [] if series.mixed else [layers]
         for stretch in (*alone, *anchored):
             if len(stretch) > 1:
                 yield stretch if forward else stretch[::-1], series.trunk

@@ -58,8 +58,7 @@ def _drift(figures: Figures, drift: Drift) -> Finding:
     if drift.severity == "warning" and change > ERROR_DECADES:
         what += f"; the architecture explains {change - drift.excess.max():.1f} of them"
     case = Case(anatomy, figures, drift.span, drift.decades, drift.forward)
-    layer = case.culprit[0] if case.culprit else drift.crossing
-    if drift.severity == "warning":
-        return anatomy.finding("drifting", "warning", layer, f"{what}.", cause(case))
+    layer = next((suspect[0] for suspect in (case.culprit, *case.sums) if suspect), drift.crossing)
     code = ("" if drift.forward else "gradient_") + ("exploding" if drift.grows else "vanishing")
-    return anatomy.finding(code, "error", layer, f"{what}.", cause(case))
+    code, severity = (code, "error") if drift.severity == "error" else ("drifting", "warning")
+    return anatomy.finding(code, severity, layer, f"{what}.", cause(case))

@@ -10,14 +10,14 @@ from ..network.precision import FORMATS
 from ..numbers import short
 from ..results.findings import Finding
 from ..results.run import Figures
-from .anatomy import Anatomy
+from .anatomy import Anatomy, InCode
 from .causes import Case, cause, odd_weights, uncentred, wrong_scale
 
 SATURATED = 0.5
 DEAD_UNITS = 0.75
 COLLAPSED = 1e-6
-ATTENTION_ENTROPY = 0.1
-"""The least entropy of a softmax, as a share of that of an even one."""
+ATTENTION_ENTROPY = 0.25
+"""The least entropy of a softmax, as a share of that of an even one. Scores of std 5 give that."""
 ALIKE_TOKENS = 0.99
 
 
@@ -51,12 +51,15 @@ def overflow(anatomy: Anatomy, figures: Figures, forward: bool) -> Iterator[Find
     before = sizes[anatomy.parents[layer]] if forward else np.nanmax(sizes[span], initial=0)
     case = Case(anatomy, figures, span, math.inf, forward)
     what = f"The {tensor}s turn to inf or nan at {anatomy.where(layer)}"
-    if before > 100 or (case.typical and case.typical.gain > 100):
+    inherited = not forward and np.isinf(figures["activation_rms"][anatomy.body]).any()
+    if before > 100 or inherited or (case.typical and case.typical.gain > 100):
         limit = f"past {anatomy.dtype}'s largest value, {short(FORMATS[anatomy.dtype].largest)}"
         yield anatomy.finding(code, "error", layer, f"{what}, {limit}.", _out_of_range(case, layer))
     else:
         why = "Look for a division by zero, or for a log, a root or a norm taken at or below zero."
-        yield anatomy.finding(code, "error", layer, f"{what}, from values of ordinary size.", why)
+        yield anatomy.finding(
+            code, "error", layer, f"{what}, from values of ordinary size.", InCode(why)
+        )
 
 
 def zeros(anatomy: Anatomy, figures: Figures, forward: bool, told: bool) -> Iterator[Finding]:
@@ -124,7 +127,8 @@ def units(anatomy: Anatomy, figures: Figures) -> Iterator[Finding]:
 
     dead, width = figures["dead_fraction"], anatomy.column("width")
     # With few units, or few values for each, chance alone silences most.
-    telling = alive & (width >= 8) & (anatomy.column("size") >= 4 * width)
+    fresh = ~anatomy.column("trained")
+    telling = fresh & alive & (width >= 8) & (anatomy.column("size") >= 4 * width)
     if layer := first(telling & (figures["preactivation_std"] > 0) & (dead > DEAD_UNITS)):
         what = (
             f"{dead[layer]:.0%} of the units at {anatomy.where(layer)} are zero on the whole batch."
@@ -132,7 +136,7 @@ def units(anatomy: Anatomy, figures: Figures) -> Iterator[Finding]:
         why = _silenced(_up_to(anatomy, figures, layer, -1), layer)
         yield anatomy.finding("dead_units", "warning", layer, what, why)
 
-    if layer := first(figures["saturated_fraction"] > SATURATED):
+    if layer := first(fresh & (figures["saturated_fraction"] > SATURATED)):
         case, std = _up_to(anatomy, figures, layer, 1), figures["preactivation_std"][layer]
         what = (
             f"{figures['saturated_fraction'][layer]:.0%} of the values at {anatomy.where(layer)} "
@@ -141,25 +145,26 @@ def units(anatomy: Anatomy, figures: Figures) -> Iterator[Finding]:
         )
         why = odd_weights(case) or case.unscaled_input or uncentred(case) or wrong_scale(case)
         why = why or "Scale the weights before it down, or put a norm there."
+        severity = "warning"
         if std < 1:
+            severity = "note" if anatomy.layers[layer].place != "body" else severity
             why = "A bias puts them there, which is sound only if it is a deliberate prior."
-        yield anatomy.finding("saturated", "warning", layer, what, why)
+        yield anatomy.finding("saturated", severity, layer, what, why)
 
 
 def attention(anatomy: Anatomy, figures: Figures) -> Iterator[Finding]:
-    entropy, even = figures.get("attention_entropy", np.nan), anatomy.column("even_entropy")
-    if layer := first(
-        (figures["activation_rms"] < math.inf) & (entropy < ATTENTION_ENTROPY * even)
-    ):
+    entropy = figures.get("attention_entropy", np.full(len(anatomy.layers), np.nan))
+    even, fresh = anatomy.column("even_entropy"), ~anatomy.column("trained")
+    finite = figures["activation_rms"] < math.inf
+    if layer := first(fresh & finite & (entropy < ATTENTION_ENTROPY * even)):
         what = (
-            f"The softmax at {anatomy.where(layer)} picks about one entry: its entropy is "
-            f"{short(figures['attention_entropy'][layer])} nats, where an even one has "
+            f"The softmax at {anatomy.where(layer)} picks about one entry and passes next to no "
+            f"gradient: its entropy is {short(entropy[layer])} nats, where an even one has "
             f"{short(even[layer])}."
         )
-        why = (
-            "It passes next to no gradient, and its scores grow as the square of the query and key "
-            "weights. Draw those at a std of 1/√fan_in or less, behind a norm."
-        )
+        why = "Draw the weights that make its scores at a std of 1/√fan_in or less, behind a norm."
+        if terms := anatomy.layers[layer].unscaled_terms:
+            why = InCode(f"Its scores lack the factor 1/√d: divide them by √{terms}.")
         yield anatomy.finding("attention_saturated", "warning", layer, what, why)
     cosine = figures.get("token_cosine", np.zeros(1))
     for severity, bound in (("error", 1 - COLLAPSED), ("warning", ALIKE_TOKENS)):

@@ -1,16 +1,21 @@
 """What the probe asks of a framework, and how it finds the adapter for a model."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Protocol
 
 from ..errors import InputError, quoted
 from ..notation.data import Data
-from .repair.plan import Plan
-from .trace import Trace
+from .plan import Plan
+from .trace import Objective, Practice, Trace, Write
 
 _ADAPTERS = {"torch": "pytorch"}
 """By the package that a model's class, or one of its bases, comes from."""
+
+Authorship = Callable[[Any], dict[str, Write]]
+"""Given a model that has just been built, tells which line wrote each parameter."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +44,23 @@ class Subject(Protocol):
     def trace(self, seed: int, code: str | None = None, histograms: bool = False) -> Trace:
         """One pass forward and one back. With `code`, through a copy on which it has been run."""
 
+    def practise(
+        self,
+        seed: int,
+        code: str | None,
+        objective: Objective,
+        steps: int,
+        rate: float,
+        step: Callable[[], None],
+    ) -> Practice:
+        """Trains a copy with Adam, after running `code` on it. It calls `step` after each step."""
+
     def code(self, plan: Plan, trace: Trace) -> str:
         """Statements that carry out the plan on `model`."""
 
 
-def require_framework() -> None:
-    """Raises InputError, with the way to install it, if PyTorch is missing."""
+def building(seed: int) -> AbstractContextManager[Authorship]:
+    """For building a model under a seed. Raises InputError if PyTorch is missing."""
     try:
         import_module("torch")
     except (ImportError, OSError) as error:
@@ -54,6 +70,8 @@ def require_framework() -> None:
             f"check needs PyTorch, which {state}; in the initx checkout, run: "
             'pip install ".[torch]"'
         ) from None
+    context: AbstractContextManager[Authorship] = _adapter("pytorch").building(seed)
+    return context
 
 
 def is_model(value: object) -> bool:
@@ -62,11 +80,18 @@ def is_model(value: object) -> bool:
 
 def subject_of(model: object, inputs: object, setup: Setup) -> Subject:
     if (name := _adapter_of(model)) is None:
-        raise InputError(f"check takes a torch.nn.Module, not {quoted(type(model).__name__)}")
-    subject: Subject = import_module(f".{name}.subject", __package__).subject(model, inputs, setup)
+        raise InputError(
+            "check takes a torch.nn.Module or a function that builds one, not "
+            f"{quoted(type(model).__name__)}"
+        )
+    subject: Subject = _adapter(name).subject(model, inputs, setup)
     return subject
 
 
 def _adapter_of(value: object) -> str | None:
     bases = (base for base in type(value).__mro__ if base.__name__ == "Module")
     return next(filter(None, (_ADAPTERS.get(b.__module__.partition(".")[0]) for b in bases)), None)
+
+
+def _adapter(name: str) -> Any:
+    return import_module(f".{name}.subject", __package__)

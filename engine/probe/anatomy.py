@@ -1,7 +1,7 @@
 """A traced model as the judge sees it."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -13,15 +13,15 @@ from .trace import Layer, Use
 from .wiring import Wiring
 
 
-def anatomy_of(wiring: Wiring) -> Anatomy:
+def anatomy_of(wiring: Wiring, trained: Collection[str]) -> Anatomy:
     trace = wiring.trace
     return Anatomy(
-        [_makeup(wiring, layer) for layer in trace.layers],
+        [_makeup(wiring, layer, trained) for layer in trace.layers],
         np.array([wiring.main.get(layer, layer).index for layer in trace.layers]),
         list(_series(wiring)),
         trace.dtype,
         [layer.name for layer in trace.layers],
-        trace.ids,
+        not wiring.children[trace.layers[0]],  # ids lead to a layer only by way of a table
         trace.largest_input,
     )
 
@@ -64,7 +64,8 @@ def _before(wiring: Wiring, layer: Layer) -> tuple[Profile, float]:
     return next((f for f in after if f and f.lopsided and not f.offset), LINEAR), dropout
 
 
-def _makeup(wiring: Wiring, layer: Layer) -> Makeup:
+def _makeup(wiring: Wiring, layer: Layer, trained: Collection[str]) -> Makeup:
+    source = layer if layer.uses else wiring.nearest_weights(layer)
     place = "body" if layer in wiring.body else "head" if layer in wiring.trunk else "branch"
     norms = int(layer.normalizes and not layer.stale)
     scales = [
@@ -85,32 +86,48 @@ def _makeup(wiring: Wiring, layer: Layer) -> Makeup:
         normed=bool(layer.weights) and wiring.rescaled(layer),
         stale=layer.stale,
         masked=layer.masked,
+        trained=bool(source and any(use.name in trained for use in source.uses)),
+        even_entropy=layer.softmax.even_entropy if layer.softmax else math.nan,
+        unscaled_terms=_unscaled_terms(wiring, layer),
+        summed=layer.summed,
     )
+
+
+def _unscaled_terms(wiring: Wiring, layer: Layer) -> int:
+    """A sum of d products has √d times their size, unless something divides it by that."""
+    sizes = [parent.figures["activation_rms"] for parent in wiring.parents(layer)][:2]
+    if not (layer.softmax and layer.softmax.terms > 4 and sizes):
+        return 0
+    raw = math.sqrt(layer.softmax.terms) * sizes[0] * sizes[-1]
+    return layer.softmax.terms * (layer.softmax.score_std > 0.6 * raw)
 
 
 def _series(wiring: Wiring) -> Iterator[Series]:
     """Along each route, the layers of one kind: ReLU with ReLU, residual sum with residual sum."""
     ends = {layer: _activated(wiring, layer) for layer in wiring.trace.layers}
 
-    def mixed(layers: Iterable[Layer], trunk: bool) -> Series:
-        weighted = {
-            ends[x].index
-            for x in layers
-            if x.signal and (x.weights if trunk else x.using("matrix"))
-        }
-        return Series(np.array(sorted(weighted), int), trunk, mixed=True)
-
+    largest = {use.name: 0 for layer in ends for use in layer.weights}
+    for layer in ends:
+        largest |= {use.name: max(largest[use.name], layer.size) for use in layer.weights}
     for route in wiring.routes:
+        # Weights that serve several levels of a pyramid are judged at the finest.
+        shared = [x.size < largest[use.name] for x in route.layers for use in x.weights]
+        if any(shared) and not route.trunk:
+            continue
         alike: dict[object, list[int]] = {}
         for layer in route.layers:
             if any(layer.kind) and ends[layer] is layer:
                 alike.setdefault(layer.kind, []).append(layer.index)
         for layers in alike.values():
-            leading = route.trunk and wiring.depth(wiring.trace.layers[layers[0]]) < 2
+            first = wiring.trace.layers[layers[0]]
+            leading = (
+                route.trunk
+                and wiring.depth(first) < 2
+                and not any(x.merges for x in wiring.behind(first))
+            )
             yield Series(np.array(layers), route.trunk, leading)
-        if route.trunk:
-            yield mixed(route.layers, trunk=True)
-    yield mixed(wiring.trace.layers, trunk=False)
+    weighted = {ends[layer].index for layer in ends if layer.signal and layer.using("matrix")}
+    yield Series(np.array(sorted(weighted), int), trunk=False, mixed=True)
 
 
 def _activated(wiring: Wiring, layer: Layer) -> Layer:

@@ -2,22 +2,31 @@
 
 import itertools
 import math
-from collections.abc import Callable
-from contextlib import nullcontext
+import threading
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from fnmatch import fnmatchcase
 from typing import Any
 
+from ..errors import InputError, quoted
 from ..experiments.options import OPTIONS
 from ..notation import syntax
 from ..notation.data import Data
 from ..numbers import finite
 from ..results.check import Check
 from .adapter import Setup, subject_of
-from .examination import examine
-from .repair.search import find_fix
-from .target import Target, built
-from .trace import Trace
+from .examination import Examination, examine, without_collection
+from .faults.memory import Memory
+from .repair.search import Search
+from .repair.training import rate_for
+from .target import built
+from .trace import Practice, Trace
+
+MAX_STEPS = 100_000
 
 _read_mode = syntax.choice("train", "eval", training="train", evaluation="eval")
+_one_at_a_time = threading.RLock()
+"""A check seeds the global random generators and changes the model while it runs."""
 
 
 def check(
@@ -28,54 +37,104 @@ def check(
     seed: object = 1,
     mode: object = "train",
     fix: bool = True,
+    steps: object = None,
+    strict: bool = False,
+    keep: str | Iterable[str] = (),
     histograms: bool = False,
     progress: Callable[[float], None] = lambda share: None,
     **options: object,
 ) -> Check:
-    """`model` may be a Target, which is built under the seed. `options` are those of `Setup`."""
+    """`model` may be a builder or a Target. `options` are those of `Setup`."""
     data = None if input is None else Data.read(input)
     start: int = OPTIONS["seed"].read(seed, "seed")
+    count: int = 0 if steps is None else syntax.whole(1, MAX_STEPS)(steps, "steps")
     setup = Setup(data=data, seed=start, mode=_read_mode(mode, "mode"), **options)
-    label = model.text if isinstance(model, Target) else type(model).__name__
-    with (
-        built(model, start) if isinstance(model, Target) else nullcontext((model, inputs)) as given
-    ):
-        subject = subject_of(*given, setup)
-        trace = subject.trace(start, histograms=histograms)
-        examination, found, tries = examine(trace), None, itertools.count(1)
-        if fix and not examination.ok:
-            # The number of tries is not known ahead, so each covers a share of what is left.
-            found = find_fix(subject, start, examination, lambda: progress(1 - 0.6 ** next(tries)))
+    done = itertools.count(1)
+
+    def step() -> None:
+        """The number of tries is not known ahead, so each step covers a share of what is left."""
+        progress(1 - math.exp(-next(done) / (30 + count / 2)))
+
+    with _one_at_a_time, built(model, start) as given:
+        subject = subject_of(given.model, given.inputs if inputs is None else inputs, setup)
+        with without_collection():
+            trace = subject.trace(start, histograms=histograms)
+            parameters = {
+                n: replace(p, written=given.writes.get(n)) for n, p in trace.parameters.items()
+            }
+            examination = examine(trace := replace(trace, parameters=parameters))
+        kept = _kept(trace, [keep] if isinstance(keep, str) else list(keep))
+        practice = None
+        if count:
+            practice = subject.practise(
+                start, None, trace.objective, count, rate_for(examination), step
+            )
+        found = Search(subject, start, examination, kept, step).fix() if fix else None
     experiment = {
-        "target": label,
+        "target": given.label,
         **subject.settings,
         "input": data and data.path,
         "seed": start,
         "mode": setup.mode,
+        "strict": bool(strict),
         "dtype": trace.dtype,
         "depth": len(trace.layers) - 1,
         "loss": "random" if trace.loss is None else "model",
     }
-    runs, notes = (examination.run(label, start),), (*subject.notes, *_notes(trace))
-    return Check(experiment, runs, notes, _parameters(trace), _loss(trace), found)
+    memories = [Memory.of(trace, recurrence) for recurrence in trace.recurrences]
+    return Check(
+        experiment,
+        (examination.run(given.label, start),),
+        (*subject.notes, *_notes(examination), *map(str, memories[:3])),
+        _parameters(examination, practice),
+        _loss(trace),
+        found,
+        tuple(map(vars, memories)),
+        _training(practice, rate_for(examination)) if practice else None,
+    )
 
 
-def _notes(trace: Trace) -> list[str]:
+def _kept(trace: Trace, globs: Collection[str]) -> set[str]:
+    """The parameters that no fix may touch. A module's name stands for all that is in it."""
+    kept = {name for name, parameter in trace.parameters.items() if not parameter.trainable}
+    for glob in map(str, globs):
+        matched = {
+            name
+            for name, parameter in trace.parameters.items()
+            for alias in (name, *parameter.aliases)
+            if fnmatchcase(alias, glob) or fnmatchcase(alias, f"{glob}.*")
+        }
+        if not matched:
+            raise InputError(f"keep {quoted(glob)} matches no parameter; --all-layers lists them")
+        kept |= matched
+    return kept
+
+
+def _notes(examination: Examination) -> Iterable[str]:
+    trace = examination.trace
     variation = trace.layers[0].figures["input_variation"]
     if math.isnan(variation) or variation == 0:
-        return ["The batch has no two different examples, so input collapse cannot show."]
-    return []
+        yield "The batch has no two different examples, so input collapse cannot show."
+    if trained := examination.trained:
+        yield (
+            f"{len(trained):,} of {len(trace.parameters):,} parameters look trained. Their scale "
+            "is not judged, and no fix touches them."
+        )
 
 
-def _parameters(trace: Trace) -> tuple[dict[str, Any], ...]:
-    layers = {name: layer.index for name, (layer, _) in trace.first_uses().items()}
+def _parameters(examination: Examination, practice: Practice | None) -> tuple[dict[str, Any], ...]:
+    trace, peers = examination.trace, examination.peers
     return tuple(
         parameter.tensor.to_dict()
         | {
-            "layer": layers.get(name),
+            "layer": trace.first_uses[name][0].index if name in trace.first_uses else None,
             "trainable": parameter.trainable,
+            "trained": name in examination.trained,
             "gradient_std": finite(parameter.gradient.std) if parameter.gradient else None,
+            "initialized_at": parameter.written and parameter.written.site,
+            "peers": peers[name].to_dict() if name in peers else None,
         }
+        | ({"update_ratio": finite(practice.update_ratios.get(name, 0))} if practice else {})
         for name, parameter in trace.parameters.items()
     )
 
@@ -88,3 +147,16 @@ def _loss(trace: Trace) -> dict[str, Any]:
         "classes": entropy and entropy.classes,
         "estimated": entropy and entropy.estimated,
     }
+
+
+def _training(practice: Practice, rate: float) -> dict[str, Any]:
+    """A model trains if it gets well below the loss of one that ignores its input."""
+    first, final = practice.losses[0], practice.final
+    goal = first - abs(first) / 2 if practice.blind_loss is None else 0.9 * practice.blind_loss
+    outcome = "fails"
+    if final is not None and final < goal:
+        outcome = "trains"
+    elif final is not None and final < first - 0.1 * abs(first):
+        outcome = "slow"
+    losses = list(map(finite, practice.losses))
+    return {"optimizer": "adam", "lr": rate, "losses": losses, "outcome": outcome}

@@ -1,19 +1,31 @@
 """From a trace to its findings, and to the Run that tables and charts show."""
 
+import gc
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 
+from ..checkpoints.tensors import some
 from ..diagnosis.anatomy import Anatomy
 from ..diagnosis.drift import Drift, drifts
 from ..diagnosis.judge import judge
+from ..errors import printable
 from ..results.findings import Finding, by_severity, no_error
 from ..results.run import FIGURES, PREDICTED, Figures, Run
-from . import loss, parameters
 from .anatomy import anatomy_of
+from .faults import code, loss, memory, parameters
+from .faults.peers import Peers, loud_rows, peers_of, unlike_peers
+from .faults.trained import trained_parameters
+from .plan import Fault
 from .trace import Trace, role_of
 from .wiring import Wiring
+
+_MOST = 3
+"""Findings of one kind. Hundreds of tensors often share a fault."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +33,20 @@ class Examination:
     wiring: Wiring
     anatomy: Anatomy
     figures: Figures
-    findings: tuple[Finding, ...] = ()
+    trained: frozenset[str]
+    peers: dict[str, Peers]
+    stages: tuple[tuple[Fault, ...], ...] = ()
+    """The faults of the stored values, those of the passes, and the blemishes. A fault of one
+    stage may be no more than the effect of an earlier one."""
+
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        placed = (_placed(self.wiring, fault.finding) for stage in self.stages for fault in stage)
+        return by_severity(_folded(placed))
+
+    @property
+    def alarms(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity != "note"]
 
     @property
     def trace(self) -> Trace:
@@ -68,15 +93,81 @@ class Examination:
         )
 
 
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """A pass makes enough objects to set off a full garbage collection, which can outlast it."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 def examine(trace: Trace) -> Examination:
-    wiring, keys = Wiring(trace), FIGURES + PREDICTED
+    wiring, trained = Wiring(trace), trained_parameters(trace)
+    keys = (*FIGURES, *["attention_entropy"] * any(x.softmax for x in trace.layers), *PREDICTED)
     figures = {key: np.array([layer.figures[key] for layer in trace.layers]) for key in keys}
-    examination = Examination(wiring, anatomy_of(wiring), figures)
-    found = parameters.raw_memory(trace)
-    if not found or parameters.blank(trace):  # what raw memory does to a signal says nothing
-        carried = list(parameters.dead(wiring))[:1]
-        told = ("dead", "input_collapse", "dead_units") if carried else ()
-        carried += (f for f in judge(examination.anatomy, figures) if f.code not in told)
-        carried += loss.findings(wiring, broken=not no_error(carried))
-        found += [*parameters.findings(wiring, broken=not no_error(carried)), *carried]
-    return replace(examination, findings=by_severity(found))
+    peers, anatomy = peers_of(wiring, trained), anatomy_of(wiring, trained)
+    examination = Examination(wiring, anatomy, figures, trained, peers)
+    raw = tuple(parameters.raw_memory(trace))
+    if raw and not parameters.blank(trace):  # what raw memory does to a signal says nothing
+        return replace(examination, stages=(raw,))
+
+    stored = [*raw, *parameters.zeros(wiring), *parameters.symmetric(wiring), *loud_rows(wiring)]
+    named = {name for fault in stored for name in fault.changes}
+    stored += (f for f in unlike_peers(wiring, peers, trained) if f.finding.name not in named)
+    passes = list(memory.faults(trace, trained))
+    # What is told by name already need not be told by its effects.
+    told = (
+        {"dead", "input_collapse", "dead_units"}
+        if any(f.finding.code == "dead" for f in stored)
+        else set()
+    )
+    told |= {f.finding.code.removeprefix(p) for f in passes for p in ("", "gradient_")}
+    passes += (Fault(finding) for finding in judge(anatomy, figures) if finding.code not in told)
+    if no_error(fault.finding for fault in passes):
+        passes += loss.not_finite(wiring)
+    broken = not no_error(fault.finding for fault in (*stored, *passes))
+    passes += [*loss.initial_loss(wiring, trained), *loss.missing_prior(wiring, trained)]
+    in_code = (
+        *code.no_gradient(trace, broken),
+        *code.overwritten(trace),
+        *code.zero_buffers(trace),
+    )
+    passes += map(Fault, in_code)
+    blemishes = tuple(parameters.blemishes(trace, trained | named))
+    return replace(examination, stages=(tuple(stored), tuple(passes), blemishes))
+
+
+def _placed(wiring: Wiring, finding: Finding) -> Finding:
+    """At the layer that first uses its parameter, and with the line that wrote that."""
+    trace, finding = wiring.trace, code.with_spoiler(wiring.trace, finding)
+    parameter = trace.parameters.get(finding.name or "")
+    if finding.name in trace.first_uses:
+        finding = replace(finding, layer=trace.first_uses[finding.name][0].index)
+    elif finding.layer is not None and not parameter:
+        layer = trace.layers[finding.layer]
+        parameter = trace.weight(layer) or trace.weight(wiring.nearest_weights(layer) or layer)
+    if parameter and parameter.written and not finding.in_code:
+        site = (
+            f"{some([parameter.tensor.name])} was initialized at "
+            f"{printable(parameter.written.site)}."
+        )
+        return replace(finding, message=f"{finding.message} {site}")
+    return finding
+
+
+def _folded(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """The first few of each kind in the order of the pass. The last of those names the rest."""
+    for _, kind in groupby(findings, key=lambda finding: finding.code):
+        alike = sorted(
+            kind, key=lambda finding: (finding.severity, finding.layer is None, finding.layer)
+        )
+        if rest := [finding.name or "" for finding in alike[_MOST:]]:
+            last = alike[_MOST - 1]
+            alike[_MOST - 1 :] = [
+                replace(last, message=f"{last.message} The same goes for {some(rest)}.")
+            ]
+        yield from alike

@@ -2,15 +2,20 @@
 
 import importlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
 
 from ..errors import InputError, quoted, unknown
-from .adapter import is_model, require_framework
+from .adapter import building, is_model
+from .trace import Write
 from .user_errors import as_input_error
+
+_PACKAGE = "_initx_target"
 
 
 @dataclass(frozen=True)
@@ -18,34 +23,49 @@ class Target:
     text: str
 
 
+@dataclass(frozen=True, eq=False)
+class Built:
+    label: str
+    model: object
+    inputs: object = None
+    writes: Mapping[str, Write] = field(default_factory=dict)
+
+
 @contextmanager
-def built(named: Target, seed: int) -> Iterator[tuple[object, object]]:
-    """The model, and its inputs if the builder returns some. Its folder stays importable."""
-    target = named.text
+def built(source: object, seed: int) -> Iterator[Built]:
+    """From a Target or a builder, which run under the seed, or from a model as it is."""
+    if not isinstance(source, Target) and (is_model(source) or not callable(source)):
+        yield Built(type(source).__name__, source)
+        return
+    label = source.text if isinstance(source, Target) else getattr(source, "__name__", "build")
+    with ExitStack() as undo:
+        with building(seed) as authorship:
+            found = _find(label, undo) if isinstance(source, Target) else source
+            if callable(found) and not is_model(found):
+                with as_input_error(lambda: f"in {label.rpartition(':')[2]}()"):
+                    found = found()
+        model, inputs = _model_and_inputs(found, label)
+        yield Built(label, model, inputs, authorship(model))
+
+
+def _find(target: str, undo: ExitStack) -> object:
+    """The target's folder stays importable until `undo` ends."""
     place, _, attribute = target.rpartition(":")
     if not (place and all(part.isidentifier() for part in attribute.split("."))):
         raise InputError(
             f"target {quoted(target, 200)} is not like model.py:build or package.module:build"
         )
-    with ExitStack() as undo:
-        undo.callback(setattr, sys, "path", sys.path)
-        undo.callback(setattr, sys, "argv", sys.argv)
-        sys.path, sys.argv = [str(Path.cwd()), *sys.path], [place]  # our flags are not theirs
-        require_framework()
-        with importlib.import_module(".pytorch.restore", __package__).seeded(seed):
-            is_module = all(part.isidentifier() for part in place.split("."))
-            found: object = (
-                _imported(place) if is_module and not place.endswith(".py") else _run(place, undo)
-            )
-            for part in attribute.split("."):
-                with as_input_error(lambda: f"in {quoted(target, 200)}"):
-                    if not hasattr(found, part):
-                        raise _no_attribute(found, part, place)
-                    found = getattr(found, part)
-            if callable(found) and not is_model(found):
-                with as_input_error(lambda: f"in {attribute}()"):
-                    found = found()
-        yield _model_and_inputs(found, target)
+    undo.callback(setattr, sys, "path", sys.path)
+    undo.callback(setattr, sys, "argv", sys.argv)
+    sys.path, sys.argv = [str(Path.cwd()), *sys.path], [place]  # our flags are not theirs
+    is_module = all(part.isidentifier() for part in place.split(".")) and not place.endswith(".py")
+    found: object = _imported(place) if is_module else _run(place, undo)
+    for part in attribute.split("."):
+        with as_input_error(lambda: f"in {quoted(target, 200)}"):
+            if not hasattr(found, part):
+                raise _no_attribute(found, part, place)
+            found = getattr(found, part)
+    return found
 
 
 def _imported(name: str) -> ModuleType:
@@ -78,10 +98,29 @@ def _run(place: str, undo: ExitStack) -> ModuleType:
     module = sys.modules[name] = ModuleType(name)
     undo.callback(sys.modules.pop, name, None)
     module.__file__ = str(path)
+    module.__package__ = _package_of(path, undo)
     sys.path.insert(0, str(path.parent))
     with as_input_error(lambda: f"while {quoted(place, 200)} was imported"):
         exec(compile(source, path, "exec"), vars(module))
     return module
+
+
+def _package_of(path: Path, undo: ExitStack) -> str:
+    """The package that a file's relative imports start from, under a name that is surely free."""
+    top = path.parent
+    while top != top.parent and (
+        (top.parent / "__init__.py").exists() or Path.cwd() in top.parent.parents
+    ):
+        top = top.parent
+    spec = ModuleSpec(_PACKAGE, None, is_package=True)
+    spec.submodule_search_locations = [str(top.parent)]
+    sys.modules[_PACKAGE] = module_from_spec(spec)
+    undo.callback(lambda: [sys.modules.pop(n) for n in list(sys.modules) if n.startswith(_PACKAGE)])
+    # A package that is importable keeps its name, or its modules would be loaded twice.
+    names = path.parent.relative_to(top.parent).parts
+    return ".".join(
+        names if top.parent == Path.cwd() and top.name not in sys.modules else (_PACKAGE, *names)
+    )
 
 
 def _no_attribute(owner: object, name: str, place: str) -> InputError:

@@ -5,9 +5,12 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
+from ..arrays import Array
 from ..checkpoints.tensors import Tensor, named
 from ..network.profile import Profile
+from ..numbers import finite
 from ..results.findings import Finding
 from ..results.histogram import Histogram
 from ..results.statistics import Moments
@@ -16,6 +19,7 @@ OTHER_INPUTS = -1
 """Stands among a layer's parents for every input but the first, which is layer 0."""
 
 
+@lru_cache(maxsize=1 << 14)
 def role_of(name: str) -> str:
     """A name without the number of its block: `h.*.mlp.fc1` for `h.5.mlp.fc1`."""
     return re.sub(r"(?<![^._/(\[])\d+(?![^._/)\]])", "*", name)
@@ -38,6 +42,16 @@ class Use:
     """For a matrix, the nonlinearity that its input comes straight from, if any."""
 
 
+@dataclass(frozen=True)
+class Softmax:
+    entropy: float
+    even_entropy: float
+    """What it would be with equal scores, among the entries that are not masked."""
+    score_std: float
+    terms: int = 0
+    """How many products of a query and a key add up to a score; 0 if it is made otherwise."""
+
+
 @dataclass(eq=False)
 class Layer:
     """A call of a module or a function that yields a new tensor. Filled in as the passes go."""
@@ -50,6 +64,13 @@ class Layer:
     uses: list[Use] = field(default_factory=list)
     activation: Profile | None = None
     log_softmax: bool = False
+    softmax: Softmax | None = None
+    summed: tuple[str, float] | None = None
+    """A sum over many terms just before it, and the factor by which that raised the signal."""
+    binary: bool = False
+    """Whether a sigmoid or a binary loss reads it."""
+    positives: float = math.nan
+    """If so, the share of its values that the loss wants larger."""
     normalizes: bool = False
     stale: bool = False
     """Whether it normalizes with stored statistics in place of the batch's."""
@@ -72,7 +93,7 @@ class Layer:
 
     @property
     def weights(self) -> list[Use]:
-        return self.using("matrix", "table")
+        return self.using("matrix", "table") if self.uses else []
 
     @property
     def zero(self) -> bool:
@@ -108,17 +129,52 @@ class Layer:
 
 
 @dataclass(frozen=True)
+class Write:
+    """A value that some line of code gave to a parameter while the model was built."""
+
+    site: str
+    undone: "Write | None" = None
+    """A deliberate value that this one replaced, along with other parameters' defaults."""
+    mean: float = math.nan
+    std: float = math.nan
+
+
+@dataclass(frozen=True, eq=False)
 class Parameter:
     tensor: Tensor
     trainable: bool
     gradient: Moments | None
     """None if the backward pass never reached it."""
-    repeats: bool
-    """Whether every unit has the same weights."""
+    rounding: bool = False
+    """Whether its gradient is nothing but rounding error."""
+    rows: Array | None = None
+    """For a table or a head, the size of each row."""
+    written: Write | None = None
+    aliases: tuple[str, ...] = ()
+    """Its other names, if it is tied."""
 
     @property
     def learns(self) -> bool:
         return self.gradient is not None and self.gradient.rms > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Recurrence:
+    """Weights that are applied again and again to their own result."""
+
+    matrices: tuple[str, ...]
+    decades: Array
+    """The gradient from the last step, at each step before it, against that of the last."""
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What training lowers. The positions count the real-valued tensors that the model returns."""
+
+    losses: tuple[int, ...] = ()
+    """The outputs that add up to the model's own loss."""
+    logits: tuple[int, int] | None = None
+    """Else the output that holds logits, if one does, and the axis of its classes."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +184,8 @@ class CrossEntropy:
     layer: int
     estimated: bool = False
     """Against random labels, because the model returned logits and no loss."""
+    guessed: bool = False
+    """Whether nothing says that the outputs are logits, except that a matrix makes them."""
 
     @property
     def excess(self) -> float:
@@ -146,23 +204,55 @@ class Trace:
     """The model's own; None where a random projection stood in."""
     cross_entropy: CrossEntropy | None
     dtype: str
-    ids: bool = False
-    """Whether layer 0 holds token ids."""
     largest_input: float = 0.0
     """The largest std among the inputs that are real numbers."""
+    objective: Objective = field(default_factory=Objective)
+    recurrences: tuple[Recurrence, ...] = ()
+    zero_buffers: tuple[str, ...] = ()
+    """Those that are all zeros, and that the pass relies on without filling them."""
+    spoilers: Mapping[str, str] = field(default_factory=dict)
+    """For `activation` and `gradient`, the operation that made the first inf or nan."""
 
     @property
     def size(self) -> int:
         return sum(parameter.tensor.values.size for parameter in self.parameters.values())
+
+    @property
+    def spoilt(self) -> bool:
+        """Whether a pass that began with finite weights has an inf or a nan."""
+        keys = ("activation_rms", "gradient_rms", "weight_gradient_std")
+        sizes = [layer.figures[key] for layer in self.layers if not layer.masked for key in keys]
+        stored = (parameter.tensor.values for parameter in self.parameters.values())
+        spoilt = math.inf in sizes or not math.isfinite(self.loss or 0)
+        return spoilt and all(values.finite == values.size for values in stored)
 
     def weight(self, layer: Layer) -> Parameter | None:
         """The parameter that stands for a layer: its largest matrix, else its scale."""
         used = [self.parameters[use.name] for use in layer.weights or layer.using("scale")]
         return max(used, key=lambda parameter: parameter.tensor.values.size, default=None)
 
+    @cached_property
     def first_uses(self) -> dict[str, tuple[Layer, Use]]:
         found: dict[str, tuple[Layer, Use]] = {}
         for layer in self.layers:
             for use in layer.uses:
                 found.setdefault(use.name, (layer, use))
         return found
+
+
+@dataclass(frozen=True, eq=False)
+class Practice:
+    """A few steps of training on the one batch."""
+
+    losses: tuple[float, ...]
+    """Before each step. They end early, with one that is not finite, if it diverged."""
+    update_ratios: Mapping[str, float]
+    """For each parameter that the backward pass reached, its change over its size."""
+    blind_loss: float | None
+    """Against made-up labels, the least loss of a model that ignores its input."""
+
+    @property
+    def final(self) -> float | None:
+        """The mean of the last three losses, which evens out dropout; None if it diverged."""
+        last = self.losses[-3:]
+        return finite(sum(last) / len(last))

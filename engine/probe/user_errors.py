@@ -1,14 +1,18 @@
 """An exception in the user's code, shown as theirs, with their line."""
 
+import os
+import re
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from ..errors import InputError, printable, quoted
 
 _ENGINE = Path(__file__).resolve().parents[1]
+_PACKAGES = re.compile(r".*[/\\](site|dist)-packages[/\\]")
 _LONGEST = 400
 
 
@@ -31,17 +35,26 @@ def _where(error: BaseException) -> str:
     """The innermost line outside installed libraries."""
     if isinstance(error, SyntaxError) and error.filename:
         return _line(error.filename, error.lineno, error.text)
-    libraries = [Path(sysconfig.get_path("stdlib")).resolve(), _ENGINE]
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        path = Path(frame.filename).resolve()
-        installed = {"site-packages", "dist-packages"} & set(path.parts)
-        if not (installed or frame.filename[:1] == "<" or any(map(path.is_relative_to, libraries))):
+        if not is_installed(frame.filename):
             return _line(frame.filename, frame.lineno, frame.line)
     return ""
 
 
 def _line(file: str, number: int | None, source: str | None) -> str:
-    path = Path(file)
-    path = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
     code = f" ({quoted(source.strip())})" if source else ""
-    return f", at {printable(str(path))}:{number}{code}"
+    return f", at {printable(site_of(file, number))}{code}"
+
+
+@cache
+def is_installed(file: str) -> bool:
+    """Whether a file belongs to Python, to a library or to initx, and not to the user."""
+    path, homes = Path(file).resolve(), (Path(sysconfig.get_path("stdlib")).resolve(), _ENGINE)
+    return (
+        file[:1] == "<" or bool(_PACKAGES.search(str(path))) or any(map(path.is_relative_to, homes))
+    )
+
+
+def site_of(file: str, line: int | None) -> str:
+    """`file:line`, from the current folder or from that of the installed packages."""
+    return f"{_PACKAGES.sub('', file).removeprefix(os.getcwd() + os.sep)}:{line}"  # noqa: PTH109

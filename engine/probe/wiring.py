@@ -8,7 +8,9 @@ back from an output gives a trunk. What is left over falls into branches in the 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import chain, takewhile
+from operator import or_
 
 from .trace import Layer, Trace
 
@@ -78,6 +80,10 @@ class Wiring:
             layer = self.main[layer]
             yield layer
 
+    def nearest_weights(self, layer: Layer) -> Layer | None:
+        """The layer itself if it has weights, else the first behind it that does."""
+        return next((x for x in chain([layer], self.behind(layer)) if x.weights), None)
+
     def fed(self, layer: Layer, through_norms: bool = False) -> list[Layer]:
         """The next layers that do something, past dropout, pooling and the like."""
         found, waiting, seen = [], list(self.children[layer]), set()
@@ -95,6 +101,13 @@ class Wiring:
         """Whether only norms read it, so that its own scale does not matter."""
         fed = self.fed(layer)
         return bool(fed) and all(child.normalizes and not child.stale for child in fed)
+
+    @cached_property
+    def heads(self) -> set[Layer]:
+        """The layers with weights that no later weights read."""
+        weighted = [layer for layer in self._reaches if layer.weights]
+        read = reduce(or_, (self._reaches[layer].ancestors for layer in weighted), 0)
+        return {x for x in weighted if not read >> x.index & 1 and x not in self.branch_ends}
 
     @cached_property
     def branch_ends(self) -> set[Layer]:
@@ -127,6 +140,9 @@ class Wiring:
         # What remains comes from separate inputs, or by equal routes as query, key and value do.
         floor = _NEGLIGIBLE * max(p.figures["activation_std"] for p in direct)
         strong = [p for p in direct if not p.figures["activation_std"] < floor]
+        # The coarsest level of a feature pyramid is the deepest, and gets next to no gradient.
+        floor = _NEGLIGIBLE * max(_or_zero(p.sensitivity) for p in strong)
+        strong = [p for p in strong if not p.sensitivity < floor]
         return max(strong, key=lambda p: (self.depth(p), _or_zero(p.sensitivity)))
 
     def _bypasses(self, one: Layer, other: Layer) -> bool:
@@ -136,21 +152,17 @@ class Wiring:
         return (short.matrices, short.steps) < (long.matrices, long.steps)
 
     def _routes(self) -> Iterator[Route]:
+        """The deepest output has the whole of its way back. The others end where they join it."""
         covered: set[Layer] = set()
-        for last in reversed(self._reaches):
-            if last.index in self.trace.outputs and last not in covered:
-                layers = (last, *self.behind(last))
+        outputs = [layer for layer in reversed(self._reaches) if layer.index in self.trace.outputs]
+        for last in (
+            *sorted(outputs, key=lambda layer: -self.depth(layer)),
+            *reversed(self._reaches),
+        ):
+            layers = list(takewhile(lambda x: x not in covered, chain([last], self.behind(last))))
+            if layers:
                 covered.update(layers)
-                yield Route(layers[::-1], trunk=True)
-        for last in reversed(self._reaches):
-            branch: list[Layer] = []
-            layer: Layer | None = last
-            while layer and layer not in covered:
-                branch.append(layer)
-                covered.add(layer)
-                layer = self.main.get(layer)
-            if branch:
-                yield Route(tuple(branch[::-1]), trunk=False)
+                yield Route(tuple(layers[::-1]), trunk=last.index in self.trace.outputs)
 
 
 def _or_zero(value: float) -> float:

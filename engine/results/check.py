@@ -120,6 +120,21 @@ class Check(Report):
     loss: dict[str, Any] = field(default_factory=dict)
     fix: Fix | None = None
     """None if there is nothing to mend, or if no fix was asked for."""
+    recurrences: tuple[dict[str, Any], ...] = ()
+    training: dict[str, Any] | None = None
+    """With `steps`, the `losses` and the `outcome`."""
+
+    def to_dict(self) -> dict[str, Any]:
+        document = super().to_dict()
+        if self.training:
+            document["runs"] = [document["runs"][0] | {"training": self.training}]
+        return document
+
+    @property
+    def ok(self) -> bool:
+        """Whether there is no error and, if the check is strict, no warning."""
+        barred = ("error", "warning") if self.experiment.get("strict") else ("error",)
+        return not any(finding.severity in barred for finding in self.runs[0].findings)
 
     @classmethod
     def _own_fields(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -127,6 +142,8 @@ class Check(Report):
             "parameters": tuple(map(_parameter, stored["parameters"])),
             "loss": stored["loss"] | _figures(stored["loss"], "value", "cross_entropy"),
             "fix": Fix.from_dict(stored["fix"]) if stored["fix"] else None,
+            "recurrences": tuple(stored.get("recurrences", ())),
+            "training": optional(stored["runs"][0].get("training"), dict),
         }
 
     def _own_keys(self) -> dict[str, Any]:
@@ -134,6 +151,7 @@ class Check(Report):
             "ok": self.ok,
             "loss": self.loss,
             "parameters": list(self.parameters),
+            "recurrences": list(self.recurrences),
             "fix": self.fix and self.fix.to_dict(),
         }
 

@@ -1,7 +1,7 @@
 """A finding, and the verdict that several add up to."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..errors import printable
@@ -26,6 +26,8 @@ class Finding:
     message: str
     name: str | None = None
     """The module or tensor, for a real model."""
+    in_code: bool = field(default=False, compare=False)
+    """Whether the mistake is in a model's code, so that no redraw should hide it."""
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Finding":
@@ -38,7 +40,8 @@ class Finding:
         )
 
     def to_dict(self, named: bool = False) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if named or key != "name"}
+        keys = ("code", "severity", "layer", "message", *["name"] * named)
+        return {key: getattr(self, key) for key in keys}
 
     def __str__(self) -> str:
         return printable(f"{self.severity} {self.code}: {self.message}")

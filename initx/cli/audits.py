@@ -1,5 +1,6 @@
 """A checked model and an inspected checkpoint as lines of text."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -25,12 +26,30 @@ def checked(output: Output, report: "Check", every_parameter: bool) -> Iterator[
         if hidden := len(rows) - sum(map(len, shown)):
             yield f"and {hidden:,} more parameters; --all-layers prints them"
         yield ""
+    if first := _first_loss(report.loss):
+        yield from output.wrap(first, "First loss: ")
+    if training := report.training:
+        losses = training["losses"]
+        ends = f"{short(losses[0])} → {'diverged' if losses[-1] is None else short(losses[-1])}"
+        how = f"in {len(losses)} steps of Adam at {training['lr']:g} on this batch"
+        yield from output.wrap(f"{training['outcome']}, loss {ends} {how}", "Training: ")
     yield f"Verdict: {report.runs[0].verdict}"
     yield from output.findings(report.runs[0].findings) or ["  no findings"]
     if fix := report.fix:
         yield from ["", *output.wrap(fix.reason, "Fix: ")]
         if fix.code:
             yield from ["", *output.table(fix.comparison()), "", *fix.code.splitlines()]
+
+
+def _first_loss(loss: Row) -> str:
+    parts = [] if loss["value"] in (None, loss["cross_entropy"]) else [short(loss["value"])]
+    if loss["cross_entropy"] is not None:
+        entropy = f"cross-entropy {'about ' * loss['estimated']}{short(loss['cross_entropy'])}"
+        labels = " for random labels, if the outputs are logits" * loss["estimated"]
+        parts.append(
+            f"{entropy}{labels} (ln {loss['classes']:,} = {short(math.log(loss['classes']))})"
+        )
+    return "; ".join(parts)
 
 
 def _alike(rows: Iterable[Row]) -> list[list[Row]]:

@@ -37,6 +37,13 @@ def check(
         str | None, option("--device", "NAME", "Such as cpu or cuda:0. Default: the model's.")
     ] = None,
     no_fix: Annotated[bool, typer.Option("--no-fix", help="Do not look for a fix.")] = False,
+    keep: Annotated[
+        list[str] | None, option("--keep", "GLOB", "Parameters that no fix may touch. Repeat it.")
+    ] = None,
+    steps: Annotated[
+        str | None, option("--steps", "N", "Also train a copy on the batch for N steps.")
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning too.")] = False,
     all_layers: Annotated[
         bool, typer.Option("--all-layers", help="Print every layer and every parameter.")
     ] = False,
@@ -83,6 +90,9 @@ def check(
             mode=mode,
             device=device,
             fix=not no_fix,
+            keep=keep or (),
+            steps=steps,
+            strict=strict,
             histograms=explore or histograms,
             progress=advance,
         )

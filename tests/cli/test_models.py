@@ -52,8 +52,8 @@ def test_the_json_is_propagates_with_names_parameters_and_a_fix(cli, write):
     assert done.status == 0 and document["fix"] is None
     assert simulated.keys() <= document.keys()
     [run], model_run = document["runs"], simulated["runs"][0]
-    assert run.keys() == model_run.keys()
-    assert run["layers"][1].keys() == model_run["layers"][1].keys() | {"name"}
+    assert run.keys() == model_run.keys() | {"trunk"}
+    assert run["layers"][1].keys() == model_run["layers"][1].keys() | {"name", "role"}
     assert [row["name"] for row in run["layers"]] == ["input", "0", "1", "2"]
     first = document["parameters"][0]
     assert (first["name"], first["fan_in"], first["fan_out"]) == ("0.weight", 8, 16)
@@ -120,7 +120,7 @@ def test_a_modules_name_stays_text(cli, write):
             return model, torch.randn(8, 4)
     """)
     table, rows = cli("check", target, "--all-layers"), cli("check", target, "--format", "csv")
-    assert "symmetric into stable" in " ".join(table.out.split())
+    assert "leaves no alarm" in " ".join(table.out.split())
     assert "\x1b" not in table.out + rows.out
     assert list(csv.DictReader(io.StringIO(rows.out)))[1]["name"].startswith("'=1+")
 

@@ -1,13 +1,14 @@
 """A plan as a few lines of PyTorch."""
 
 import json
+import math
 import textwrap
 from collections import defaultdict
 from collections.abc import Mapping
 
 from ...checkpoints.tensors import garbage, some
 from ...kernel import Kernel
-from ..repair.plan import Change, Fill, Plan
+from ..plan import Change, Fill, Orthogonal, Patch, Plan, Rows, Scale
 from ..trace import Trace, Use
 
 
@@ -20,7 +21,9 @@ def code_of(plan: Plan, trace: Trace, lazy: bool) -> str:
         lines.append("# Run this after a first forward pass, which gives lazy layers their shapes.")
     lines += loop(statements, {name: len(kernel.shape) for name, kernel in shapes.items()})
     tensors = [*trace.buffers, *(parameter.tensor for parameter in trace.parameters.values())]
-    raw = any(map(garbage, tensors))
+    raw = any(map(garbage, tensors)) and not any(
+        isinstance(c, Patch) for c in plan.changes.values()
+    )
     if raw and any("running_" in buffer.name for buffer in trace.buffers):
         lines += [
             "for module in model.modules():",
@@ -34,9 +37,27 @@ def code_of(plan: Plan, trace: Trace, lazy: bool) -> str:
 
 def _statement(change: Change, kernel: Kernel, use: Use | None) -> str:
     """By PyTorch's own fan-in where that is the true one, so that one line serves many shapes."""
-    if isinstance(change, Fill):
-        named = {0.0: "zeros_(p)", 1.0: "ones_(p)"}.get(change.value)
-        return "torch.nn.init." + (named or f"constant_(p, {change.value:.2g})")
+    match change:
+        case Fill(value):
+            named = {0.0: "zeros_(p)", 1.0: "ones_(p)"}.get(value)
+            return "torch.nn.init." + (named or f"constant_(p, {value:.3g})")
+        case Scale(factor):
+            return f"p.data *= {factor:.3g}"
+        case Orthogonal():
+            return "torch.nn.init.orthogonal_(p)"
+        case Patch(limit):
+            bad = "~p.isfinite()" if limit == math.inf else f"p.abs() > {limit:.3g}"
+            return f"bad = {bad}\np.data[bad] = p.data[~bad].mean()"
+        case Rows(start, stop):
+            old = (
+                f"p.data[:{start}]"
+                if stop == kernel.shape[0]
+                else f"torch.cat([p.data[:{start}], p.data[{stop}:]])"
+            )
+            return (
+                f"old, new = {old}, "
+                f"p.data[{start}:{stop}]\nnew.normal_().mul_(old.std(0)).add_(old.mean(0))"
+            )
     torch_layout = kernel.layout == "torch" and len(kernel.shape) > 1
     if not (change.gain and torch_layout and use and kernel.fan_in == use.fan_in):
         line = f"torch.nn.init.normal_(p, std={change.std:.3g})"

@@ -15,12 +15,19 @@ ACTIVATIONS = {
 }
 """Those that count as a layer wherever they are called."""
 
+_QUERIES = {"size", "dim", "numel", "stride", "is_floating_point", "is_contiguous", "__len__"}
+_VIEWS = {"T", "mT", "H", "mH", "data", "real", "imag"}
+
+COPIES = {"to", "float", "double", "half", "bfloat16", "cuda", "type_as", "contiguous", "clone"}
 ADDITIONS = {"add", "radd", "iadd"}
 CROSS_ENTROPIES = {"cross_entropy", "nll_loss"}
+BINARY = {"sigmoid", "log_sigmoid", "softplus", "binary_cross_entropy_with_logits"}
+"""Those that take each value for the logit of a yes or a no."""
+RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu"}
 
 _SCALINGS = {"mul", "rmul", "imul", "div", "truediv", "true_divide", "multiply", "lerp"}
 _SHIFTS = ADDITIONS | {"sub", "rsub", "isub", "cat", "concat", "stack", "where", "setitem"}
-_PRODUCTS = {"matmul", "mm", "addmm", "bmm", "baddbmm", "einsum", "tensordot", "grouped_mm"}
+PRODUCTS = {"matmul", "mm", "addmm", "bmm", "baddbmm", "einsum", "tensordot", "grouped_mm"}
 _LAYERS = ("linear", "bilinear", "conv", "lstm", "gru", "rnn_", "multi_head_attention")
 _SPREADS = {"rsqrt", "sqrt", "var", "std", "var_mean", "std_mean", "normalize"}
 _CASTS = {"to", "type_as", "expand_as", "view_as", "reshape_as"}
@@ -31,11 +38,17 @@ def name_of(function: object) -> str:
     return str(getattr(function, "__name__", ""))
 
 
+def is_query(function: Any) -> bool:
+    """Whether a call only asks about a tensor, as `size()` and most attributes do."""
+    name = name_of(function)
+    return name in _QUERIES or (name == "__get__" and name_of(function.__self__) not in _VIEWS)
+
+
 def read(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Tensor]:
     """The tensors whose values, and not only whose shape or type, go into the result."""
     if name.endswith("_like") or name.startswith("new_"):
         return []
-    return list(tensors_in(args[:1] if name in _CASTS else [args, list(kwargs.values())]))
+    return tensors_in(args[:1] if name in _CASTS else [*args, *kwargs.values()])
 
 
 def written(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Tensor]:
@@ -45,10 +58,10 @@ def written(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[T
         or (name.endswith("_") and not name.endswith("__"))
         or kwargs.get("inplace")
     ):
-        return list(tensors_in([*args, *kwargs.values()][:1]))
+        return tensors_in([*args, *kwargs.values()][:1])
     if name.startswith("embedding") and kwargs.get("max_norm") is not None:
-        return list(tensors_in(args[1:2]))
-    return list(tensors_in(kwargs.get("out")))
+        return tensors_in(args[1:2])
+    return tensors_in(kwargs["out"]) if "out" in kwargs else []
 
 
 def normalizes(name: str) -> bool:
@@ -70,7 +83,7 @@ def role(name: str, operand: Tensor, position: int) -> str | None:
         return "scale"
     if name in _SHIFTS:
         return "shift"
-    if name in _PRODUCTS or name.startswith(_LAYERS):
+    if name in PRODUCTS or name.startswith(_LAYERS):
         return "matrix" if operand.ndim > 1 else "shift" if position or name == "addmm" else None
     return None
 
@@ -80,12 +93,12 @@ def fan_in(name: str, matrix: Tensor, seen: Tensor | None, result: Tensor) -> fl
     if name.startswith("conv_transpose") and seen is not None:
         # Each input value reaches matrix[0].numel() outputs.
         return seen.numel() * matrix[0].numel() / max(result.numel(), 1)
-    if name in _PRODUCTS and seen is not None and seen.ndim and seen.shape[-1] in matrix.shape:
+    if name in PRODUCTS and seen is not None and seen.ndim and seen.shape[-1] in matrix.shape:
         return seen.shape[-1]
     return math.prod(matrix.shape[1:])
 
 
 def layout(name: str, parameter: Tensor, operand: Tensor, seen: Tensor | None) -> str:
     """`x @ W` stores its inputs first, as Keras does."""
-    multiplied = name in _PRODUCTS and seen is not None and operand.ndim == 2
+    multiplied = name in PRODUCTS and seen is not None and operand.ndim == 2
     return "keras" if multiplied and operand.stride() == parameter.stride() else "torch"

@@ -35,7 +35,7 @@ class Inputs:
 
     @property
     def tensors(self) -> list[Tensor]:
-        return list(tensors_in([self.args, self.kwargs]))
+        return tensors_in([self.args, self.kwargs])
 
     @property
     def first(self) -> Tensor:
@@ -61,7 +61,7 @@ def dtype_name(tensor: Tensor) -> str:
 def _mapped(value: Any, changed: Mapping[int, Tensor]) -> Any:
     if isinstance(value, Tensor):
         return changed[id(value)]
-    if next(tensors_in(value), None) is None:
+    if not tensors_in(value):
         return value
     if isinstance(value, tuple | list):
         parts = [_mapped(part, changed) for part in value]
@@ -151,7 +151,7 @@ def _arguments(model: nn.Module, given: object) -> Inputs:
         return Inputs((), {name: given[name] for name in names})
     if isinstance(given, tuple | list):
         return Inputs(tuple(given), {})
-    if next(tensors_in(given), None) is None:
+    if not tensors_in(given):
         raise InputError(
             "inputs must be a tensor, a tuple of arguments or a dict of keywords, not "
             f"{quoted(type(given).__name__)}"

@@ -1,84 +1,119 @@
 """One forward and one backward pass, as a Trace."""
 
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
+from torch.overrides import TorchFunctionMode
 
+from ...arrays import Array
 from ...checkpoints import tensors as audit
-from ...checkpoints.summary import Summary, blocks_of, summarize
+from ...checkpoints.summary import blocks_of
 from ...errors import InputError, quoted
 from ...kernel import Kernel
 from ...results.histogram import Histogram
-from ...results.statistics import Moments
-from ..trace import CrossEntropy, Parameter, Trace
+from ..trace import CrossEntropy, Layer, Objective, Parameter, Trace
 from ..user_errors import as_input_error
-from . import losses
+from . import gradients, losses
 from .inputs import Inputs, dtype_name, dtype_of, looks_up
-from .meter import Meter
-from .recorder import Recorder
-from .values import array_of, measurable, moments, storage_of
+from .recording.meter import Meter
+from .recording.recorder import Recorder
+from .recording.suspects import Spoilers, ZeroBuffers
+from .values import array_of, buffers_of, fields_of, measurable, moments, storage_of
 
 
 @np.errstate(all="ignore")  # overflow is a result here, not an accident
-def measure(model: nn.Module, inputs: Inputs, seed: int, histograms: bool = False) -> Trace:
-    """The pass may change both the model and the inputs."""
+def measure(
+    model: nn.Module,
+    inputs: Inputs,
+    guard: TorchFunctionMode,
+    seed: int,
+    histograms: bool = False,
+    vigilant: bool = False,
+) -> Trace:
+    """The pass may change both the model and the inputs. A `vigilant` one looks for each nan."""
     real = [tensor for tensor in inputs.tensors if measurable(tensor)]
     largest = max((moments(array_of(tensor)).std for tensor in real), default=0.0)
     leaf = inputs.first
     if leaf.is_floating_point():  # a copy of the leaf, so that the model can work in place
         inputs = inputs.mapped(lambda t: t.requires_grad_().clone() if t is leaf else t)
     # Before the pass, which may update them.
-    buffers = tuple(_audited(name, b) for name, b in model.named_buffers() if measurable(b))
+    held = buffers_of(model)
+    buffers = tuple(_audited(name, buffer) for name, buffer in held.items() if measurable(buffer))
+    zero_buffers = ZeroBuffers(held, {buffer.name for buffer in buffers if not buffer.values.zero})
 
     with ExitStack() as hooks:
         meter = Meter(len(leaf) if leaf.ndim else 1, histograms, hooks)
-        recorder = Recorder(model, meter)
+        spoilers = Spoilers()
+        recorder = Recorder(model, meter, zero_buffers, spoilers if vigilant else None)
         failure = as_input_error(lambda: _forward(model, inputs, recorder.running))
-        with failure, recorder.recording(inputs.first, inputs.tensors):
+        with failure, guard, recorder.recording(inputs.first, inputs.tensors):
             output = model(*inputs.args, **inputs.kwargs)
-        outputs = losses.outputs_of(output)
-        if not outputs or len(recorder.layers) == 1:
+        outputs, layers = losses.outputs_of(output), tuple(recorder.layers)
+        if not outputs or len(layers) == 1:
             raise InputError(
                 f"the model returns {quoted(type(output).__name__)} and computes no new "
                 "real floating-point tensor for it, so there is nothing to measure"
             )
-        loss = _own_loss(output, outputs, recorder)
-        cross_entropy = recorder.cross_entropy or _of_logits(output, outputs, recorder)
-        starts = outputs if loss is None else [loss]
+        ends = [max([0, *recorder.flow[tensor].layers]) for tensor in outputs]
+        own = losses.own_losses(output, outputs, ends)
+        logits, estimate = _logits(output, outputs, [layers[end] for end in ends], leaf, recorder)
+        starts = [outputs[index] for index in own] or outputs
         reached = frozenset(layer for tensor in starts for layer in recorder.flow[tensor].layers)
+        for tensor in starts:
+            spoilers.reached(tensor)
+        starts = [sum(loss.mean() for loss in starts)] if own else starts  # type: ignore[list-item]
+        loss = float(starts[0].detach()) if own else None
         del output, outputs  # logits are large, and the backward pass does not need them
 
-        meter.listening = True
+        tensors = {name: p for name, p in recorder.flow.parameters.items() if not is_lazy(p)}
+        trainable = {name: p for name, p in tensors.items() if p.requires_grad}
+        uses = {use.name: use for layer in layers for use in layer.weights}
         starts = [tensor for tensor in starts if tensor.requires_grad]
-        first = losses.projections(starts, seed) if loss is None else None
+        seeds = list(map(torch.ones_like, starts)) if own else losses.projections(starts, seed)
         with as_input_error(lambda: "in the backward pass"):
-            gradients = _backward(model, leaf, starts, first, hooks)
+            recurrences = tuple(recorder.recurrences.found())
+            meter.listening = True
+            with gradients.measured(trainable) as found:
+                wanted = [leaf] * leaf.requires_grad + list(trainable.values())
+                if starts and wanted:
+                    torch.autograd.grad(starts, wanted, seeds, retain_graph=True, allow_unused=True)
+            meter.listening = False
+            weights = {name: p for name, p in trainable.items() if name in uses}
+            rounding = gradients.only_rounding(starts, seeds, weights, found)
+        del starts
 
-    layers = tuple(recorder.layers)
-    layouts = {use.name: use.layout for layer in layers for use in layer.using("matrix")}
-    parameters = {
-        name: _parameter(name, tensor, layouts.get(name, "torch"), gradients.get(name))
-        for name, tensor in model.named_parameters()
-        if not is_lazy(tensor)
-    }
-    value = None if loss is None else float(loss.detach())
-    dtype = str(dtype_of(model)).removeprefix("torch.")
+    cross_entropy = recorder.cross_entropy or estimate
+    heads = layers[cross_entropy.layer].weights if cross_entropy else ()
+    parameters, names = {}, defaultdict(list)
+    for name, tensor in model.named_parameters(remove_duplicate=False):
+        names[id(tensor)].append(name)
+    for name, tensor in tensors.items():
+        use = uses.get(name)
+        listed = use and use.layout == "torch" and (use.role == "table" or use in heads)
+        parameters[name] = Parameter(
+            _audited(name, tensor, use.layout if use else "torch"),
+            tensor.requires_grad,
+            found.get(name),
+            name in rounding,
+            _row_sizes(tensor) if listed else None,
+            aliases=tuple(names[id(tensor)][1:]),
+        )
     trace = Trace(
-        layers,
-        reached,
-        parameters,
-        buffers,
-        value,
-        cross_entropy,
-        dtype,
-        not leaf.is_floating_point(),
+        *(layers, reached, parameters, buffers, loss, cross_entropy),
+        str(dtype_of(model)).removeprefix("torch."),
         largest,
+        Objective(own, logits),
+        recurrences,
+        zero_buffers.found(model),
+        spoilers.found,
     )
-    _weigh(trace, dict(model.named_parameters()), histograms)
+    _weigh(trace, tensors, histograms)
     return trace
 
 
@@ -89,75 +124,45 @@ def _forward(model: nn.Module, inputs: Inputs, module: str) -> str:
     return f"{where} on input {inputs}{hint}"
 
 
-def _own_loss(output: object, outputs: list[Tensor], recorder: Recorder) -> Tensor | None:
-    """An output called loss, or a scalar computed from the main output; not a side penalty."""
-    if (named := losses.named_output(output, "loss")) is not None:
-        loss = named.mean()
-        recorder.flow[loss] = recorder.flow[named]
-        return loss
-    main = next((tensor for tensor in outputs if tensor.ndim), None)
-    last = -1 if main is None else max(recorder.flow[main].layers, default=-1)
-    for tensor in outputs:
-        after = max(recorder.flow[tensor].layers, default=-1) >= last
-        if not tensor.ndim and after and (tensor.requires_grad or main is None):
-            return tensor
-    return None
+def _logits(
+    output: object, outputs: list[Tensor], ends: Sequence[Layer], given: Tensor, recorder: Recorder
+) -> tuple[tuple[int, int] | None, CrossEntropy | None]:
+    """Which output holds logits, along which axis, and the loss that they would give.
 
-
-def _of_logits(output: object, outputs: list[Tensor], recorder: Recorder) -> CrossEntropy | None:
-    """Logits are called so, come from a log-softmax, or have a column for each input token."""
-    named = losses.named_output(output, "logits")
-    logits = outputs[0] if named is None else named
-    layer = recorder.layers[max([0, *recorder.flow[logits].layers])]
-    tables = [use for used in recorder.layers if used.signal for use in used.using("table")]
-    vocabularies = {len(recorder.flow.parameters[use.name]) for use in tables}
-    predicts = bool(layer.using("matrix")) and logits.ndim > 1 and logits.shape[-1] in vocabularies
-    if named is not None or predicts or layer.log_softmax:
-        return losses.estimated(logits, layer.index)
-    return None
-
-
-def _backward(
-    model: nn.Module,
-    leaf: Tensor,
-    starts: list[Tensor],
-    first: list[Tensor] | None,
-    hooks: ExitStack,
-) -> dict[str, Moments]:
-    """`autograd.grad` leaves every `.grad` alone, and runs no optimizer hooked to one."""
-    gradients: dict[str, Moments] = {}
-
-    def take(name: str, gradient: Tensor | None) -> Tensor | None:
-        if gradient is None or not gradient.numel():
-            return None
-        gradients[name] = moments(array_of(gradient))
-        # A single number in its place, so that the gradients never pile up.
-        return None if gradient.is_sparse else gradient.new_zeros(()).expand_as(gradient)
-
-    wanted = [leaf] if leaf.requires_grad else []
-    for name, parameter in model.named_parameters():
-        if parameter.requires_grad and not is_lazy(parameter):
-            wanted.append(parameter)
-            hooks.enter_context(parameter.register_hook(partial(take, name)))  # type: ignore[no-untyped-call]
-    if starts and wanted:
-        torch.autograd.grad(starts, wanted, first, allow_unused=True)
-    return gradients
+    Logits are called so, come from a log-softmax, or have an entry for each token of a table.
+    Failing that, the first output may hold them if a matrix makes it in a shape of its own.
+    """
+    named = next((v for k, v in fields_of(output).items() if k == "logits"), None)
+    index = next((i for i, tensor in enumerate(outputs) if tensor is named), 0)
+    logits, layer, parameters = outputs[index], ends[index], recorder.flow.parameters
+    while len(layer.parents) == 1 and not (any(layer.kind) or layer.softmax or layer.log_softmax):
+        layer = recorder.layers[max([0, *layer.parents])]  # back past reshaping and pooling
+    plain = bool(layer.using("matrix")) and not (layer.activation or layer.softmax or layer.merges)
+    sizes = [layer.width] if plain or layer.log_softmax or logits is named else []
+    axes = [axis for axis in (-1, 1, -2) if logits.ndim > 1 and logits.shape[axis] in sizes]
+    if logits is named and logits.ndim > 1:
+        axes.append(1 if logits.ndim > 3 else -1)
+    axes.sort(key=lambda axis: logits.ndim > 3 and axis != 1)  # a map has its classes second
+    tables = (use for x in recorder.layers if x.signal for use in x.using("table"))
+    tokens = any(len(parameters[use.name]) == layer.width for use in tables)
+    guessed = not (logits is named or layer.log_softmax or tokens)
+    if not axes or logits.shape[axes[0]] < 2 or (guessed and logits.shape == given.shape):
+        return None, None
+    return (index, axes[0]), losses.estimated(logits.movedim(axes[0], -1), layer.index, guessed)
 
 
 def _audited(name: str, tensor: Tensor, layout: str = "torch") -> audit.Tensor:
-    values = summarize(blocks_of(array_of(tensor))) if storage_of(tensor) else Summary()
-    return audit.Tensor(name, Kernel(tuple(tensor.shape), layout), dtype_name(tensor), values)
+    blocks = blocks_of(array_of(tensor)) if storage_of(tensor) else ()
+    return audit.Tensor.of(name, Kernel(tuple(tensor.shape), layout), dtype_name(tensor), blocks)
 
 
-def _parameter(name: str, tensor: Tensor, layout: str, gradient: Moments | None) -> Parameter:
-    repeats = False
-    if measurable(tensor) and tensor.ndim > 1 and min(tensor.shape[:2]) > 1:
-        rows = tensor.detach().mT if layout == "keras" else tensor.detach()
-        repeats = torch.equal(rows[0], rows[1]) and bool((rows == rows[0]).all())
-    return Parameter(_audited(name, tensor, layout), tensor.requires_grad, gradient, repeats)
+def _row_sizes(tensor: Tensor) -> Array | None:
+    if tensor.ndim != 2 or not measurable(tensor):
+        return None
+    return array_of(torch.linalg.vector_norm(tensor.detach(), dim=1)) / math.sqrt(tensor.shape[1])
 
 
-def _weigh(trace: Trace, tensors: dict[str, nn.Parameter], histograms: bool) -> None:
+def _weigh(trace: Trace, tensors: Mapping[str, Tensor], histograms: bool) -> None:
     """Gives each layer the figures of its weight, which many layers may share."""
     counted: dict[str, Histogram] = {}
     for layer in trace.layers:

@@ -17,63 +17,89 @@ from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 from torch.utils.checkpoint import CheckpointFunction
 
-from .functions import name_of, written
+from .functions import RECURRENT, name_of, written
 from .values import storage_of
 
 
 @contextmanager
-def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    """Seeds the global generators of Python, numpy and PyTorch, and restores them after."""
+def seeded(seed: int, devices: Iterable[torch.device] = ()) -> Iterator[None]:
+    """Seeds the global generators of Python, numpy and PyTorch, and restores them after.
+
+    Every accelerator is seeded. Those in use, and `devices`, are restored.
+    """
+    in_use = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)  # type: ignore[no-untyped-call]
     with ExitStack() as undo:
         undo.callback(random.setstate, random.getstate())
         undo.callback(np.random.set_state, np.random.get_state())
         undo.callback(torch.set_rng_state, torch.get_rng_state())
+        for device in {*devices, *(torch.device("cuda", index) for index in in_use)}:
+            if device.type != "cpu":
+                backend = torch.get_device_module(device)
+                undo.callback(backend.set_rng_state, backend.get_rng_state(device), device)
         random.seed(seed)
         np.random.seed(seed % 2**32)
-        torch.default_generator.manual_seed(seed)
-        if device and device.type != "cpu":
-            backend = torch.get_device_module(device)
-            undo.callback(backend.set_rng_state, backend.get_rng_state(device), device)
-            backend.set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)
+        torch.manual_seed(seed)
         yield
 
 
 @contextmanager
-def restored(model: nn.Module, device: torch.device | None, copied: bool = False) -> Iterator[None]:
-    """Moves the model to `device`, if one is given. With `copied`, onto copies of its weights."""
+def restored(
+    model: nn.Module, device: torch.device | None, copied: bool = False
+) -> Iterator[TorchFunctionMode]:
+    """Moves the model to `device`, if one is given. With `copied`, onto copies of its weights.
+
+    It yields the mode that each forward pass is to run under.
+    """
     with ExitStack() as undo:
         undo.enter_context(torch.inference_mode(False))
         undo.enter_context(torch.enable_grad())
         undo.enter_context(_eager())
+        # Under a caller's autocast, the narrow copies of the weights outlive a pass.
+        torch.clear_autocast_cache()
+        undo.callback(torch.clear_autocast_cache)
+        modules = list(model.modules())
         parameters = [parameter for parameter in model.parameters() if not is_lazy(parameter)]
-        loose = [v for m in model.modules() for v in vars(m).values() if isinstance(v, Tensor)]
-        guard = _WriteGuard([parameter.data for parameter in parameters] + loose, undo)
+        held = [value for module in modules for value in vars(module).values()]
+        loose = [value for value in held if isinstance(value, Tensor)]
+        containers = [*map(vars, modules), *(v for v in held if isinstance(v, dict | list | set))]
+        undo.callback(
+            _put_back,
+            [(module, type(module)) for module in modules],  # a lazy module changes its class
+            [(x, list(x.items() if isinstance(x, dict) else x) if x else []) for x in containers],
+            [(p, p.data, p.grad, p.requires_grad) for p in parameters],
+        )
+        guard = _Guard([*parameters, *loose], undo)
         stand_ins: dict[int, Any] = {}
-        for module in model.modules():
-            _remember(module, undo)
+        for module in modules:
             _stand_in(module, device, stand_ins)
         for parameter in parameters:
-            undo.callback(
-                _put_back, parameter, parameter.data, parameter.grad, parameter.requires_grad
-            )
             parameter.grad = None
-            parameter.data = parameter.data.to(device, copy=copied)
-        with guard:
-            yield
+            if device or copied:
+                parameter.data = parameter.data.to(device, copy=copied)
+        yield guard
 
 
-def _remember(module: nn.Module, undo: ExitStack) -> None:
-    """Its class, which a lazy module changes, its attributes, and what its containers hold."""
-    undo.callback(object.__setattr__, module, "__class__", type(module))
-    for container in (vars(module), *vars(module).values()):
-        if isinstance(container, dict | list | set):
-            contents = list(container.items() if isinstance(container, dict) else container)
-            undo.callback(_refill, container, contents)
+def _put_back(
+    classes: list[tuple[nn.Module, type]],
+    containers: list[tuple[Any, list[Any]]],
+    parameters: list[tuple[nn.Parameter, Tensor, Tensor | None, bool]],
+) -> None:
+    for module, kind in classes:
+        object.__setattr__(module, "__class__", kind)
+    for container, contents in containers:
+        if container or contents:
+            _refill(container, contents)
+    for parameter, data, gradient, trainable in parameters:
+        parameter.data = data
+        parameter.grad = gradient
+        parameter.requires_grad_(trainable)
 
 
 def _refill(container: Any, contents: list[Any]) -> None:
     if isinstance(container, dict):
-        if [(k, id(v)) for k, v in container.items()] != [(k, id(v)) for k, v in contents]:
+        if len(container) != len(contents) or any(
+            container.get(k, contents) is not v for k, v in contents
+        ):
             container.clear()
             container.update(contents)
     elif list(map(id, container)) != list(map(id, contents)):
@@ -96,27 +122,30 @@ def _stand_in(module: nn.Module, device: torch.device | None, made: dict[int, An
             table[name] = made[id(tensor)]
 
 
-def _put_back(parameter: Tensor, data: Tensor, gradient: Tensor | None, trainable: bool) -> None:
-    parameter.data = data
-    parameter.grad = gradient
-    parameter.requires_grad_(trainable)
+class _Guard(TorchFunctionMode):
+    """Saves a tensor just before the model writes to it, as a max-norm embedding does.
 
-
-class _WriteGuard(TorchFunctionMode):
-    """Saves a tensor just before the model writes to it, as a max-norm embedding does."""
+    It also undoes two side effects of measuring, which matter on a GPU only.
+    """
 
     def __init__(self, tensors: Iterable[Tensor], undo: ExitStack) -> None:
         self._undo = undo
         self._unsaved: dict[int, list[Tensor]] = {}
         for tensor in tensors:
-            if storage_of(tensor):
-                self._unsaved.setdefault(storage_of(tensor), []).append(tensor.data)
+            if storage := storage_of(tensor):
+                self._unsaved.setdefault(storage, []).append(tensor.data)
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        kwargs = kwargs or {}
-        for target in written(name_of(func), args, kwargs):
+        kwargs, name = kwargs or {}, name_of(func)
+        if name == "_pack_padded_sequence":  # its lengths were moved along with the other inputs
+            args = (args[0], args[1].cpu(), *args[2:])
+        elif name in RECURRENT:
+            # cuDNN has a backward pass in training mode only, which without dropout is the same.
+            at = 5 if isinstance(args[3], bool) else 6
+            args = (*args[:at], args[at] * args[at + 1], True, *args[at + 2 :])
+        for target in written(name, args, kwargs):
             for tensor in self._unsaved.pop(storage_of(target), ()):
                 self._undo.callback(tensor.copy_, tensor.clone())
         return func(*args, **kwargs)
@@ -124,11 +153,15 @@ class _WriteGuard(TorchFunctionMode):
 
 @contextmanager
 def _eager() -> Iterator[None]:
-    """Compiled code and reentrant checkpoints hide their layers, and compute the same without."""
+    """Compiled code, reentrant checkpoints and `torch.cond` hide layers, and need not."""
     with ExitStack() as undo:
         if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
             undo.enter_context(torch.compiler.set_stance("force_eager"))
         checkpoint: Any = CheckpointFunction
         checkpoint.apply = staticmethod(lambda run, preserve_rng_state, *args: run(*args))
         undo.callback(delattr, checkpoint, "apply")
+        undo.callback(setattr, torch, "cond", torch.cond)
+        torch.cond = lambda pred, true_fn, false_fn, operands=(): (true_fn if pred else false_fn)(
+            *operands
+        )
         yield

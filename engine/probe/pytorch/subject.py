@@ -1,20 +1,25 @@
 """A PyTorch model with its inputs, as the probe asks for it."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
+from torch.overrides import TorchFunctionMode
 
 from ...errors import InputError, quoted
 from ..adapter import Setup
-from ..repair.plan import Plan
-from ..trace import Trace
+from ..plan import Plan
+from ..trace import Objective, Practice, Trace, Write
 from ..user_errors import as_input_error
+from .authors import Authors
 from .code import code_of
 from .inputs import Inputs, dtype_name, read_inputs
 from .measure import measure
+from .practice import practise
 from .restore import restored, seeded
 
 
@@ -41,13 +46,45 @@ class TorchSubject:
         return self.inputs.notes
 
     def trace(self, seed: int, code: str | None = None, histograms: bool = False) -> Trace:
-        with seeded(seed, self.place), restored(self.model, self.device, copied=bool(code)):
-            self.model.train(self.training)
-            if code and self._lazy:
-                measure(self.model, self._fresh_inputs(), seed)
-            with as_input_error(lambda: "under the fix"):
+        with self._prepared(seed, code) as guard:
+            trace = measure(self.model, self._fresh_inputs(), guard, seed, histograms)
+        if trace.spoilt:
+            with self._prepared(seed, code) as guard:
+                trace = measure(
+                    self.model, self._fresh_inputs(), guard, seed, histograms, vigilant=True
+                )
+        return trace
+
+    def practise(
+        self,
+        seed: int,
+        code: str | None,
+        objective: Objective,
+        steps: int,
+        rate: float,
+        step: Callable[[], None],
+    ) -> Practice:
+        with self._prepared(seed, code or "pass") as guard, as_input_error(lambda: "in training"):
+            torch.manual_seed(seed)  # the same dropout, whatever the code has drawn
+            return practise(self.model, self._fresh_inputs(), guard, objective, steps, rate, step)
+
+    @contextmanager
+    def _prepared(self, seed: int, code: str | None) -> Iterator[TorchFunctionMode]:
+        """The model in its mode. With `code`, on copies of its weights, changed by the code."""
+        lazy = bool(code) and self._lazy
+        with (
+            seeded(seed, [self.place]),
+            restored(self.model, self.device, copied=bool(code)) as guard,
+        ):
+            with as_input_error(lambda: "as it was prepared for a pass"):
+                self.model.train(self.training)
+                if lazy:
+                    inputs = self._fresh_inputs()
+                    with guard:
+                        self.model(*inputs.args, **inputs.kwargs)
                 exec(code or "", {"model": self.model})
-            return measure(self.model, self._fresh_inputs(), seed, histograms)
+                torch.clear_autocast_cache()
+            yield guard
 
     def code(self, plan: Plan, trace: Trace) -> str:
         return code_of(plan, trace, self._lazy)
@@ -67,6 +104,14 @@ def subject(model: nn.Module, given: object, setup: Setup) -> TorchSubject:
     return TorchSubject(model, read_inputs(model, given, setup), setup.mode == "train", device)
 
 
+@contextmanager
+def building(seed: int) -> Iterator[Callable[[Any], dict[str, Write]]]:
+    """For building a model under a seed. It yields what tells who wrote a model's parameters."""
+    authors = Authors()
+    with seeded(seed), authors:
+        yield authors.of
+
+
 def _read_device(given: object) -> torch.device:
     try:
         device = torch.device(str(given))
@@ -80,16 +125,31 @@ def _read_device(given: object) -> torch.device:
 
 
 def _require_measurable(model: nn.Module) -> None:
-    if any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
-        raise InputError("TorchScript hides a module's layers; check the model before scripting")
-    for name, tensor in (*model.named_parameters(), *model.named_buffers()):
-        if tensor.is_meta:
+    for prefix, module in model.named_modules():
+        if isinstance(module, torch.jit.ScriptModule):
             raise InputError(
-                f"{quoted(name)} is on the meta device and has no values; call to_empty and "
-                "initialize the model first"
+                "TorchScript hides a module's layers; check the model before scripting"
             )
-        if isinstance(tensor, nn.Parameter) and not is_lazy(tensor) and tensor.is_inference():
-            raise InputError(
-                f"{quoted(name)} was made under torch.inference_mode and can have no gradient; "
-                "build the model outside it"
-            )
+        if isinstance(module, torch.fx.GraphModule) and "torch.ops.aten." in module.code:
+            raise InputError("an exported program hides a model's layers; check it before export")
+        for name, tensor in (*module._parameters.items(), *module._buffers.items()):
+            if tensor is not None and (obstacle := _obstacle(tensor)):
+                raise InputError(f"{quoted(f'{prefix}.{name}'.lstrip('.'))} {obstacle}")
+
+
+def _obstacle(tensor: torch.Tensor) -> str:
+    if hasattr(tensor, "device_mesh"):
+        return (
+            "is a DTensor, of which each process holds only a part; check the model before "
+            "fully_shard or parallelize_module"
+        )
+    if tensor.is_meta:
+        return (
+            "is on the meta device and has no values; call to_empty and initialize the model first"
+        )
+    if isinstance(tensor, nn.Parameter) and not is_lazy(tensor) and tensor.is_inference():
+        return (
+            "was made under torch.inference_mode and can have no gradient; build the model outside "
+            "it"
+        )
+    return ""

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -11,6 +11,8 @@ from torch import Tensor
 from ...arrays import Array
 from ...checkpoints.summary import MASKED
 from ...results import statistics
+
+_PLAIN = {int, float, bool, str, type(None), slice, torch.dtype, torch.device, torch.Size}
 
 
 def fields_of(value: object) -> Mapping[object, object]:
@@ -24,29 +26,20 @@ def fields_of(value: object) -> Mapping[object, object]:
     return {}
 
 
-def tensors_in(value: object) -> Iterator[Tensor]:
+def tensors_in(value: object) -> list[Tensor]:
     if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, tuple | list):
-        for part in value:
-            yield from tensors_in(part)
-    elif isinstance(value, torch.distributions.Distribution):
-        yield from tensors_in(vars(value))
-        for part in vars(value).values():
-            if isinstance(part, torch.distributions.Distribution):
-                yield from tensors_in(part)
-    elif not isinstance(value, int | float | str | None):
-        for part in fields_of(value).values():
-            yield from tensors_in(part)
+        return [value]
+    if isinstance(value, torch.distributions.Distribution):
+        value = vars(value)
+    parts = value if isinstance(value, tuple | list) else fields_of(value).values()
+    return [t for part in parts if type(part) not in _PLAIN for t in tensors_in(part)]
 
 
 def storage_of(tensor: Tensor) -> int:
     """The address that a tensor shares with its views; 0 for one without plain memory."""
-    if tensor.layout != torch.strided or tensor.is_nested or torch.nn.parameter.is_lazy(tensor):
-        return 0
     try:
-        return tensor.untyped_storage().data_ptr()
-    except RuntimeError:  # inside vmap, say
+        return 0 if tensor.is_nested else tensor.untyped_storage().data_ptr()
+    except (RuntimeError, ValueError):  # it is sparse, lazy, or inside vmap
         return 0
 
 
@@ -54,15 +47,18 @@ def measurable(tensor: Tensor) -> bool:
     return tensor.is_floating_point() and storage_of(tensor) != 0 and tensor.numel() > 0
 
 
+def buffers_of(model: torch.nn.Module) -> dict[str, Tensor]:
+    return {name: buffer for name, buffer in model.named_buffers() if storage_of(buffer)}
+
+
 def array_of(tensor: Tensor) -> Array:
     """float32 or float64, and no copy of a CPU tensor that already is."""
-    values = tensor.detach()
-    if values.layout != torch.strided:
-        values = values.to_dense()
-    if values.is_complex():
-        values = torch.view_as_real(values.resolve_conj())
-    values = values.cpu()
-    return (values if values.dtype == torch.float64 else values.float()).numpy(force=True)
+    if tensor.layout != torch.strided:
+        tensor = tensor.detach().to_dense()
+    if tensor.is_complex():
+        tensor = torch.view_as_real(tensor.detach().resolve_conj())
+    wide = tensor.dtype in (torch.float32, torch.float64)
+    return (tensor if wide else tensor.detach().cpu().float()).numpy(force=True)
 
 
 @np.errstate(all="ignore")

@@ -1,125 +1,178 @@
-"""Re-initializations that might mend a model, from the least invasive on."""
+"""Plans that might mend a model, from the one that changes the fewest values on."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
-from ...checkpoints.tensors import garbage, some
+from ...checkpoints.tensors import some
 from ...diagnosis.anatomy import Matrix
 from ...diagnosis.causes import FAR_DECADES
 from ...numbers import decades
-from .. import loss, parameters
 from ..anatomy import matrices
 from ..examination import Examination
-from ..trace import Layer, Use
-from ..wiring import Wiring
-from .plan import Change, Draw, Fill, Plan
+from ..faults.loss import confident_head
+from ..faults.parameters import module_of
+from ..plan import Change, Draw, Fill, Patch, Plan, Rows
 
 _LARGE = 5.0
 """For a bias, a scale or a table."""
 _SMALL_STD = 0.02
+_LOUD_BIAS = 0.3
+_HEAD_GAIN = 0.5
+"""About that of PyTorch's default, which keeps the first loss near that of a uniform guess."""
 
 
-def repairs(examination: Examination) -> Iterator[Plan]:
-    """Those that touch only a few parameters."""
-    wiring, trace = examination.wiring, examination.trace
-    if _afresh(wiring):
-        return
-    changes, faulty = redraw(wiring).changes, _lost(wiring)
-    if head := loss.confident_head(wiring):
-        faulty |= {use.name for use in head.uses}
-    scales = (layer.norm_scale for layer in examination.anatomy.layers if layer.norm_scale)
-    suspects = {name for name, size in scales if abs(decades(size, 1)) > FAR_DECADES} | {
-        use.name
-        for layer in trace.layers
-        for use, matrix in matrices(wiring, layer).items()
-        if (abs(matrix.mismatch) if layer in wiring.body else matrix.mismatch) > FAR_DECADES
-    }
-    weights = {name for name, parameter in trace.parameters.items() if parameter.tensor.matrix}
-    for names in (faulty, faulty | suspects) if suspects - faulty else (faulty,):
-        few = {name: change for name, change in changes.items() if name in names}
-        if few and len(names & weights) <= max(1, len(weights) / 2):
-            yield Plan(f"Reset {some(few)}", few)
-    if ends := {name: changes[name] for name in _ends(wiring) if name in changes}:
-        yield Plan("Scale down the last layer of each residual branch", ends)
+@dataclass(frozen=True, eq=False)
+class Proposer:
+    examination: Examination
+    kept: Collection[str]
+    """The parameters that are frozen, or that the user wants kept."""
+    trained: Collection[str]
+
+    def local(self) -> dict[str, Change]:
+        """What the faults of the earliest stage ask for, or else what is far off by itself."""
+        stored, passes, blemishes = (*self.examination.stages, (), ())[:3]
+        for stage in (stored, passes, None, blemishes):
+            alarms = [
+                f for f in (passes if stage is None else stage) if f.finding.severity != "note"
+            ]
+            asked = {name: change for fault in alarms for name, change in fault.changes.items()}
+            if stage is None and any(not fault.finding.in_code for fault in alarms):
+                asked = dict.fromkeys(self._far_off())
+            if changes := self._allowed(
+                {n: change or self._afresh(n) for n, change in asked.items()}
+            ):
+                return changes
+        return {}
+
+    def damped(self) -> Plan:
+        ends = {name: change for name, change in self._drawn().items() if name in self._ends}
+        return Plan("Scale down the last layer of each residual branch", self._allowed(ends))
+
+    def redraw(self, times: float = 1.0, bias_std: float = 0.0) -> Plan:
+        """Every matrix at `times` the gain that it needs."""
+        changes = {name: self._afresh(name) for name in self._lost} | self._drawn(times, bias_std)
+        what = "Draw each weight at the scale that its activation needs"
+        what += f", times {times:.3g}" if times != 1 else ""
+        what += f", with biases of std {bias_std:g}" if bias_std else ""
+        what += ", with damped residual branches" if self._ends else ""
+        return Plan(what, self._allowed(changes))
+
+    @property
+    def wants_biases(self) -> bool:
+        """No gain alone holds a deep GELU or SiLU net, whose unit scale repels; biases do."""
+        activations = filter(None, (layer.activation for layer in self.examination.wiring.trunk))
+        return any(not (activation.holds or activation.offset) for activation in activations)
+
+    def _allowed(self, changes: Mapping[str, Change]) -> dict[str, Change]:
+        """Of trained weights, only the values that training did not make may change."""
+        parameters = self.examination.trace.parameters
+        return {
+            name: change
+            for name, change in changes.items()
+            if name not in self.kept
+            and (name not in self.trained or isinstance(change, Rows | Patch))
+            and not (
+                change == Fill(parameters[name].tensor.values.low)
+                and parameters[name].tensor.values.constant
+            )
+        }
+
+    def _afresh(self, name: str) -> Change:
+        """As its peers are, or else at the scale that its place calls for."""
+        trace, peers = self.examination.trace, self.examination.peers.get(name)
+        head = confident_head(self.examination.wiring)
+        if peers and not self._raw and not (head and trace.parameters[name] is trace.weight(head)):
+            return Fill(peers.others[0].values.mean) if peers.constant else Draw(peers.size)
+        usual = Draw(_SMALL_STD) if trace.parameters[name].tensor.matrix else Fill(0)
+        return self._usual.get(name, usual)
+
+    @cached_property
+    def _usual(self) -> dict[str, Change]:
+        return self._drawn()
+
+    def _drawn(self, times: float = 1.0, bias_std: float = 0.0) -> dict[str, Change]:
+        """For each parameter whose place says how it should start. Sound zeros stay."""
+        wiring, trace = self.examination.wiring, self.examination.trace
+        damped, head = 1 / math.sqrt(max(1, len(wiring.branch_ends))), confident_head(wiring)
+        changes: dict[str, Change] = {}
+        for name, (layer, use) in trace.first_uses.items():
+            values, lost = trace.parameters[name].tensor.values, name in self._lost
+            if use.role == "shift" and bias_std and layer.weights and layer not in wiring.heads:
+                changes[name] = Draw(bias_std)
+            elif use.role == "shift" and (
+                lost or values.std > max(_LOUD_BIAS, 2 * abs(values.mean))
+            ):
+                changes[name] = Fill(0)
+            elif (
+                use.role == "scale" and use.direct and (lost or (layer.normalizes and not use.zero))
+            ):
+                changes[name] = Fill(damped if name in self._ends else 1)
+        tables = {use.name for layer in trace.layers for use in layer.using("table")}
+        for layer in reversed(trace.layers):  # so that a shared matrix is drawn for its first use
+            for use, matrix in matrices(wiring, layer).items():
+                if layer is head:
+                    changes[use.name] = Draw(min(_SMALL_STD, 1 / math.sqrt(use.fan_in)))
+                elif use.name in tables or (use.zero and use.name not in self._lost):
+                    continue  # a tied head keeps its embedding's scale
+                elif layer not in wiring.heads or layer in wiring.body:
+                    changes[use.name] = _at_gain(
+                        matrix, damped if use.name in self._ends else times
+                    )
+                elif use.name in self._lost or abs(matrix.mismatch) > FAR_DECADES:
+                    changes[use.name] = Draw(_HEAD_GAIN / math.sqrt(use.fan_in), _HEAD_GAIN)
+        return changes
+
+    def _far_off(self) -> set[str]:
+        """Scales, biases and matrices that no common scheme gives, unless most matrices are so."""
+        wiring, layers = self.examination.wiring, self.examination.anatomy.layers
+        scales = (layer.norm_scale for layer in layers if layer.norm_scale)
+        found = {name for name, size in scales if abs(decades(size, 1)) > FAR_DECADES}
+        found |= {
+            name
+            for name, (_, use) in wiring.trace.first_uses.items()
+            if use.role != "matrix" and wiring.trace.parameters[name].tensor.values.rms > _LARGE
+        }
+        off = {
+            use.name: (abs(matrix.mismatch) if layer in wiring.body else matrix.mismatch)
+            > FAR_DECADES
+            for layer in wiring.trace.layers
+            for use, matrix in matrices(wiring, layer).items()
+        }
+        few = sum(off.values()) <= max(1, len(off) / 2)
+        return found | {name for name, far in off.items() if far and few}
+
+    @cached_property
+    def _lost(self) -> set[str]:
+        """The parameters whose values are of no use, whatever the others are."""
+        parameters = self.examination.trace.parameters
+        if self._raw:
+            return {name for name, parameter in parameters.items() if parameter.tensor.real}
+        faults = self.examination.stages[0]
+        asked = {name for fault in faults for name, change in fault.changes.items() if not change}
+        zeros = {name for f in faults if f.finding.code == "dead" for name in f.changes}
+        return asked | zeros | {n for n in self._far_off() if not parameters[n].tensor.matrix}
+
+    @cached_property
+    def _raw(self) -> bool:
+        """Whether the whole model is raw memory, rather than a new layer on pretrained ones."""
+        trace, faults = self.examination.trace, self.examination.stages[0]
+        raw = {module_of(n) for f in faults if f.finding.code == "uninitialized" for n in f.changes}
+        zeros = {module_of(layer.uses[0].name) for layer in trace.layers if layer.zero}
+        modules = set(map(module_of, trace.parameters))
+        return len(raw) > 1 and len(raw | zeros) > len(modules) / 5
+
+    @cached_property
+    def _ends(self) -> set[str]:
+        return {x.using("matrix", "scale")[-1].name for x in self.examination.wiring.branch_ends}
 
 
-def redraw(wiring: Wiring, times: float = 1.0, bias_std: float = 0.0) -> Plan:
-    """Every matrix at `times` the gain that it needs. Frozen parameters stay, as pretrained."""
-    trace, ends, lost = wiring.trace, _ends(wiring), _lost(wiring)
-    damped = 1 / math.sqrt(max(1, len(wiring.branch_ends)))
-    changes: dict[str, Change] = {
-        name: Draw(_SMALL_STD) if trace.parameters[name].tensor.matrix else Fill(0) for name in lost
-    }
-    for name, (layer, use) in trace.first_uses().items():
-        if use.role == "shift" and (layer.weights or layer.normalizes):
-            changes[name] = Draw(bias_std) if bias_std and layer.weights else Fill(0)
-        elif use.role == "scale" and use.direct and (name in lost or _norm_scale(layer, use)):
-            changes[name] = Fill(damped if name in ends else 1)
-    head = loss.confident_head(wiring)
-    tables = {use.name for layer in trace.layers for use in layer.using("table")}
-    for layer in reversed(trace.layers):  # so that a shared matrix is drawn for its first use
-        for use, matrix in matrices(wiring, layer).items():
-            if layer is head:
-                changes[use.name] = Draw(min(_SMALL_STD, 1 / math.sqrt(use.fan_in)))
-            elif use.name not in tables and (use.name in lost or not use.zero):
-                changes[use.name] = _at_gain(matrix, damped if use.name in ends else times)
-    changes = {n: c for n, c in changes.items() if trace.parameters[n].trainable or n in lost}
-    what = "Draw each weight at the scale that its activation needs"
-    what += f", times {times:.3g}" if times != 1 else ""
-    what += f", with biases of std {bias_std:g}" if bias_std else ""
-    return Plan(what + (", with damped residual branches" if ends else ""), changes)
-
-
-def wants_biases(wiring: Wiring) -> bool:
-    """No gain alone holds a deep GELU or SiLU net, whose unit scale repels; biases do."""
-    return any(
-        x.activation and not (x.activation.holds or x.activation.offset) for x in wiring.trunk
-    )
-
-
-def _raw(wiring: Wiring) -> set[str]:
-    """With the other parameters of their modules, since raw memory need not look it."""
-    found = wiring.trace.parameters
-    modules = {_module(name) for name, p in found.items() if garbage(p.tensor, masks=False)}
-    return {name for name, p in found.items() if p.tensor.real and _module(name) in modules}
-
-
-def _module(name: str) -> str:
-    return name.rpartition(".")[0]
-
-
-def _afresh(wiring: Wiring) -> bool:
-    """Whether the whole model is raw memory, rather than a new layer on pretrained ones."""
-    trace = wiring.trace
-    raw, modules = set(map(_module, _raw(wiring))), set(map(_module, trace.parameters))
-    zeros = {_module(layer.uses[0].name) for layer in trace.layers if layer.zero}
-    return bool(raw and len(raw | zeros) > max(1, len(modules) / 5)) or parameters.blank(trace)
-
-
-def _lost(wiring: Wiring) -> set[str]:
-    """The parameters whose values are of no use, whatever the others are."""
-    trace = wiring.trace
-    if _afresh(wiring):
-        return {name for name, parameter in trace.parameters.items() if parameter.tensor.real}
-    lost = _raw(wiring) | {parameter.tensor.name for parameter in parameters.symmetric(wiring)}
-    for layer, _ in parameters.faulty_zeros(wiring):
-        lost |= {use.name for use in layer.weights or layer.using("scale")}
-    for name, (_, use) in trace.first_uses().items():
-        parameter = trace.parameters[name]
-        if use.role != "matrix" and parameter.trainable and parameter.tensor.values.rms > _LARGE:
-            lost.add(name)
-    return lost
-
-
-def _norm_scale(layer: Layer, use: Use) -> bool:
-    return layer.normalizes and not use.zero
-
-
-def _ends(wiring: Wiring) -> set[str]:
-    return {layer.using("matrix", "scale")[-1].name for layer in wiring.branch_ends}
+def mending(changes: Mapping[str, Change]) -> Plan:
+    return Plan(f"Change only {some(changes)}", changes)
 
 
 def _at_gain(matrix: Matrix, times: float) -> Draw:
     gain, activation = matrix.needed_gain * times, matrix.activation
     centred = bool(activation.limits and activation.offset) and matrix.fan_in > 1
-    return Draw(gain / math.sqrt(matrix.fan_in), centred, gain)
+    return Draw(gain / math.sqrt(matrix.fan_in), gain, centred)

@@ -1,27 +1,172 @@
-"""Looks for a fix, and confirms it by running the very code that is printed on a copy."""
+"""Looks for a fix. The very code that is printed runs on a copy, which is checked and trained."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from ...checkpoints.tensors import named
 from ...diagnosis.causes import unscaled_input
 from ...diagnosis.judge import matrices_in
-from ...errors import InputError
-from ...numbers import finite
+from ...errors import InputError, listed
+from ...numbers import finite, short
 from ...results.check import Fix, Outcome
-from ...results.findings import verdict_of
+from ...results.findings import Finding, verdict_of
+from ...results.run import BANDED
 from ..adapter import Subject
 from ..examination import Examination, examine
-from . import proposals
-from .plan import Plan
+from ..plan import Change, Draw, Orthogonal, Plan, Rows
+from .proposals import Proposer, mending
+from .training import LARGE_MODEL, NotConfirmedError, Trainer
 
 _DRAWS = 3
-_LARGE_MODEL = 20_000_000
-"""From this many weights one draw is enough: wide layers vary little, and each try is slow."""
+_ROUNDS = 4
+_LOCAL = {"unlike_peers", "outliers", "duplicate_weights"}
+"""Findings that are no reason to draw everything again."""
 
-_COMFORTABLE = 1.3
-"""Decades of drift. Nearer to an error than this, the user's own draw might fail."""
-_ADJUSTMENTS = 3
+
+@dataclass(frozen=True, eq=False)
+class _Attempt:
+    plan: Plan
+    code: str
+    draws: tuple[Examination, ...]
+    """Empty if the model rejects the new weights."""
+
+    @property
+    def alarms(self) -> list[Finding]:
+        """Those that a redraw could mend."""
+        found = (finding for draw in self.draws for finding in draw.alarms)
+        return [finding for finding in found if finding.severity == "error" or not finding.in_code]
+
+    @property
+    def ok(self) -> bool:
+        return bool(self.draws) and all(draw.ok for draw in self.draws)
+
+
+@dataclass(eq=False)
+class Search:
+    subject: Subject
+    seed: int
+    before: Examination
+    kept: Collection[str]
+    step: Callable[[], None]
+    _refusals: list[str] = field(default_factory=list)
+
+    def fix(self) -> Fix | None:
+        """None if there is nothing to mend."""
+        before, alarms = self.before, self.before.alarms
+        if not alarms:
+            return None
+        # A redraw could hide a mistake in the code, but a fault in the stored values comes first.
+        if all(f.in_code for f in alarms) or (
+            alarms[0].in_code and not (before.ok or before.stages[0])
+        ):
+            where, (_, _, remedy) = named(alarms[0].name or ""), alarms[0].message.rpartition(". ")
+            return Fix(
+                f"No redraw is offered, as the mistake at {where} is in the code. {remedy}",
+                _outcome(before),
+            )
+        flawed = []
+        for attempt in self._attempts():
+            if attempt.ok and not attempt.alarms:
+                if fix := self._confirmed(attempt):
+                    return fix
+            elif attempt.ok and not before.ok:
+                flawed.append(attempt)
+            else:
+                left = "".join(
+                    f"left {f.code} at {named(f.name or '')}" for f in attempt.alarms[:1]
+                )
+                self._refuse(attempt, left or "made the model fail")
+        # To trade an error for a warning is still worth offering, as long as it says so.
+        flawed.sort(key=lambda attempt: (len(attempt.alarms), max(d.drift for d in attempt.draws)))
+        return next(filter(None, map(self._confirmed, flawed[:2])), None) or self._failure()
+
+    def _attempts(self) -> Iterator[_Attempt]:
+        first = Proposer(self.before, self.kept, self.before.trained)
+        # Mending one fault may show the next, so each round adds what the last check asks for.
+        changes: dict[str, Change] = {}
+        proposer = first
+        for _ in range(_ROUNDS):
+            if not (more := proposer.local()).keys() - changes.keys():
+                break
+            yield (attempt := self._try(mending(changes := more | changes)))
+            if not attempt.draws:
+                break
+            proposer = Proposer(attempt.draws[-1], self.kept, self.before.trained)
+        if all(finding.code in _LOCAL for finding in self.before.alarms if not finding.in_code):
+            return
+        if (plan := first.damped()).changes and any(
+            d.grows and d.severity for d in self.before.drifts
+        ):
+            yield self._try(plan)
+        for bias_std in (0.0, 1.0) if first.wants_biases else (0.0,):
+            times = 1.0
+            for _ in range(_ROUNDS if first.redraw().changes else 0):
+                yield (attempt := self._try(first.redraw(times, bias_std)))
+                # Padding, pooling and constant factors cost each layer a share that theory misses.
+                rates = [_rate(draw) for draw in attempt.draws if draw.drift > 0.5]
+                if not (rates and attempt.alarms):
+                    break
+                times = round(times / 10 ** (sum(rates) / len(attempt.draws)), 3)
+
+    def _try(self, plan: Plan) -> _Attempt:
+        code, draws = self.subject.code(plan, self.before.trace), []
+        random = any(isinstance(c, Draw | Orthogonal | Rows) for c in plan.changes.values())
+        for draw in range(_DRAWS if random and self.before.trace.size < LARGE_MODEL else 1):
+            self.step()
+            try:
+                draws.append(examine(self.subject.trace(self.seed + draw, code)))
+            except InputError:
+                return _Attempt(plan, code, ())
+            if not draws[-1].ok:
+                break
+        return _Attempt(plan, code, tuple(draws))
+
+    @cached_property
+    def _trainer(self) -> Trainer:
+        return Trainer(self.subject, self.seed, self.before, self.step)
+
+    def _confirmed(self, attempt: _Attempt) -> Fix | None:
+        try:
+            training = self._trainer.confirm(attempt.code)
+        except NotConfirmedError as why:
+            self._refuse(attempt, str(why))
+            return None
+        mended = attempt.draws[0]
+        left = dict.fromkeys(finding.code for finding in (*attempt.alarms, *mended.alarms))
+        result = f"only a warning of {listed(left, 'and')}" if left else "no alarm"
+        draws = f" in {len(attempt.draws)} draws" * (len(attempt.draws) > 1)
+        without = "diverges" if training.before is None else f"is {short(training.before)}"
+        reason = (
+            f"{attempt.plan.what}. On a copy that leaves {result}{draws}. After {training.steps} "
+            f"steps of training the loss is {short(training.after)}, and without the fix it "
+            f"{without}."
+        )
+        same = len(mended.trace.layers) == len(self.before.trace.layers)
+        return Fix(
+            reason,
+            _outcome(self.before),
+            _outcome(mended),
+            attempt.code,
+            training,
+            {key: mended.figures[key] for key in BANDED if same},
+        )
+
+    def _refuse(self, attempt: _Attempt, why: str) -> None:
+        self._refusals.append(f"{attempt.plan.what}: that {why}.")
+
+    def _failure(self) -> Fix:
+        before, tried = self.before, self._refusals
+        reason = "No fix is offered: what is at fault is frozen, kept, trained or not a parameter."
+        if tried:
+            shown = (
+                tried
+                if len(tried) < 4
+                else [*tried[:2], f"{len(tried) - 3} more failed too.", tried[-1]]
+            )
+            reason = f"None of the fixes that were tried on a copy held. {' '.join(shown)}"
+        advice = "" if before.anatomy.ids else unscaled_input(before.figures)
+        return Fix(f"{reason} {advice}".strip(), _outcome(before))
 
 
 def _outcome(examination: Examination) -> Outcome:
@@ -30,76 +175,10 @@ def _outcome(examination: Examination) -> Outcome:
         worst = max(found, key=lambda drift: drift.excess.max(), default=None)
         return finite(worst.decades) if worst else None
 
-    loss = examination.wiring.trace.cross_entropy
-    errors = sum(finding.severity == "error" for finding in examination.findings)
-    verdict = verdict_of(examination.findings)
+    loss, findings = examination.trace.cross_entropy, examination.findings
+    errors = sum(finding.severity == "error" for finding in findings)
     entropy = finite(loss.value) if loss else None
-    return Outcome(verdict, errors, furthest(True), furthest(False), entropy)
-
-
-@dataclass(frozen=True, eq=False)
-class _Try:
-    what: str
-    code: str
-    draws: tuple[Examination, ...]
-
-    @property
-    def ok(self) -> bool:
-        return bool(self.draws) and all(draw.ok for draw in self.draws)
-
-    @property
-    def drift(self) -> float:
-        return max(draw.drift for draw in self.draws)
-
-
-def find_fix(subject: Subject, seed: int, before: Examination, step: Callable[[], None]) -> Fix:
-    tried: list[_Try] = []
-    for attempt in _attempts(subject, seed, before):
-        step()
-        tried.append(attempt)
-        if attempt.ok and attempt.drift < _COMFORTABLE:
-            break
-    outcome = _outcome(before)
-    best = min((attempt for attempt in tried if attempt.ok), key=lambda a: a.drift, default=None)
-    if not best:
-        return Fix(_failure(tried, before), outcome)
-    after, count = _outcome(best.draws[0]), len(best.draws)
-    reason = (
-        f"{best.what}. On a copy, that turns {outcome.verdict} into {after.verdict}"
-        f"{f', with no error in {count} draws' if count > 1 else ''}."
-    )
-    return Fix(reason, outcome, after, best.code)
-
-
-def _failure(tried: list[_Try], before: Examination) -> str:
-    if not tried:
-        return "No re-initialization helps, as the model has no trainable weights to draw again."
-    left = [finding for draw in tried[-1].draws[-1:] for finding in draw.findings]
-    remains = f", and the last left {left[0].code} at {named(left[0].name or '')}" if left else ""
-    change = "" if before.trace.ids else unscaled_input(before.figures)
-    change = change or "The model's structure or buffers must change."
-    return (
-        f"No re-initialization helps: {len(tried)} {'was' if len(tried) == 1 else 'were'} tried "
-        f"on a copy{remains}. {change}"
-    )
-
-
-def _attempts(subject: Subject, seed: int, before: Examination) -> Iterator[_Try]:
-    wiring = before.wiring
-    for plan in proposals.repairs(before):
-        yield _try(subject, seed, before, plan)
-    if not proposals.redraw(wiring).changes:
-        return
-    for bias_std in (0.0, 1.0) if proposals.wants_biases(wiring) else (0.0,):
-        times = 1.0
-        for _ in range(1 + _ADJUSTMENTS):
-            attempt = _try(subject, seed, before, proposals.redraw(wiring, times, bias_std))
-            yield attempt
-            # Padding, pooling and constant factors cost each layer a share that theory misses.
-            rates = [_rate(draw) for draw in attempt.draws if draw.drift > 0.5]
-            if not rates:
-                break
-            times = round(times / 10 ** (sum(rates) / len(attempt.draws)), 3)
+    return Outcome(verdict_of(findings), errors, furthest(True), furthest(False), entropy)
 
 
 def _rate(examination: Examination) -> float:
@@ -108,15 +187,3 @@ def _rate(examination: Examination) -> float:
         return 0.0
     rate = min(1.0, abs(worst.decades) / max(1, matrices_in(examination.anatomy, worst.span)))
     return rate if worst.grows else -rate
-
-
-def _try(subject: Subject, seed: int, before: Examination, plan: Plan) -> _Try:
-    code, draws = subject.code(plan, before.trace), []
-    for draw in range(seed, seed + (_DRAWS if before.trace.size < _LARGE_MODEL else 1)):
-        try:
-            draws.append(examine(subject.trace(draw, code)))
-        except InputError:  # the model rejects these weights
-            return _Try(plan.what, code, ())
-        if not draws[-1].ok:
-            break
-    return _Try(plan.what, code, tuple(draws))

@@ -99,6 +99,14 @@ def _tiny_head():
     return models.changed((model, inputs), "4.weight", lambda p: p.mul_(1e-4))
 
 
+def _trained_to_be_loud():
+    """Units of unlike size, as training leaves them, and huge activations as in GPT-2."""
+    model, inputs = models.mlp([64] * 6, models.he)
+    for layer in model[::2]:
+        layer.weight.data *= 3 * torch.randn(64, 1).exp()
+    return model, inputs
+
+
 NEEDED_BY = {
     "_unit_scale": _scaled_inside,
     "_pooling": _pooled,
@@ -108,6 +116,7 @@ NEEDED_BY = {
     "_head": _tiny_head,
     "_short_branch": _quiet_branch,
     "_normed": _loud_before_a_norm,
+    "_trained": _trained_to_be_loud,
 }
 
 

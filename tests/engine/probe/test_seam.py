@@ -11,7 +11,7 @@ from initx.engine.checkpoints.tensors import Tensor
 from initx.engine.kernel import Kernel
 from initx.engine.network.activations import Activation
 from initx.engine.probe.examination import examine
-from initx.engine.probe.repair import proposals
+from initx.engine.probe.repair.proposals import Proposer
 from initx.engine.probe.trace import Layer, Parameter, Trace, Use
 from initx.engine.results.statistics import Moments
 
@@ -35,9 +35,7 @@ def relu_stack(gains):
     for index, gain in enumerate(gains):
         name, values = f"fc{index}.weight", rng.normal(0, gain / math.sqrt(WIDTH), WIDTH**2)
         tensor = Tensor(name, Kernel((WIDTH, WIDTH)), "float32", summarize([values]))
-        parameters[name] = Parameter(
-            tensor, trainable=True, gradient=Moments(0, 1, 1), repeats=False
-        )
+        parameters[name] = Parameter(tensor, trainable=True, gradient=Moments(0, 1, 1))
         add(f"fc{index}", index + 1, uses=[Use(name, "matrix", True, False, WIDTH)])
         add(f"relu{index}", index + 1, activation=Activation("relu").profile)
     return Trace(tuple(layers), frozenset({len(layers) - 1}), parameters, (), None, None, "float32")
@@ -48,7 +46,7 @@ def judged_by_hand():
     assert not examine(relu_stack([he] * 6)).findings
     examination = examine(relu_stack([he, he, 1000 * he, he, he, he]))
     assert ("exploding", "fc2") in [(f.code, f.name) for f in examination.findings]
-    ((name, change),) = next(proposals.repairs(examination)).changes.items()
+    ((name, change),) = Proposer(examination, (), ()).local().items()
     assert name == "fc2.weight" and math.isclose(change.std, he / math.sqrt(WIDTH), rel_tol=0.05)
 
 

@@ -78,7 +78,7 @@ BROKEN = {
     "chaotic RNN": (lambda: models.recurrent(nn.RNN, normal(1)), "gradient_exploding", None, ""),
     "head at std 1": (lambda: models.language_model(1), "initial_loss", "head", "5.30"),
     "tied head at std 1": (lambda: models.language_model(1, tied=True), "initial_loss", "head", ""),
-    "adapter of two zeros": (lambda: models.adapted(zero_both=True), "dead", "up", "neither"),
+    "adapter of two zeros": (lambda: models.adapted(zero_both=True), "dead", "down", "neither"),
     "raw memory": (lambda: models.raw_memory(models.resnet(2)), "uninitialized", None, "to_empty"),
     "raw memory of zeros": (lambda: mlp([8] * 4, nn.init.zeros_), "uninitialized", None, "zero"),
     "constant weights": (
@@ -105,9 +105,8 @@ ONE_BAD_PARAMETER = {
 
 @pytest.mark.parametrize("name", SOUND)
 def test_a_sound_model_passes(name):
-    report = initx.check(*SOUND[name]())
+    report = check(*SOUND[name]())
     assert report.ok, report
-    assert report.to_dict()["fix"] is None
 
 
 @pytest.mark.parametrize("name", BROKEN)
@@ -125,7 +124,7 @@ def test_the_printed_fix_mends_the_model_under_another_seed(name):
     fix = initx.check(model, inputs).to_dict()["fix"]
     if name == "80 batch norms":
         assert (fix["ok"], fix["code"], fix["after"]) == (False, None, None)
-        assert "No re-initialization helps" in fix["reason"]
+        assert "No redraw is offered" in fix["reason"]
         return
     assert fix["ok"] and fix["before"]["errors"] and not fix["after"]["errors"]
     assert len(fix["code"].splitlines()) < 20
@@ -287,7 +286,7 @@ def _looped_sums():
     [
         (partial(_raw_pixels, nn.Tanh), "scale it to about 1", "The weights are too"),
         (_dropped, "relu with dropout 0.5 needs 1/128", "does not explain"),
-        (_hot_recurrence, "need: 'weight_hh_l0'", "does not explain"),
+        (_hot_recurrence, "recurrent matrix 'weight_hh_l0'", "does not explain"),
         (_prior, "A bias puts them there", "Scale the weights"),
         (_looped_sums, "'add(blocks.29)'", "'add()'"),
     ],

@@ -1,9 +1,9 @@
 """Where each tensor of a forward pass comes from."""
 
 import weakref
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from torch import Tensor, nn
 
@@ -24,8 +24,7 @@ class ByTensor(Generic[Value]):
         return entry[1] if entry and entry[0]() is tensor else None  # an id may be used again
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     layers: frozenset[int] = frozenset()
     """The nearest layers that it was computed from."""
     signal: bool = False
@@ -35,14 +34,18 @@ class Origin:
     """Set if it is its one layer's own output; a write in place changes the tensor's version."""
 
     @classmethod
-    def of(cls, origins: Iterable["Origin"]) -> "Origin":
-        origins = list(origins)
+    def of(cls, origins: Sequence["Origin"]) -> "Origin":
+        if len(origins) == 1 and not origins[0].signal:
+            return origins[0]._replace(version=None)
         signal = any(origin.signal for origin in origins)
         return cls(
             frozenset(layer for origin in origins for layer in origin.layers),
             signal,
             frozenset(() if signal else (name for o in origins for name in o.parameters)),
         )
+
+
+_UNKNOWN = Origin()
 
 
 class Flow:
@@ -61,8 +64,8 @@ class Flow:
         self._origins[tensor] = origin
 
     def __getitem__(self, tensor: Tensor) -> Origin:
-        origin = self._origins.get(tensor) or Origin()
-        if origin == Origin() and tensor.grad_fn is not None:
+        origin = self._origins.get(tensor) or _UNKNOWN
+        if origin == _UNKNOWN and tensor.grad_fn is not None:
             # A compiled kernel made it out of sight, most likely from what came last.
             return Origin(frozenset({self.latest}), signal=True)
         return origin
@@ -81,3 +84,33 @@ class Flow:
 
 def version_of(tensor: Tensor) -> int:
     return 0 if tensor.is_inference() else int(tensor._version)
+
+
+@dataclass(slots=True)
+class Call:
+    """One call of a PyTorch function."""
+
+    name: str
+    module: str
+    """The innermost one that was running."""
+    function: Callable[..., Any]
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+    operands: list[Tensor]
+    """The tensors that it read."""
+    origins: list[Origin]
+    result: Tensor = field(init=False)
+
+    @property
+    def label(self) -> str:
+        return f"{self.module}.{self.name}()".lstrip(".")
+
+    @property
+    def signals(self) -> list[Tensor]:
+        """The operands that carry the input, as opposed to masks, weights and adjacency."""
+        pairs = zip(self.operands, self.origins, strict=True)
+        return [tensor for tensor, origin in pairs if origin.signal and tensor.requires_grad]
+
+    def argument(self, position: int, keyword: str, default: Any = None) -> Any:
+        given = self.args[position] if position < len(self.args) else self.kwargs.get(keyword)
+        return default if given is None else given

@@ -5,11 +5,11 @@ from functools import partial
 
 from torch import Tensor
 
-from ...arrays import Array
-from ...results import statistics
-from ...results.histogram import Histogram
-from ..trace import Layer
-from .values import array_of, is_masked, measurable, moments, units
+from ....arrays import Array
+from ....results import statistics
+from ....results.histogram import Histogram
+from ...trace import Layer
+from ..values import array_of, is_masked, measurable, moments, units
 
 
 class Meter:
@@ -32,6 +32,8 @@ class Meter:
             figures["input_variation"] = variation
         if limits := layer.activation and layer.activation.limits:
             figures["saturated_fraction"] = statistics.saturated_fraction(values, *limits)
+        if layer.softmax:
+            figures["attention_entropy"] = layer.softmax.entropy
         layer.size, layer.width = values.size, values.shape[axis] if values.ndim else 1
         layer.masked = std > 10 and is_masked(values)
         self.count(layer, "activation", values)
@@ -72,6 +74,8 @@ class Meter:
             values = array_of(gradient)
             _, layer.figures["gradient_std"], layer.figures["gradient_rms"] = moments(values)
             layer.gradient_size = values.size
+            if layer.binary:
+                layer.positives = float((values < 0).sum() / max(1, (values != 0).sum()))
             self.count(layer, "gradient", values)
 
     def count(self, layer: Layer, tensor: str, values: Array) -> None:

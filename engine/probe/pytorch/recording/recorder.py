@@ -1,28 +1,33 @@
 """Turns a forward pass into layers, in the order in which their outputs appear.
 
 A module without children is one layer. Inside any other module, each function that applies a
-parameter or a nonlinearity, or adds two paths, is one; so is the module's output if it is a new
-tensor. Hooks see the modules. A function mode sees the rest, and how it is all wired.
+parameter or a nonlinearity, adds two paths or takes a softmax is one; so is the module's output if
+it is a new tensor. Hooks see the modules. A function mode sees the rest, and how it is all wired.
 """
 
 import math
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
+from torch._C import DisableTorchFunction
 from torch.nn.utils.parametrize import is_parametrized
 from torch.overrides import TorchFunctionMode
 
-from ...errors import InputError
-from ..trace import OTHER_INPUTS, CrossEntropy, Layer, Use
-from . import functions, losses
-from .curves import Curves
-from .flow import Flow, Origin, version_of
+from ....errors import InputError
+from ...trace import OTHER_INPUTS, CrossEntropy, Layer, Use
+from .. import functions, losses
+from ..values import measurable, storage_of, tensors_in
+from .curves import Curve, Curves
+from .flow import Call, Flow, Origin, version_of
 from .meter import Meter
-from .values import measurable, storage_of, tensors_in
+from .recurrences import Recurrences
+from .softmaxes import Softmaxes
+from .suspects import Spoilers, ZeroBuffers, summed
 
 MAX_LAYERS = 20_000
 
@@ -30,7 +35,7 @@ _SET_REQUIRES_GRAD = Tensor.requires_grad.__set__  # type: ignore[attr-defined]
 
 
 @dataclass
-class _Call:
+class _Module:
     """A module whose forward is running."""
 
     name: str
@@ -42,19 +47,24 @@ class _Call:
 
 
 class Recorder(TorchFunctionMode):
-    def __init__(self, model: nn.Module, meter: Meter) -> None:
+    def __init__(
+        self, model: nn.Module, meter: Meter, zero_buffers: ZeroBuffers, spoilers: Spoilers | None
+    ) -> None:
         self.layers: list[Layer] = []
         self.flow = Flow()
-        self._curves = Curves()
         self.cross_entropy: CrossEntropy | None = None
-        self._model, self._meter = model, meter
-        self._calls: list[_Call] = []
-        self._own_work = False
+        self.recurrences = Recurrences()
+        self._zero_buffers = zero_buffers
+        self._model, self._meter, self._spoilers = model, meter, spoilers
+        self._curves, self._softmaxes = Curves(), Softmaxes()
+        self._summed: tuple[str, float] | None = None
+        self._running: list[_Module] = []
+        self._thread = threading.get_ident()
 
     @property
     def running(self) -> str:
         """The innermost module that has not returned: after an exception, the one that raised."""
-        return self._calls[-1].name if self._calls else ""
+        return self._running[-1].name if self._running else ""
 
     @contextmanager
     def recording(self, first: Tensor, others: Sequence[Tensor]) -> Iterator[None]:
@@ -62,7 +72,7 @@ class Recorder(TorchFunctionMode):
         for tensor in others:
             self.flow[tensor] = Origin(frozenset({OTHER_INPUTS}), signal=True)
         self._add(Layer("input"), [first], Origin(signal=True))
-        self._calls = [_Call("", False, Layer(""))]
+        self._running = [_Module("", False, Layer(""))]
         with ExitStack() as hooks:
             for name, module in _modules(self._model):
                 leaf = bool(name) and not _children(module)
@@ -74,29 +84,29 @@ class Recorder(TorchFunctionMode):
                 yield
 
     def _enter(self, name: str, leaf: bool, module: nn.Module, args: object) -> None:
-        self._calls.append(_Call(name, leaf, Layer(name)))
+        if threading.get_ident() == self._thread:
+            self._running.append(_Module(name, leaf, Layer(name)))
 
     def _leave(self, name: str, module: nn.Module, args: object, output: object) -> None:
-        while (call := self._calls.pop()).name != name:
+        if threading.get_ident() != self._thread:
+            return
+        while (left := self._running.pop()).name != name:
             pass  # the model caught an exception from a module that therefore never returned
-        self._own_work = True
-        try:
-            self._returned(call, type(module).__name__, output)
-        finally:
-            self._own_work = False
+        with DisableTorchFunction():
+            self._returned(left, type(module).__name__, output)
 
-    def _returned(self, call: _Call, kind: str, output: object) -> None:
+    def _returned(self, module: _Module, kind: str, output: object) -> None:
         tensors = [tensor for tensor in tensors_in(output) if measurable(tensor) and tensor.ndim]
         if not tensors:
             return
-        main, layer = tensors[0], call.layer
-        is_result = call.result == (storage_of(main), main.numel())
-        if is_result and not call.leaf and self.flow[main].layers == {layer.index}:
-            if call.name:  # the module says more than its last function does
-                layer.name = call.name
+        main, layer = tensors[0], module.layer
+        is_result = module.result == (storage_of(main), main.numel())
+        if is_result and not module.leaf and self.flow[main].layers == {layer.index}:
+            if module.name:  # the module says more than its last function does
+                layer.name = module.name
         elif self.flow.layer_of(main) is not None or isinstance(main, nn.Parameter):
             return
-        elif call.leaf:
+        elif module.leaf:
             curve = None if layer.weights or layer.normalizes else self._curves.of(main)
             if not is_result:  # what the module returns is not its last known nonlinearity
                 layer.activation = curve.profile(kind) if curve else None
@@ -104,62 +114,97 @@ class Recorder(TorchFunctionMode):
                 layer.histograms.pop("preactivation", None)
             self._add(layer, tensors, self.flow[main])
         else:
-            self._add(Layer(call.name or "output"), [main], self.flow[main])
+            self._add(Layer(module.name or "output"), [main], self.flow[main])
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs, spelling = kwargs or {}, functions.name_of(func)
-        if self._own_work:
+        if functions.is_query(func):
             return func(*args, **kwargs)
         if func == _SET_REQUIRES_GRAD and not args[0].is_leaf:
             return None  # it would be a leaf, had the probe not asked for the input's gradient
-        name, call = spelling.strip("_"), self._calls[-1]
+        if spelling == "linear_cross_entropy":
+            with self:
+                return losses.unfused(*args, **kwargs)
+        with DisableTorchFunction():  # the probe's own work is no part of the pass
+            origin, layer, call, curve = self._before(func, args, kwargs)
+        result = func(*args, **kwargs)
+        with DisableTorchFunction():
+            results, targets = tensors_in(result), functions.written(spelling, args, kwargs)
+            self._spread(origin, call.operands, results, targets)
+            for tensor in results[:1] if curve else targets:
+                self._curves.set(tensor, curve)
+            if results:
+                call.result = results[0]
+                self._after(layer, call, origin, results)
+        return result
+
+    def _before(
+        self, func: Callable[..., Any], args: Any, kwargs: Any
+    ) -> tuple[Origin, Layer, Call, Curve | None]:
+        """What must be taken before a call, which may work in place."""
+        name, module = functions.name_of(func).strip("_"), self._running[-1]
         operands = functions.read(name, args, kwargs)
         origins = [self.flow.carried(operand) for operand in operands]
-        origin = Origin.of(origins)
-        layer = call.layer if call.leaf else Layer(f"{call.name}.{name}()".lstrip("."))
-        activates = name in functions.ACTIVATIONS and origin.signal
-        if activates:  # now, since it may work in place
+        origin, call = (
+            Origin.of(origins),
+            Call(name, module.name, func, args, kwargs, operands, origins),
+        )
+        layer = module.layer if module.leaf else Layer(call.label)
+        if name in functions.ACTIVATIONS and origin.signal:
             self._meter.preactivation(layer, operands[0], self._source(operands[0]))
-
         curve = self._curves.extend(name, func, args, kwargs) if origin.signal else None
+        return origin, layer, call, curve
 
-        result = func(*args, **kwargs)
+    def _after(self, layer: Layer, call: Call, origin: Origin, results: list[Tensor]) -> None:
+        self._zero_buffers.see(call)
+        if measurable(call.result) and self._note(layer, call, origin):
+            module = self._running[-1]
+            if not module.leaf:
+                self._add(self._named(layer, origin), list(filter(measurable, results)), origin)
+                module.layer = layer
+            module.result = storage_of(call.result), call.result.numel()
 
-        results = list(tensors_in(result))
-        targets = functions.written(spelling, args, kwargs)
-        self._spread(origin, operands, results, targets)
-        for tensor in results[:1] if curve else targets:
-            self._curves.set(tensor, curve)
-        if not results or not measurable(results[0]):
-            return result
-        if name in functions.CROSS_ENTROPIES and origin.signal and self.cross_entropy is None:
-            logits = max(origins[0].layers, default=0)
-            self.cross_entropy = losses.computed(name, operands, kwargs, results[0], max(logits, 0))
-        uses = self._uses(layer, name, operands, origins, results[0])
-        layer.uses += uses
-        if activates and curve:
+    def _note(self, layer: Layer, call: Call, origin: Origin) -> bool:
+        """Notes what a call adds to a layer, and says whether it would make one by itself."""
+        name, leaf = call.name, self._running[-1].leaf
+        if self._spoilers:
+            self._spoilers.see(call)
+        layer.uses += (uses := self._uses(layer, call))
+        if not origin.signal:
+            return bool(uses and call.result.ndim) and not leaf
+        self.recurrences.see(call, uses)
+        self._summed = summed(call, bool(uses)) or self._summed
+        sources = [self.layers[index] for index in call.origins[0].layers if index >= 0]
+        if name in functions.CROSS_ENTROPIES and self.cross_entropy is None:
+            logits = max([0, *call.origins[0].layers])
+            self.cross_entropy = losses.computed(
+                name, call.operands, call.kwargs, call.result, logits
+            )
+        for source in sources if name in functions.BINARY else ():
+            source.binary = True
+        if name.startswith("dropout") and call.kwargs.get("training"):
+            self._running[-1].layer.dropout = call.kwargs.get("p", 0.0)
+        curve = self._curves.of(call.result) if name in functions.ACTIVATIONS else None
+        if curve:
             layer.activation = curve.profile(name)
-        layer.log_softmax = name == "log_softmax" or layer.log_softmax
-        layer.normalizes |= origin.signal and functions.normalizes(name)
-        layer.stale |= name == "batch_norm" and not kwargs.get("training", True)
-        merges = name in functions.ADDITIONS and _two_paths(operands, origins)
-        layer.merges |= merges
-        if name.startswith("dropout") and kwargs.get("training"):
-            call.layer.dropout = kwargs.get("p", 0.0)
-        if call.leaf and activates:
-            call.result = storage_of(results[0]), results[0].numel()
-        elif (
-            not call.leaf and (uses or activates or merges or layer.log_softmax) and results[0].ndim
-        ):
-            if layer.weights:
-                layer.name = layer.weights[0].name.removesuffix(".weight")
-            elif merges and "(" not in (branch := self.layers[max(origin.layers)].name):
-                layer.name = f"{layer.name[:-1]}{branch})"  # a loop's sums are told by their terms
-            self._add(layer, [tensor for tensor in results if measurable(tensor)], origin)
-            call.layer, call.result = layer, (storage_of(results[0]), results[0].numel())
-        return result
+        softmax = self._softmaxes.see(call, origin)
+        layer.softmax = softmax or layer.softmax
+        layer.log_softmax |= name == "log_softmax"
+        layer.normalizes |= functions.normalizes(name)
+        layer.stale |= name == "batch_norm" and not call.kwargs.get("training", True)
+        layer.merges |= name in functions.ADDITIONS and _two_paths(call)
+        acts = uses or curve or softmax or layer.merges or layer.log_softmax
+        return bool(curve if leaf else acts and call.result.ndim)
+
+    def _named(self, layer: Layer, origin: Origin) -> Layer:
+        """A function's layer is best told by its weights, and a sum in a loop by its term."""
+        if layer.weights:
+            layer.name = layer.weights[0].name.removesuffix(".weight")
+        elif layer.merges and "(" not in (branch := self.layers[max(origin.layers)].name):
+            layer.name = f"{layer.name[:-1]}{branch})"
+        return layer
 
     def _spread(
         self, origin: Origin, operands: list[Tensor], results: list[Tensor], targets: list[Tensor]
@@ -172,10 +217,14 @@ class Recorder(TorchFunctionMode):
                 if changed is not None and not isinstance(changed, nn.Parameter):
                     self.flow[changed] = Origin.of([origin, self.flow[changed]])
 
-    def _uses(
-        self, layer: Layer, name: str, operands: list[Tensor], origins: list[Origin], result: Tensor
-    ) -> list[Use]:
-        pairs = list(zip(operands, origins, strict=True))
+    def _uses(self, layer: Layer, call: Call) -> list[Use]:
+        if not any(origin.parameters for origin in call.origins):
+            return []
+        name, result, pairs = (
+            call.name,
+            call.result,
+            list(zip(call.operands, call.origins, strict=True)),
+        )
         seen = next((operand for operand, origin in pairs if origin.signal), None)
         if functions.is_layer(name):
             pairs = pairs[1:]  # the data, even if it is made of parameters
@@ -187,20 +236,20 @@ class Recorder(TorchFunctionMode):
             role = functions.role(name, operand, position)
             if role is None or not measurable(operand):
                 continue
-            zero = not operand[(0,) * operand.ndim] and not operand.any()
+            zero = role != "shift" and not (operand.detach()[(0,) * operand.ndim] or operand.any())
             for source in sorted(parameters):
                 parameter = self.flow.parameters[source]
                 direct = storage_of(operand) == storage_of(parameter) or (
                     len(parameters) == 1 and operand.dtype != parameter.dtype
                 )
-                use = Use(source, role, direct, zero)
                 if role == "matrix":
                     fan_in = functions.fan_in(name, operand, seen, result)
                     layout = functions.layout(name, parameter, operand, seen)
                     curve = None if seen is None else self._curves.of(seen)
                     activation = curve.profile("its activation") if curve else None
-                    use = replace(use, fan_in=fan_in, layout=layout, activation=activation)
-                uses.append(use)
+                    uses.append(Use(source, role, direct, zero, fan_in, layout, activation))
+                else:
+                    uses.append(Use(source, role, direct, zero))
         if any(use.role == "matrix" for use in uses):
             second = name.startswith("conv") and result.ndim > 2
             self._meter.channels = result.shape[1] if second else None
@@ -221,26 +270,27 @@ class Recorder(TorchFunctionMode):
             self._curves.restart(tensors[0])
         layer.index, layer.parents, layer.signal = len(self.layers), origin.layers, origin.signal
         self.layers.append(layer)
+        layer.summed, self._summed = self._summed, None
+        if self._spoilers:
+            self._spoilers.reached(tensors[0])
         self._meter.activation(layer, tensors[0])
         # Other outputs count only if this call made them; a module may pass some through.
         own = [tensors[0], *(t for t in tensors[1:] if self.flow.layer_of(t) is None)]
         self._meter.await_gradient(layer, own)
         made = Origin(frozenset({layer.index}), origin.signal, origin.parameters)
         if layer.weights:
-            made = replace(made, parameters=frozenset())
+            made = made._replace(parameters=frozenset())
         for tensor in own:
             self.flow[tensor] = made
-        self.flow[own[0]] = replace(made, version=version_of(own[0]))
+        self.flow[own[0]] = made._replace(version=version_of(own[0]))
         if layer.signal:
             self.flow.latest = layer.index
 
 
-def _two_paths(operands: list[Tensor], origins: list[Origin]) -> bool:
+def _two_paths(call: Call) -> bool:
     """Unlike a sum with a mask or a bias, or of two rotations of one tensor."""
-    live = all(
-        tensor.requires_grad and o.signal for tensor, o in zip(operands, origins, strict=True)
-    )
-    return live and len(origins) == 2 and origins[0].layers != origins[1].layers
+    origins = call.origins
+    return len(origins) == len(call.signals) == 2 and origins[0].layers != origins[1].layers
 
 
 def _children(module: nn.Module) -> list[nn.Module]:

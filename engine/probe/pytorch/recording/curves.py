@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...network.profile import PROBE, Profile
+from ....network.profile import PROBE, Profile
+from ..functions import ACTIVATIONS, COPIES
 from .flow import ByTensor
-from .functions import ACTIVATIONS
 
 _ARITHMETIC = ("add", "sub", "mul", "div", "truediv", "pow")
 _POINTWISE = {
@@ -37,7 +37,6 @@ _POINTWISE = {
     ),
     *("hardshrink", "softshrink", "tanhshrink", "reciprocal"),
 }
-_COPIES = {"to", "float", "half", "bfloat16", "type_as", "contiguous", "clone"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +80,7 @@ class Curves:
         kwargs: Mapping[str, Any],
     ) -> Curve | None:
         """The curve of a call's result. Ask before the call, which may work in place."""
-        if name in _COPIES:
+        if name in COPIES:
             return self.of(args[0])
         given = [x for x in (*args, *kwargs.values()) if isinstance(x, Tensor)]
         signals = given[:1] if name == "prelu" else [x for x in given if x.numel() > 1]

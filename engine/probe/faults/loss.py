@@ -1,0 +1,79 @@
+"""The faults that show in a model's first loss."""
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from ...numbers import short
+from ..plan import Fault, Fill
+from ..trace import Layer
+from ..wiring import Wiring
+
+_WARNING_NATS, _ERROR_NATS = 2.5, 5.0
+"""Above ln(classes). Logits of std 1 add a half; at 5 the right class gets under 1% of an even
+share."""
+
+_RARE = 0.02
+"""A share of positive targets below which a head needs a prior."""
+_LEAST_PRIOR = 0.01
+"""RetinaNet's. A smaller one leaves a focal loss nothing to learn from the background."""
+
+
+def not_finite(wiring: Wiring) -> Iterator[Fault]:
+    loss = wiring.trace.loss
+    if loss is not None and not math.isfinite(loss):
+        message = f"The loss is {loss}, though every layer is finite. Look at the labels."
+        yield Fault(
+            replace(wiring.trace.layers[-1].finding("overflow", "error", message), in_code=True)
+        )
+
+
+def confident_head(wiring: Wiring) -> Layer | None:
+    """The layer behind a first cross-entropy that is too high, if it is."""
+    loss = wiring.trace.cross_entropy
+    if not (loss and _WARNING_NATS < loss.excess < math.inf):
+        return None
+    return wiring.nearest_weights(wiring.trace.layers[loss.layer])
+
+
+def initial_loss(wiring: Wiring, trained: Collection[str]) -> Iterator[Fault]:
+    """A trained head is sure of itself with reason, also on input that it has never seen."""
+    loss, head = wiring.trace.cross_entropy, confident_head(wiring)
+    if (
+        not (loss and head and (weight := wiring.trace.weight(head)))
+        or weight.tensor.name in trained
+    ):
+        return
+    tensor = weight.tensor
+    # Outputs that may not be logits count only if the head itself is what makes them large.
+    if loss.guessed and tensor.values.rms * math.sqrt(tensor.kernel.fan_in) < 2:
+        return
+    message = (
+        f"{'If the outputs are logits, the' if loss.guessed else 'The'} first cross-entropy is "
+        f"{'about ' if loss.estimated else ''}{short(loss.value)}, where a uniform guess among "
+        f"{loss.classes:,} classes gives {short(math.log(loss.classes))}. The logits of {head} "
+        f"have std {short(head.figures['activation_std'])}, from weights of std "
+        f"{short(tensor.values.std)} on an input of size {short(head.seen_rms)}. Bring the logits' "
+        "std below 1."
+    )
+    severity = "error" if loss.excess > _ERROR_NATS else "warning"
+    yield Fault(head.finding("initial_loss", severity, message), {tensor.name: None})
+
+
+def missing_prior(wiring: Wiring, trained: Collection[str]) -> Iterator[Fault]:
+    """A binary or focal loss whose rare positives are swamped, as the gradient's signs show."""
+    for layer in wiring.trace.layers if wiring.trace.loss is not None else ():
+        head = wiring.nearest_weights(layer)
+        if not (0 < layer.positives < _RARE and head and head in wiring.heads):
+            continue
+        prior = max(layer.positives, _LEAST_PRIOR)
+        logit = math.log(prior / (1 - prior))
+        start = (1 + math.tanh(layer.figures["activation_mean"] / 2)) / 2
+        if start > 10 * prior and not any(use.name in trained for use in head.weights):
+            message = (
+                f"Only {layer.positives:.2%} of the targets are positive, but {head} starts by "
+                f"giving each a probability of {start:.2g}, so the negatives swamp the loss. Start "
+                f"its bias at {logit:.3g}, the logit of {prior:.2g}."
+            )
+            changes = {use.name: Fill(logit) for use in head.using("shift")}
+            yield Fault(head.finding("initial_loss", "warning", message), changes)

@@ -1,0 +1,109 @@
+"""The faults that show in a model's stored values."""
+
+import math
+from collections.abc import Collection, Iterator
+
+from ...checkpoints import tensors as audit
+from ...checkpoints.summary import TINY
+from ...results.findings import Finding
+from ..plan import Change, Draw, Fault, Fill, Patch
+from ..trace import Layer, Trace
+from ..wiring import Wiring
+
+_CLONED = (
+    "Layers that start equal are usually deep copies of one, as nn.TransformerEncoder makes "
+    "them; draw each one afresh."
+)
+
+
+def raw_memory(trace: Trace) -> Iterator[Fault]:
+    """Raw memory need not look it, so the other parameters of its module are lost with it."""
+    tensors = [parameter.tensor for parameter in trace.parameters.values() if parameter.tensor.real]
+    for tensor in tensors:
+        for finding in audit.uninitialized(tensor, masks=False):
+            values = tensor.values
+            if values.finite > 0.9 * values.size and values.std > TINY and values.peak < 1e3:
+                yield Fault(finding, {tensor.name: Patch(math.inf)})
+            else:
+                lost = (t.name for t in tensors if module_of(t.name) == module_of(tensor.name))
+                yield Fault(finding, dict.fromkeys(lost))
+    yield from (
+        Fault(finding) for buffer in trace.buffers for finding in audit.uninitialized(buffer)
+    )
+    if blank(trace):
+        message = (
+            "Every parameter is zero, as fresh memory from to_empty often is. Initialize them."
+        )
+        finding = Finding("uninitialized", "error", None, message, tensors[0].name)
+        yield Fault(finding, dict.fromkeys(tensor.name for tensor in tensors))
+
+
+def module_of(name: str) -> str:
+    return name.rpartition(".")[0]
+
+
+def blank(trace: Trace) -> bool:
+    """A lone zero layer is a sound linear model."""
+    tensors = [parameter.tensor for parameter in trace.parameters.values() if parameter.tensor.real]
+    return sum(tensor.matrix for tensor in tensors) > 1 and all(t.values.zero for t in tensors)
+
+
+def symmetric(wiring: Wiring) -> Iterator[Fault]:
+    """Trainable weights that give several units the same function of the same input."""
+    for name, (layer, use) in wiring.trace.first_uses.items():
+        parameter = wiring.trace.parameters[name]
+        tensor, kernel, source = parameter.tensor, parameter.tensor.kernel, wiring.main.get(layer)
+        if not (use in layer.weights and use.direct and layer.signal and parameter.trainable):
+            continue
+        depthwise = (
+            kernel.inputs == 1 and kernel.window and source and source.width > 1 and source.index
+        )
+        several = min(kernel.outputs, layer.width) > 1 and not depthwise
+        if several and not tensor.values.zero and (tensor.values.constant or tensor.repeats):
+            yield Fault(audit.symmetric(tensor), {name: None})
+
+
+def zeros(wiring: Wiring) -> Iterator[Fault]:
+    """Zeros are sound in a head and at a branch's end, and a fault elsewhere."""
+    for layer in wiring.trace.layers:
+        if layer.signal and layer.zero and (why := _harm(wiring, layer)):
+            use = (layer.weights or layer.using("scale"))[0]
+            values = wiring.trace.parameters[use.name].tensor.values
+            change: Change | None = None
+            what, remedy = "is all zeros", "Draw it at random"
+            if not layer.weights:  # some norms multiply by 1 + weight
+                change, remedy = (
+                    Fill(values.mean + 1),
+                    f"Start it at {'one' if values.zero else 'zero'}",
+                )
+                what = what if values.zero else "makes a scale of zero"
+            message = f"{audit.named(use.name)} {what}, so {why}. {remedy}."
+            yield Fault(layer.finding("dead", "error", message), {use.name: change})
+
+
+def _harm(wiring: Wiring, layer: Layer) -> str:
+    fed = [layer, *wiring.fed(layer, through_norms=True)]
+    if gate := next((f.activation for f in fed if f.gate), None):
+        return f"the {gate.name} after it passes no signal"
+    if layer in wiring.body:
+        return "no signal gets past it, and no other path goes around it"
+    if layer in wiring.branch_ends or layer in wiring.trunk:
+        return ""
+    if layer.normalizes and not layer.weights:
+        return "the rest of its branch gets no signal"
+    if any(later.zero and later.weights for later in fed[1:]) and layer.weights:
+        return "since the weights after it are zeros too, neither gets a gradient"
+    return ""
+
+
+def blemishes(trace: Trace, trained: Collection[str]) -> Iterator[Fault]:
+    """Outliers and copies, which seldom stop a model from learning."""
+    fresh = {n: p.tensor for n, p in trace.parameters.items() if n not in trained}
+    for name, tensor in fresh.items():
+        for finding in audit.outliers(tensor):
+            yield Fault(finding, {name: Patch(tensor.values.peak / 2)})
+    drawn = [t for name, t in fresh.items() if trace.parameters[name].trainable and not t.repeats]
+    for finding in audit.duplicates(drawn, _CLONED):
+        values = fresh[finding.name or ""].values
+        _, *copies = (tensor.name for tensor in drawn if tensor.values == values)
+        yield Fault(finding, dict.fromkeys(copies, Draw(values.std)))

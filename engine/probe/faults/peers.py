@@ -1,0 +1,180 @@
+"""Compares each parameter with its like in other blocks, and rows with the rest of their table."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+
+from ...checkpoints.tensors import Tensor, garbage, named
+from ...numbers import factor, short
+from ...results.findings import Finding
+from ..plan import Change, Draw, Fault, Fill, Rows, Scale
+from ..trace import role_of
+from ..wiring import Wiring
+
+_GAP = 5.0
+"""The least factor between a parameter and its nearest peer. A scale that falls with depth, as
+1/√depth does, moves in smaller steps."""
+_TRAINED_GAP = 30.0
+_ERROR_FACTOR = 30.0
+_ROW_GAP = 3.0
+_FEWEST_VALUES = 16
+
+
+@dataclass(frozen=True)
+class Peers:
+    others: tuple[Tensor, ...]
+    size: float
+    """The RMS that they suggest for it."""
+    unlike: bool
+
+    @property
+    def constant(self) -> bool:
+        return 2 * sum(tensor.values.constant for tensor in self.others) > len(self.others)
+
+    def to_dict(self) -> dict[str, float]:
+        stds = [tensor.values.std for tensor in self.others]
+        return {"count": len(stds), "std": median(stds)}
+
+
+def peers_of(wiring: Wiring, trained: Collection[str]) -> dict[str, Peers]:
+    """For each parameter that has at least two."""
+    trace, groups = wiring.trace, defaultdict(list)
+    for name, parameter in trace.parameters.items():
+        kernel, (layer, use) = parameter.tensor.kernel, trace.first_uses.get(name, (None, None))
+        if parameter.tensor.real and (role := role_of(name)) != name:
+            kind = len(kernel.shape), kernel.window, kernel.inputs == 1, use and use.role
+            # A first layer, a head and a branch's end have scales of their own.
+            own = layer and layer.signal and (wiring.depth(layer) < 2 or layer in wiring.heads)
+            groups[role, *kind, layer in wiring.branch_ends, name in trained].append(
+                (parameter.tensor, own)
+            )
+    found: dict[str, Peers] = {}
+    for (*_, is_trained), group in groups.items():
+        sound = [t for t, _ in group if t.values.rms > 0 and not garbage(t, masks=False)]
+        gap = _TRAINED_GAP if is_trained else _GAP
+        across, shapes = _Comparison(sound, gap), {t.kernel.shape for t in sound}
+        within = {
+            shape: _Comparison([t for t in sound if t.kernel.shape == shape], gap)
+            if len(shapes) > 1
+            else across
+            for shape in shapes
+        }
+        for tensor, own in group:
+            same = within.get(tensor.kernel.shape)
+            peers = (same and same.peers(tensor)) or (None if own else across.peers(tensor))
+            if peers:
+                found[tensor.name] = peers
+    return found
+
+
+class _Comparison:
+    """Some tensors of one role. Unlike shapes may share a std, or a gain by either fan."""
+
+    def __init__(self, tensors: Sequence[Tensor], gap: float) -> None:
+        levels = {
+            tensor.name: [math.log10(tensor.values.rms) + unit for unit in _units(tensor)]
+            for tensor in tensors
+        }
+        by_rule = ({name: logs[rule] for name, logs in levels.items()} for rule in range(3))
+        odd = set.intersection(*(_apart(logs, math.log10(gap)) for logs in by_rule))
+        self._usual = [tensor for tensor in tensors if tensor.name not in odd]
+        # What is odd at the same place in every block is so by design.
+        places = defaultdict(list)
+        for tensor in tensors:
+            places[_place(tensor.name)].append(tensor.name)
+        self._odd = odd - {
+            n for names in places.values() if len(names) > 1 and odd >= set(names) for n in names
+        }
+        usual = [[levels[tensor.name][rule] for tensor in self._usual] or [0] for rule in range(3)]
+        self._rule = min(range(3), key=lambda rule: max(usual[rule]) - min(usual[rule]))
+        self._level = median(usual[self._rule])
+
+    def peers(self, tensor: Tensor) -> Peers | None:
+        others = tuple(other for other in self._usual if other is not tensor)
+        if len(others) < 2:
+            return None
+        return Peers(
+            others, 10 ** (self._level - _units(tensor)[self._rule]), tensor.name in self._odd
+        )
+
+
+def _units(tensor: Tensor) -> list[float]:
+    return [0, math.log10(tensor.kernel.fan_in) / 2, math.log10(tensor.kernel.fan_out) / 2]
+
+
+def _place(name: str) -> str:
+    """The role, but with the last of several numbers, which counts within a block."""
+    numbers = re.findall(r"(?<=\.)\d+(?=\.)", f".{name}.")
+    return role_of(name) + numbers[-1] if len(numbers) > 1 else name
+
+
+def _apart(logs: Mapping[str, float], gap: float) -> set[str]:
+    """Those that a gap parts from a cluster that holds most of them."""
+    clusters: list[list[str]] = []
+    for name in sorted(logs, key=logs.__getitem__):
+        if not clusters or logs[name] - logs[clusters[-1][-1]] > gap:
+            clusters.append([])
+        clusters[-1].append(name)
+    largest = max(clusters, key=len, default=[])
+    return logs.keys() - set(largest) if 2 * len(largest) > len(logs) else set()
+
+
+def unlike_peers(
+    wiring: Wiring, peers: dict[str, Peers], trained: Collection[str]
+) -> Iterator[Fault]:
+    trace = wiring.trace
+    for name, others in peers.items():
+        tensor, layer = trace.parameters[name].tensor, trace.first_uses.get(name, (None,))[0]
+        values, count, ratio = tensor.values, len(others.others), tensor.values.rms / others.size
+        if (
+            values.size < _FEWEST_VALUES
+            or not 0 < ratio < math.inf
+            or (name in trained and not tensor.matrix)
+        ):
+            continue
+        change: Change = Fill(others.others[0].values.mean) if others.constant else Scale(1 / ratio)
+        if values.constant and not others.constant and len(tensor.kernel.shape) > 1:
+            what = f"is {short(values.low)} throughout, where its {count} peers are drawn at random"
+            change = Draw(others.size)
+        elif others.unlike and not (ratio < 1 and layer in wiring.heads):
+            what = (
+                f"has a size of {short(values.rms)}, {factor(math.log10(ratio))} the "
+                f"{short(others.size)} of its {count} peers"
+            )
+        else:
+            continue
+        drowns = ratio > _ERROR_FACTOR and layer and not wiring.rescaled(layer)
+        message = (
+            f"{named(name)} {what}, such as {named(others.others[0].name)}. Start it as they start."
+        )
+        severity = "error" if drowns else "warning"
+        yield Fault(Finding("unlike_peers", severity, None, message, name), {name: change})
+
+
+def loud_rows(wiring: Wiring) -> Iterator[Fault]:
+    """A block of rows far larger than the rest of its table, as resizing an embedding leaves."""
+    for name, parameter in wiring.trace.parameters.items():
+        sizes = np.zeros(0) if parameter.rows is None else parameter.rows
+        ordered = np.sort(sizes[sizes > 0])
+        if len(ordered) < _FEWEST_VALUES or parameter.tensor.kernel.shape[-1] < _FEWEST_VALUES:
+            continue
+        steps = (ordered[1:] / ordered[:-1])[_FEWEST_VALUES // 2 :]
+        quiet = ordered[: _FEWEST_VALUES // 2 + steps.argmax() + 1]
+        loud = np.flatnonzero(sizes > quiet[-1])
+        if not (steps.max() > _ROW_GAP and loud[-1] - loud[0] == len(loud) - 1):
+            continue
+        # One row in the middle, such as a first position's, may have grown in training.
+        if loud[-1] == len(sizes) - 1 or 1 < len(loud) < len(quiet):
+            size, usual = float(np.median(sizes[loud])), float(np.median(quiet))
+            message = (
+                f"Rows {loud[0]} to {loud[-1]} of {named(name)} have a size of {short(size)}, "
+                f"{factor(math.log10(size / usual))} the {short(usual)} of its other rows. Rows "
+                "that are added to a table should start like the old ones."
+            )
+            finding = Finding("unlike_peers", "warning", None, message, name)
+            yield Fault(finding, {name: Rows(int(loud[0]), int(loud[-1]) + 1)})

@@ -1,0 +1,112 @@
+"""A few steps of Adam on one batch.
+
+It is written out, since importing torch.optim takes longer than most of these runs do.
+"""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+from torch.overrides import TorchFunctionMode
+
+from ...checkpoints.summary import MASKED
+from ..trace import Objective, Practice
+from .inputs import Inputs
+from .losses import outputs_of
+
+SMOOTHING = 0.1
+"""Of made-up labels. Without it, huge logits would learn one batch by heart the fastest."""
+
+_BETAS, _EPSILON = (0.9, 0.999), 1e-8
+
+
+def practise(
+    model: nn.Module,
+    inputs: Inputs,
+    guard: TorchFunctionMode,
+    objective: Objective,
+    steps: int,
+    rate: float,
+    step: Callable[[], None],
+) -> Practice:
+    """Changes the model's weights. Narrow formats are updated in float32, as people train them."""
+    parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
+    changes: dict[str, _Change] = {}
+    losses, blind = [], None
+    for _ in range(steps):
+        torch.clear_autocast_cache()
+        given = inputs.mapped(torch.clone)
+        with guard:
+            output = model(*given.args, **given.kwargs)
+        loss, blind = _loss(outputs_of(output), objective)
+        del output
+        losses.append(float(loss.detach()))
+        if not (math.isfinite(losses[-1]) and loss.requires_grad and parameters):
+            break
+        gradients = torch.autograd.grad(loss, list(parameters.values()), allow_unused=True)
+        for (name, parameter), returned in zip(parameters.items(), gradients, strict=True):
+            # Checkpointing that is written by hand may leave a gradient in `.grad`.
+            gradient, parameter.grad = parameter.grad if returned is None else returned, None
+            if gradient is not None and gradient.is_floating_point():
+                changes[name] = changes.get(name) or _Change(parameter)
+                changes[name].step(gradient.to_dense(), rate)
+        step()
+    return Practice(tuple(losses), {name: change.ratio for name, change in changes.items()}, blind)
+
+
+class _Change:
+    """What Adam has done to one parameter."""
+
+    def __init__(self, parameter: Tensor) -> None:
+        self._data, wide = parameter.data, torch.promote_types(parameter.dtype, torch.float32)
+        self._start = self._data.to(wide, copy=True)
+        self._wide = self._data.to(wide)
+        self._mean, self._square = torch.zeros_like(self._start), torch.zeros_like(self._start)
+        self._steps = 0
+
+    def step(self, gradient: Tensor, rate: float) -> None:
+        self._steps += 1
+        # Weights like these make the running means unbiased from the first step.
+        recent, lasting = ((1 - beta) / (1 - beta**self._steps) for beta in _BETAS)
+        gradient = gradient.to(self._wide.dtype)
+        self._mean.lerp_(gradient, recent)
+        self._square.lerp_(gradient.square(), lasting)
+        self._wide.addcdiv_(self._mean, self._square.sqrt().add_(_EPSILON), value=-rate)
+        if self._wide is not self._data:
+            self._data.copy_(self._wide)
+
+    @property
+    def ratio(self) -> float:
+        """For a parameter that started at zero, its size is what it is now."""
+        change = float((self._wide - self._start).norm())
+        return change and change / (float(self._start.norm()) or change)
+
+
+def _loss(outputs: list[Tensor], objective: Objective) -> tuple[Tensor, float | None]:
+    """The model's own loss, else each output's cross-entropy against a label for each example."""
+    if objective.losses:
+        return torch.stack([outputs[index].mean() for index in objective.losses]).sum(), None
+    total, blind = outputs[0].new_zeros((), dtype=torch.float32), 0.0
+    for index, output in enumerate(outputs):
+        if output.ndim and not output.is_complex() and (output.requires_grad or not index):
+            known = objective.logits and objective.logits[0] == index
+            axis = (
+                objective.logits[1] if objective.logits and known else 1 if output.ndim > 3 else -1
+            )
+            logits = (output[:, None] if output.ndim == 1 else output).movedim(axis, 1).float()
+            if logits.shape[1] == 1:  # one output is the logit of a yes against a no
+                logits = torch.cat([logits, torch.zeros_like(logits)], 1)
+            examples, classes, *positions = logits.shape
+            labels = torch.arange(examples, device=logits.device) % classes
+            spread = labels.reshape(-1, *[1] * len(positions)).expand(-1, *positions)
+            total = total + cross_entropy(
+                logits.clamp(min=MASKED), spread, label_smoothing=SMOOTHING
+            )
+            shares = (
+                labels.bincount(minlength=classes) / examples * (1 - SMOOTHING)
+                + SMOOTHING / classes
+            )
+            blind += float(torch.special.entr(shares).sum())
+    return total, blind

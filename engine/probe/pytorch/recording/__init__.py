@@ -1,0 +1,1 @@
+"""Watches a forward pass, one call of a PyTorch function at a time."""

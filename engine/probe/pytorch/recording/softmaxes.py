@@ -1,0 +1,105 @@
+"""Measures every softmax: called by name, fused into attention, or written out with exp and sum."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import linear
+
+from ....checkpoints.summary import MASKED
+from ...trace import Softmax
+from ..functions import PRODUCTS
+from .flow import ByTensor, Call, Origin
+
+_ROWS = 128
+_QUERIES = 32
+"""Samples that are enough for a mean entropy."""
+
+
+class Softmaxes:
+    def __init__(self) -> None:
+        self._product: tuple[frozenset[int], int] = frozenset(), 0
+        """The layers behind the latest product of two signals, and how many terms it summed."""
+        self._exponentials: ByTensor[bool] = ByTensor()
+        self._totals: ByTensor[int] = ByTensor()
+
+    def see(self, call: Call, origin: Origin) -> Softmax | None:
+        name, first = call.name, call.operands[0]
+        if name in PRODUCTS and len(signals := call.signals) > 1:
+            self._product = origin.layers, signals[-2].shape[-1]
+        elif name == "exp" or (self._exponentials.get(first) and name in ("mul", "masked_fill")):
+            self._exponentials[call.result] = True
+        elif name == "sum" and self._exponentials.get(first):
+            axis = call.argument(1, "dim", call.kwargs.get("axis"))
+            self._totals[call.result] = axis if isinstance(axis, int) else None
+        elif name == "scaled_dot_product_attention":
+            query, key = call.operands[:2]
+            mask, scale = call.argument(3, "attn_mask"), call.kwargs.get("scale")
+            return _attention(query, key, mask, call.argument(5, "is_causal"), scale)
+        elif name == "multi_head_attention_forward":
+            return _multi_head(call)
+        elif name in ("softmax", "logsumexp") and isinstance(axis := call.argument(1, "dim"), int):
+            return self._of(first, axis, origin)
+        elif (
+            name in ("div", "truediv") and (axis := self._totals.get(call.operands[-1])) is not None
+        ):
+            return self._of(first.detach().log(), axis, origin)
+        return None
+
+    def _of(self, scores: Tensor, axis: int, origin: Origin) -> Softmax | None:
+        layers, terms = self._product
+        return _measured(scores.detach().movedim(axis, -1), terms * (layers <= origin.layers))
+
+
+def _measured(scores: Tensor, terms: int) -> Softmax | None:
+    """The softmax is over the last axis."""
+    if not scores.ndim or scores.shape[-1] < 2:
+        return None
+    rows = scores.reshape(-1, scores.shape[-1])
+    rows = rows[:: 1 + 2 * (len(rows) // _ROWS // 2)].cpu().double()  # an odd step meets every row
+    rows = rows[(rows > MASKED / 2).any(-1)]
+    allowed = rows > MASKED / 2
+    deviations = rows - rows.where(allowed, math.nan).nanmean(-1, keepdim=True)
+    entropy = torch.special.entr(rows.softmax(-1)).sum(-1).mean()
+    even = allowed.sum(-1).double().log().mean()
+    return Softmax(
+        float(entropy), float(even), float(deviations[allowed].square().mean().sqrt()), terms
+    )
+
+
+def _attention(
+    query: Tensor, key: Tensor, mask: Tensor | None, causal: bool, scale: float | None
+) -> Softmax | None:
+    """Of the first example's last queries, for `…, heads, tokens, width`."""
+    queries, keys, width = query.shape[-2], key.shape[-2], query.shape[-1]
+
+    def sampled(tensor: Tensor) -> Tensor:
+        return tensor.detach()[(0,) * (tensor.ndim - 3)].cpu()
+
+    query, key = sampled(query)[..., -_QUERIES:, :].double(), sampled(key).double()
+    if query.ndim == key.ndim == 3:  # several heads may share a key
+        key = key.repeat_interleave(max(1, len(query) // len(key)), 0)
+    scores = query @ key.mT * (scale or width**-0.5)
+    if mask is not None:
+        mask = sampled(mask)[..., -_QUERIES:, :] if mask.ndim > 1 else mask.cpu()
+        scores = scores.where(mask, -math.inf) if mask.dtype == torch.bool else scores + mask
+    if causal:
+        places = torch.arange(max(queries, keys), device="cpu")
+        scores = scores.where(places[:keys] <= places[:queries][-_QUERIES:, None], -math.inf)
+    return _measured(scores, width)
+
+
+@torch.no_grad()
+def _multi_head(call: Call) -> Softmax | None:
+    """It takes `tokens, batch, width`, and projects its queries and keys itself."""
+    heads, fused = call.args[4:6]
+    weights = [call.kwargs[f"{x}_proj_weight"] for x in "qk"] if fused is None else fused.chunk(3)
+    query, key = (
+        linear(x[:, 0] if x.ndim == 3 else x, weight).reshape(len(x), heads, -1).transpose(0, 1)
+        for x, weight in zip(call.args[:2], weights, strict=False)
+    )
+    mask = call.kwargs.get("attn_mask")
+    if mask is not None:
+        mask = mask[:heads] if mask.ndim == 3 else mask
+        mask = ~mask if mask.dtype == torch.bool else mask  # here True means hidden
+    return _attention(query, key, mask, False, None)

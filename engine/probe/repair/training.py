@@ -1,0 +1,93 @@
+"""Holds a fix against training: a few steps on a copy with it, and as many without it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ...checkpoints.tensors import some
+from ...errors import InputError
+from ...numbers import short
+from ...results.check import Confirmation
+from ..adapter import Subject
+from ..examination import Examination
+from ..trace import Practice
+
+LARGE_MODEL = 20_000_000
+"""From this many weights each pass is slow, and one draw varies little from another."""
+
+_STEPS, _LARGE_STEPS = 20, 5
+_NOISE = 0.02
+"""The share of the first loss by which two runs from equally good starts may end apart."""
+
+
+class NotConfirmedError(Exception):
+    """Training speaks against a fix. The message says what it did."""
+
+
+def rate_for(examination: Examination) -> float:
+    """Adam's usual rate, and a tenth of it for a large or a trained model."""
+    return 1e-4 if examination.trained or examination.trace.size > LARGE_MODEL else 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Trainer:
+    subject: Subject
+    seed: int
+    before: Examination
+    step: Callable[[], None]
+    _unmended: dict[tuple[int, float], float | None] = field(default_factory=dict)
+
+    def confirm(self, code: str) -> Confirmation:
+        """Raises NotConfirmedError if the mended model ends worse, or leaves weights stuck.
+
+        Large weights act like a large rate, and learn one batch by heart sooner. So a fix that is
+        behind gets longer runs at other rates, as does the model without it, and the best count.
+        Trained weights get no such chance: there, to be behind at first is the very harm.
+        """
+        steps = _STEPS if self.before.trace.size < LARGE_MODEL else _LARGE_STEPS
+        rate = rate_for(self.before)
+        others = [] if self.before.trained else [(4 * steps, 4 * rate), (4 * steps, rate / 3)]
+        befores, afters = [], []
+        for setting in [(steps, rate), *others]:
+            try:
+                practice = self._practise(code, *setting)
+            except InputError as error:
+                raise NotConfirmedError(f"could not be trained ({error})") from None
+            befores.append(self._loss_without(*setting))
+            afters.append(practice.final)
+            before, after = (
+                min((x for x in xs if x is not None), default=None) for xs in (befores, afters)
+            )
+            if after is not None and (
+                before is None or after <= before + _NOISE * abs(practice.losses[0])
+            ):
+                if stuck := self._stuck(practice):
+                    raise NotConfirmedError(f"left {some(stuck)} stuck in training")
+                return Confirmation(setting[0], before, after)
+        if after is None:
+            raise NotConfirmedError("diverged in training")
+        raise NotConfirmedError(f"trained to a loss of {short(after)}, not {short(before)}")
+
+    def _practise(self, code: str | None, steps: int, rate: float) -> Practice:
+        objective = self.before.trace.objective
+        return self.subject.practise(self.seed, code, objective, steps, rate, self.step)
+
+    def _loss_without(self, steps: int, rate: float) -> float | None:
+        if (steps, rate) not in self._unmended:
+            try:
+                self._unmended[steps, rate] = self._practise(None, steps, rate).final
+            except InputError:  # nans can make the model's own code fail
+                self._unmended[steps, rate] = None
+        return self._unmended[steps, rate]
+
+    def _stuck(self, practice: Practice) -> list[str]:
+        """Weights and scales that never moved, unless the code cuts off a few whatever they are."""
+        trace = self.before.trace
+        moving = {n for n, (_, use) in trace.first_uses.items() if use.role != "shift"}
+        still = [n for n, ratio in practice.update_ratios.items() if n in moving and not ratio]
+        if len(still) > len(moving) / 10:
+            return still
+        return [
+            n
+            for n in still
+            if trace.parameters[n].learns or trace.parameters[n].tensor.values.constant
+        ]
