@@ -10,7 +10,7 @@ from ..arrays import Shape
 from ..errors import InputError, listed
 from ..kernel import Kernel
 from ..notation import syntax
-from ..numbers import dimensions
+from ..numbers import dimensions, short
 from ..results.formats import header
 from ..schemes.scheme import Scheme
 from .description import figures
@@ -263,6 +263,17 @@ class Defaults:
             "parameters": self.rows(),
             "notes": list(self.notes),
         }
+
+    def _repr_html_(self) -> str:
+        from ..figures import notebook
+
+        rows = [
+            [r["framework"], r["name"], dimensions(r["shape"]), r["scheme"], short(r["std"])]
+            for r in self.rows()
+        ]
+        table = notebook.table([["framework", "parameter", "shape", "scheme", "std"], *rows])
+        remarks = dict.fromkeys(row["note"] for row in self.rows() if row["note"])
+        return notebook.page(table, notebook.paragraphs([str(self.sizes), *remarks, *self.notes]))
 
 
 def defaults(

@@ -17,7 +17,7 @@ from ..schemes.fans import Fans, fan_text
 from ..schemes.rules import Recipe
 from ..schemes.scheme import MAX_SEED, Scheme
 from ..schemes.structured import Mirrored, Orthogonal, Structured
-from . import remarks, sampling
+from . import TITLES, remarks, sampling
 from .code import Code, bias_snippets, snippets
 from .true_fans import CONVOLUTIONS, KINDS, LayerSpec, TrueFans, read_layer, true_fans
 from .written_out import DRAWN_AT_ONCE
@@ -161,6 +161,24 @@ class Description:
             "code": dict(self.code),
             "bias_code": dict(self.bias_code) or None,
         }
+
+    def _repr_html_(self) -> str:
+        from ..figures import notebook
+
+        kinds = {"": self.code, ", bias": self.bias_code, ", by the true fans": self.true_fan_code}
+        lines = [
+            line
+            for framework, title in TITLES.items()
+            for kind, code in kinds.items()
+            if (written := code.get(framework))
+            for line in (f"# {title}{kind}", *written.splitlines())
+        ]
+        heading = self.scheme.resolved, f"{self.kernel} ({self.labelled})"
+        return notebook.page(
+            notebook.table([heading, *self.facts()]),
+            notebook.paragraphs([self.scheme.note, *self.notes]),
+            notebook.code(lines),
+        )
 
     def __str__(self) -> str:
         lines = [f"{self.scheme.resolved} on {self.kernel} ({self.labelled})"]

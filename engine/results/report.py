@@ -2,12 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from ..errors import printable
-from ..numbers import dimensions
+from ..figures import notebook
+from ..figures.picture import Picture
+from ..numbers import dimensions, short
+from .findings import in_brief
 from .formats import header, typed
+from .pictures import run_panels
 from .run import Run
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,6 +76,40 @@ class Report:
     def rows(self) -> list[dict[str, Any]]:
         """Every run's layers, with a `scheme` column."""
         return [{"scheme": run.scheme} | row for run in self.runs for row in run.rows()]
+
+    def picture(self) -> Picture:
+        return Picture(self.summary, run_panels(self.runs))
+
+    def figure(self) -> "Figure":
+        """The chart of `--figure`, to change or to save."""
+        return self.picture().figure()
+
+    def _table(self) -> list[list[str]]:
+        """A heading, and a row for each run."""
+        depth = self.runs[0].depth
+        ends = {"activation_std": (1, depth), "gradient_std": (depth, 0)}
+        heading = [f"{key.replace('_', ' ')} {a} → {b}" for key, (a, b) in ends.items()]
+        rows = [
+            [run.scheme, run.verdict]
+            + [" → ".join(short(run.at(key, layer)) for layer in ends[key]) for key in ends]
+            for run in self.runs
+        ]
+        return [["scheme", "verdict", *heading], *rows]
+
+    def _remarks(self) -> tuple[list[str], list[str]]:
+        """What stands below the chart: sentences, and lines of code."""
+        findings = [f"{run.scheme}: {f}" for run in self.runs for f in in_brief(run.findings)]
+        return findings + self.advice[:1], self.advice[1:]
+
+    def _repr_html_(self) -> str:
+        sentences, code = self._remarks()
+        return notebook.page(
+            notebook.paragraphs([self.summary, *self.notes]),
+            notebook.table(self._table()),
+            notebook.image(self.picture()),
+            notebook.paragraphs(sentences),
+            notebook.code(code),
+        )
 
     def __repr__(self) -> str:  # pytest shows the repr of an assertion's message
         return "\n".join([*map(str, self.runs), *map(printable, self.advice)])

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -31,6 +32,25 @@ def option(flag: str, metavar: str, help: str, *words: str) -> Any:
         flag, metavar=metavar, help=help, autocompletion=(lambda: list(words)) if words else None
     )
 
+
+def _figure_path(given: str) -> Path:
+    from ..engine.figures.picture import figure_path
+
+    try:
+        return figure_path(given)
+    except InputError as error:  # typer would drop the message of a ValueError
+        raise typer.TyperException(str(error)) from None
+
+
+FigureFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--figure",
+        metavar="FILE",
+        help="Also save the charts as .png, .svg or .pdf; needs matplotlib.",
+        parser=_figure_path,
+    ),
+]
 
 Steps = Annotated[str | None, option("--steps", "N", "Optimizer steps: 200.")]
 Optimizers = Annotated[

@@ -15,6 +15,7 @@ from .options import (
     AllLayers,
     Ascii,
     Classes,
+    FigureFile,
     Format,
     LabelsFile,
     Optimizers,
@@ -32,6 +33,7 @@ def propagate(
     experiment: Experiment,
     all_layers: AllLayers = False,
     plot: Plot = False,
+    figure: FigureFile = None,
     check: Annotated[bool, typer.Option("--check", help="Exit 1 if a run has an error.")] = False,
     format: Format = "table",
     ascii: Ascii = False,
@@ -68,6 +70,8 @@ def propagate(
                 yield from ["", *tables.layer_table(output, run), ""]
 
     output.emit(report.to_dict, report.rows, lines, report.notes)
+    if figure:
+        report.picture().save(figure)
     if check and not report.ok:
         raise typer.Exit(1)
 
@@ -86,6 +90,7 @@ def histogram(
     ] = "activation",
     bins: Annotated[str, typer.Option("--bins", metavar="N", help="Equal bins.")] = str(BINS),
     plot: Annotated[bool, typer.Option("--plot", help="Draw taller bars.")] = False,
+    figure: FigureFile = None,
     format: Format = "table",
     ascii: Ascii = False,
 ) -> None:
@@ -117,6 +122,8 @@ def histogram(
             yield from tables.histogram_chart(output, slot, counted, 12 if plot else 5)
 
     output.emit(result.to_dict, result.rows, lines, experiment.notes)
+    if figure:
+        result.picture().save(figure)
 
 
 @with_experiment

@@ -12,6 +12,7 @@ from . import tables
 from .options import (
     Ascii,
     Classes,
+    FigureFile,
     Format,
     LabelsFile,
     Optimizers,
@@ -33,6 +34,7 @@ def train(
     classes: Classes = None,
     labels: LabelsFile = None,
     plot: Plot = False,
+    figure: FigureFile = None,
     check: Annotated[
         bool, typer.Option("--check", help="Exit 1 unless every scheme trains.")
     ] = False,
@@ -75,6 +77,8 @@ def train(
             yield from output.wrap(training.message, "  ")
 
     output.emit(result.to_dict, result.rows, lines, result.notes)
+    if figure:
+        result.picture().save(figure)
     if check and not result.ok:
         raise typer.Exit(1)
 

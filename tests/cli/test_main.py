@@ -125,7 +125,7 @@ import sys
 from initx.cli.main import run
 for line in ("propagate", "histogram", "tune --depth 3", "describe he 4x4", "list", "--help"):
     assert run(line.split()) == 0
-heavy = {"textual", "plotext", "rich", "torch", "jax", "keras", "scipy", "ml_dtypes"}
+heavy = {"textual", "plotext", "rich", "torch", "jax", "keras", "scipy", "ml_dtypes", "matplotlib"}
 sys.exit(" ".join(heavy & set(sys.modules)) or 0)
 """
     finished = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
