@@ -7,8 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..figures.picture import Picture
 from ..numbers import dimensions, finite, short
 from .formats import figure, optional, typed
+from .pictures import model_panels
 from .report import Report
 from .run import Figures
 
@@ -170,6 +172,10 @@ class Check(Report):
     def advice(self) -> list[str]:
         """The fix as plain lines: what it did on a copy, then its code."""
         return [self.fix.reason, *(self.fix.code or "").splitlines()] if self.fix else []
+
+    def picture(self) -> Picture:
+        fixed = self.fix.figures if self.fix else {}
+        return Picture(self.summary, model_panels(self.runs[0], fixed))
 
 
 def _parameter(stored: dict[str, Any]) -> dict[str, Any]:

@@ -94,7 +94,7 @@ class Report:
             + [" → ".join(short(run.at(key, layer)) for layer in ends[key]) for key in ends]
             for run in self.runs
         ]
-        return [["scheme", "verdict", *heading], *rows]
+        return [["model" if self.runs[0].names else "scheme", "verdict", *heading], *rows]
 
     def _remarks(self) -> tuple[list[str], list[str]]:
         """What stands below the chart: sentences, and lines of code."""

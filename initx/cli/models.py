@@ -7,7 +7,7 @@ import typer
 
 from ..engine.errors import InputError
 from . import audits, tables
-from .options import Ascii, Format, Plot, check_plot, option
+from .options import Ascii, FigureFile, Format, Plot, check_plot, option
 from .output import Output, progress
 from .redirect import redirect_output
 
@@ -54,6 +54,7 @@ def check(
         bool, typer.Option("--histograms", help="Put histograms in the JSON, for `initx explore`.")
     ] = False,
     plot: Plot = False,
+    figure: FigureFile = None,
     format: Format = "table",
     ascii: Ascii = False,
 ) -> None:
@@ -111,5 +112,7 @@ def check(
         open_explorer(report, ascii=ascii)
     else:
         output.emit(report.to_dict, report.rows, lines, report.notes)
+    if figure:
+        report.picture().save(figure)
     if not report.ok:
         raise typer.Exit(1)

@@ -2,6 +2,7 @@ import math
 import sys
 from dataclasses import replace
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -108,3 +109,12 @@ def test_without_matplotlib_a_notebook_still_gets_the_table(monkeypatch, result,
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     page = Page(result())
     assert ("table" in page.tags, "img" in page.tags, words in page.text) == (True, False, True)
+
+
+def test_a_model_s_chart_is_its_trunk_with_the_fix_drawn_over_it():
+    saved = initx.load(Path(__file__).parents[2] / "release/4b80b18/check_broken.json")
+    run = replace(saved.runs[0], trunk=(2, 4, 6))
+    fix = replace(saved.fix, figures={"activation_std": np.arange(run.depth + 1.0)})
+    now, fixed = replace(saved, runs=(run,), fix=fix).picture().panels[0].lines
+    assert list(now.y) == [run.at("activation_std", layer) for layer in (2, 4, 6)]
+    assert list(fixed.x) == list(fixed.y) == [2, 4, 6]
