@@ -270,7 +270,7 @@ def _network(
         kernel = kernel.with_channels(channels, channels if transformer else kernel.outputs)
         where = f" and the {'tokens' if transformer else 'spatial size'} to {dimensions(sizes)}"
         what = f"the first size to {channels}" if "sizes" in given else f"the kernel to {kernel}"
-        notes.append(f"{data.name} sets {what}{where if sizes else ''}")
+        notes += [*data.notes, f"{data.name} sets {what}{where if sizes else ''}"]
         if kernel.window and min(sizes) <= 4 < channels:
             other = "keras" if kernel.layout == "torch" else "torch"
             notes.append(f"if its axis of {min(sizes)} holds the channels, use --layout {other}")

@@ -116,7 +116,7 @@ OPTIONS = {
             tuple(FORMATS),
         ),
         _choice("loss", "What starts the backward pass", "mse", "random"),
-        Option("input", "FILE.npy", "Real data in place of the normal batch.", Data.read),
+        Option("input", "FILE", "Real data as the batch: .npy, .npz or CSV.", Data.read),
         Option("input_scale", "X", "Multiplies the input: 1.", syntax.number(0, strict=True)),
         Option(
             "trials",

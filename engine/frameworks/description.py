@@ -91,6 +91,14 @@ class Description:
     def bias_code(self) -> Code:
         return bias_snippets(self.scheme, self.kernel)
 
+    @cached_property
+    def true_fan_code(self) -> Code:
+        """Code for the variance that the true fans give. Empty if `code` draws that already."""
+        mending, gain = (self.variance_factor or 1) ** -0.5, self.scheme.gain
+        if math.isclose(mending, 1) or math.isclose(gain, mending, rel_tol=1e-3):
+            return {}
+        return snippets(self.scheme.having(gain=gain * mending), self.kernel, same_shape=False)
+
     def shape_in(self, framework: str) -> Shape | None:
         """The shape of the weight that a framework's code fills; None if any shape will do."""
         kernel = self.kernel
@@ -160,6 +168,8 @@ class Description:
             "notes": list(self.notes),
             "code": dict(self.code),
             "bias_code": dict(self.bias_code) or None,
+            "true_fan_code": dict(self.true_fan_code) or None,
+            "note": self.scheme.note,
         }
 
     def _repr_html_(self) -> str:

@@ -1,37 +1,44 @@
-"""The user's own input batch, from a `.npy` file or an array."""
+"""The user's own input batch, from a file or an array."""
 
 import math
 import os
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..arrays import Array, Shape
-from ..errors import InputError, quoted
+from ..errors import InputError, listed, quoted
 from ..numbers import dimensions
+from .files import ArrayChoice, contents, is_bfloat16, widened
+from .tables import numbers_in
 
 _BLOCK = 1 << 20
+_IN_ARCHIVE = ArrayChoice(
+    ("x", "x_train", "train_x", "input", "inputs", "data", "features", "images", "train_images"),
+    lambda shape: len(shape) > 1,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """Rows of real numbers. A file stays mapped, so only the rows in use are ever read."""
+    """Rows of real numbers. numpy's files stay mapped, so only the rows in use are ever read."""
 
     rows: Array = field(repr=False)
     path: str | None = None
+    notes: tuple[str, ...] = ()
+    """Which part of the file the rows are, if they are not all of it."""
 
     @classmethod
     def read(cls, given: object, what: str = "input") -> "Data":
         if isinstance(given, Data):
             return given
         if isinstance(given, str | os.PathLike):
-            data = cls(mapped(os.fspath(given)), os.fspath(given))
+            data = cls._from_file(os.fspath(given))
         elif isinstance(given, np.ndarray):
             data = cls(given)
         else:
-            raise InputError(f"{what} must be the path of a .npy file or a numpy array")
-        if data.rows.dtype.kind not in "biuf":
+            raise InputError(f"{what} must be the path of a file or a numpy array")
+        if data.rows.dtype.kind not in "biuf" and not is_bfloat16(data.rows):
             raise InputError(f"{data.name} holds {quoted(data.rows.dtype)}, not real numbers")
         if data.rows.size == 0:
             raise InputError(f"{data.name} is empty: its shape is {dimensions(data.rows.shape)}")
@@ -41,6 +48,16 @@ class Data:
                 "example, so reshape it to (1, -1) or (-1, 1)"
             )
         return data
+
+    @classmethod
+    def _from_file(cls, path: str) -> "Data":
+        content, key = contents(path, _IN_ARCHIVE)
+        name = f"input {quoted(path, 200)}"
+        if not isinstance(content, bytes):
+            return cls(content, path, (f"{name} is its array {quoted(key)}",) * bool(key))
+        rows, left_out = numbers_in(content, name)
+        columns = listed(map(quoted, left_out), "and") if left_out else ""
+        return cls(rows, path, (f"{name} is read without {columns}",) * bool(columns))
 
     @property
     def name(self) -> str:
@@ -58,17 +75,21 @@ class Data:
             )
         elif position_axes and layout == "torch":
             rows = np.moveaxis(rows, 1, -1)
-        return Data(rows, self.path)
+        return replace(self, rows=rows)
 
     def example_shape(self, position_axes: int) -> Shape:
         """`…positions, channels` of rows that are arranged."""
         example = self.rows.shape[1:]
         return example if position_axes else (math.prod(example),)
 
+    def take(self, rows: slice | Array) -> Array:
+        """Some of the rows, in a type that numpy can compute with."""
+        return widened(self.rows[rows])
+
     def batch(self, shape: Shape) -> Array:
         """The first rows as float64."""
         with np.errstate(over="ignore"):
-            values = np.array(self.rows[: shape[0]], np.float64, order="C").reshape(shape)
+            values = np.array(self.take(slice(shape[0])), np.float64, order="C").reshape(shape)
         Data(values, self.path).check_finite()
         if not values.any():
             raise InputError(f"{self.name} has only zeros in its first {len(values)} rows")
@@ -77,24 +98,11 @@ class Data:
     def check_finite(self) -> None:
         """Reads every row, a few at a time."""
         count = max(1, _BLOCK // self.rows[0].size)
-        for first in range(0, len(self.rows) if self.rows.dtype.kind == "f" else 0, count):
-            block = self.rows[first : first + count]
+        for first in range(0, len(self.rows) if self.rows.dtype.kind in "fV" else 0, count):
+            block = self.take(slice(first, first + count))
             if not (finite := np.isfinite(block).reshape(len(block), -1).all(1)).all():
                 row = first + finite.argmin()
                 raise InputError(f"{self.name} has a nan or an inf in row {row} (from 0)")
 
     def __str__(self) -> str:
         return self.path or "ARRAY.npy"
-
-
-def mapped(path: str) -> Array:
-    try:
-        rows: Array = np.lib.format.open_memmap(Path(path).expanduser(), mode="r")
-    except OSError as error:
-        raise InputError(f"cannot read {quoted(path, 200)}: {error.strerror}") from None
-    except Exception:  # numpy's header parser fails in many ways on a foreign or cut file
-        raise InputError(
-            f"{quoted(path, 200)} is not a complete .npy array of numbers, as numpy.save writes "
-            "(pickles, object arrays and .npz archives are never loaded)"
-        ) from None
-    return rows

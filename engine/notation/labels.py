@@ -1,24 +1,25 @@
-"""The class of each of the user's rows, from a `.npy` file, a text file or a sequence."""
+"""The class of each of the user's rows, from a file or a sequence."""
 
-import csv
 import math
 import os
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError, quoted
-from ..numbers import dimensions, megabytes
-from .data import mapped
+from ..numbers import dimensions
+from .files import ArrayChoice, contents, widened
+from .tables import MISSING, labels_in
 
 MAX_CLASSES = 100_000
-MAX_TEXT_BYTES = 200e6
 
-_MISSING = {"", "nan", "<na>", "n/a", "#n/a", "na", "null"}
+_IN_ARCHIVE = ArrayChoice(
+    ("y", "y_train", "train_y", "labels", "label", "targets", "target", "train_labels"),
+    lambda shape: len(shape) == 1,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +37,13 @@ class Labels:
             return given
         path = os.fspath(given) if isinstance(given, str | os.PathLike) else None
         name = _name(path)
-        text = path is not None and not path.lower().endswith((".npy", ".npz"))
+        text = False
         if path is not None:
-            values = _lines(path) if text else _flat(mapped(path), name)
+            content, _ = contents(path, _IN_ARCHIVE)
+            array, text = (
+                labels_in(content, name) if isinstance(content, bytes) else (content, False)
+            )
+            values = _flat(array, name)
         elif isinstance(given, Iterable):
             listed = given if hasattr(given, "shape") else np.array(list(given), object)
             values = _flat(np.asarray(listed), name)
@@ -63,7 +68,7 @@ class Labels:
         if len(numbers) != count:
             raise InputError(
                 f"{rows} has {count:,} rows, but {self.name} has {len(numbers):,}; each row needs "
-                "one label"
+                "one label" + ", so name or remove any heading" * (len(numbers) == count + 1)
             )
         labels = Labels(numbers, names, self.path)
         if labels.classes == 1:
@@ -97,7 +102,7 @@ def _class(value: object, name: str, row: int) -> object:
     """A whole number however it is written, or else a name."""
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     text = " ".join(unicodedata.normalize("NFKC", text).split())
-    if value is None or text.lower() in _MISSING:
+    if value is None or text.lower() in MISSING:
         raise InputError(f"{name} has a nan or no label in row {row} (from 0)")
     try:
         number = float(text)
@@ -112,6 +117,7 @@ def _class(value: object, name: str, row: int) -> object:
 
 def _flat(array: Array, name: str) -> list[object]:
     """A vector, a single column, or one-hot rows."""
+    array = widened(array)
     if array.ndim == 2 and min(array.shape) > 1:
         hot = array == 1
         if (hot | (array == 0)).all() and (hot.sum(1) == 1).all():
@@ -122,21 +128,3 @@ def _flat(array: Array, name: str) -> list[object]:
     if any(isinstance(value, list | tuple | dict | set | np.ndarray) for value in values):
         raise InputError(f"{name} holds lists; a label is a whole number or a name")
     return values
-
-
-def _lines(path: str) -> list[object]:
-    """A label on each line, which may be quoted as in a CSV file."""
-    name, file = _name(path), Path(os.path.expanduser(path))  # noqa: PTH111  (`~x` may be a file)
-    try:
-        if file.stat().st_size > MAX_TEXT_BYTES:
-            raise InputError(f"{name} is past the limit of {megabytes(MAX_TEXT_BYTES)} for text")
-        with file.open(encoding="utf-8-sig", newline="") as lines:
-            rows = [[cell for cell in row if cell.strip()] for row in csv.reader(lines)]
-    except OSError as error:
-        raise InputError(f"cannot read {quoted(path, 200)}: {error.strerror}") from None
-    except (UnicodeError, csv.Error):
-        raise InputError(f"{name} is neither UTF-8 text nor named .npy") from None
-    for line, row in enumerate(rows, 1):
-        if len(row) > 1:
-            raise InputError(f"{name} has {len(row)} columns in line {line}; give one label a line")
-    return [row[0] for row in rows if row]

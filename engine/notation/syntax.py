@@ -14,6 +14,7 @@ from typing import Any
 from ..arrays import Shape
 from ..errors import InputError, listed, quoted, unknown
 from ..numbers import exact
+from .arithmetic import VariableError, value_of
 
 MAX_TEXT = 1000
 MAX_RANK = 12
@@ -25,7 +26,8 @@ Reader = Callable[[Any, str], Any]
 _TYPOGRAPHY = str.maketrans("−–‘’“”", "--''\"\"")
 
 
-def _text(given: object, what: str) -> str:
+def clean(given: object, what: str) -> str:
+    """As text within the limit, with plain quotes, minus signs and spaces."""
     text = hex(given) if isinstance(given, int) and given.bit_length() > 3000 else str(given)
     if len(text) > MAX_TEXT:
         raise InputError(f"{what} is longer than {MAX_TEXT} characters")
@@ -37,22 +39,24 @@ def fold(name: str) -> str:
     return re.sub(r"[-_ ]", "", name).lower()
 
 
-def _term(text: str) -> float:
-    root = re.fullmatch(r"(?:(?:math\.|np\.|jnp\.)?sqrt|√) ?\(?([^()]+)\)?", text.strip())
-    return math.sqrt(float(root[1])) if root else float(text)
+def uncommented(given: object, what: str) -> str:
+    """Lines of code as one line, without their comments."""
+    clean(given, what)
+    return " ".join(re.sub(r"#.*|\\$", "", str(given), flags=re.M).split())
 
 
 def number(low: float = -math.inf, high: float = math.inf, *, strict: bool = False) -> Reader:
-    """Reads a finite number, also as `5/3` or `sqrt(2)`. `strict` leaves out `low` itself."""
+    """Reads a finite number, also as `5/3` or `2**0.5`. `strict` leaves out `low` itself."""
 
     def read(given: object, what: str) -> float:
-        top, slash, bottom = _text(given, what).partition("/")
+        text, advice = clean(given, what), ""
         try:
-            value = _term(top) / _term(bottom) if slash else _term(top)
-        except (ValueError, ZeroDivisionError):
-            value = math.nan
+            value = value_of(text)
+        except VariableError as variable:
+            value, advice = math.nan, f"; write a value in place of {quoted(variable)}"
         if not math.isfinite(value):
-            raise InputError(f"{what} must be a finite number, not {quoted(top + slash + bottom)}")
+            advice = "; write decimals with a point" if re.search(r"\d,\d", text) else advice
+            raise InputError(f"{what} must be a finite number, not {quoted(text)}{advice}")
         if value < low or (strict and value == low):
             raise InputError(
                 f"{what} must be {'above' if strict else 'at least'} {low:g}, not {exact(value)}"
@@ -68,7 +72,7 @@ def whole(low: int, high: int) -> Reader:
     """Reads a whole number, also as `10,000`, `10_000` or `1e4`."""
 
     def read(given: object, what: str) -> int:
-        text = _text(given, what)
+        text = clean(given, what)
         digits = text.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", text) else text
         # "1.000" is one to some people and a thousand to others, so it is not accepted.
         if re.fullmatch(r"[-+]?\d+(_\d+)*(\.0)?", digits):
@@ -91,7 +95,7 @@ def choice(*words: str, **synonyms: str) -> Reader:
     meanings = {fold(name): word for name, word in ({w: w for w in words} | synonyms).items()}
 
     def read(given: object, what: str) -> str:
-        text = _text(given, what)
+        text = clean(given, what)
         if fold(text) not in meanings:
             raise unknown(what, text, words)
         return meanings[fold(text)]
@@ -102,8 +106,8 @@ def choice(*words: str, **synonyms: str) -> Reader:
 def shape(given: object, what: str = "shape", *, smallest: int = 1) -> Shape:
     """Reads `5x5x3x6`, `(5, 5, 3, 6)`, `5,5,3,6`, `torch.Size([6, 3, 5, 5])` or a sequence."""
     if isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", True):
-        given = f"({','.join(_text(size, what) for size in islice(given, MAX_TEXT))})"
-    text = _text(given, what)
+        given = f"({','.join(clean(size, what) for size in islice(given, MAX_TEXT))})"
+    text = clean(given, what)
     wrapped = re.fullmatch(
         r"(?:shape ?[=:] ?)?(?:torch\.Size|TensorShape)?[(\[ ]*(.*?)[,)\] ]*", text
     )
@@ -128,7 +132,7 @@ def sizes(most: int) -> Reader:
             and not isinstance(given, str)
             and getattr(given, "ndim", True)
         ):
-            words = [_text(size, what) for size in islice(given, most + 1)]
+            words = [clean(size, what) for size in islice(given, most + 1)]
         else:
             text = str(given).translate(_TYPOGRAPHY).strip("()[], \t\n")
             words = re.split(r"\s*(?:->|[,;xX×→])\s*|(?<=\d)-| - |\s+", text)
@@ -157,7 +161,7 @@ class Call:
 
     @classmethod
     def parse(cls, given: object, what: str) -> "Call":
-        text = _text(given, what)
+        text = clean(given, what)
         if re.fullmatch(r"(['\"`]).*\1", text):
             text = text[1:-1].strip()
         match = re.fullmatch(r"([\w.\- ]+?) ?(?::(.*)|\((.*)\))?", text)
@@ -174,6 +178,11 @@ class Call:
                 raise InputError(
                     f"{quoted(key)} in {what} {quoted(text)} has no key; write key=value, "
                     "with a point for decimals and brackets around lists"
+                )
+            elif positional and re.fullmatch(r"0\d+", key):
+                raise InputError(
+                    f"{quoted(f'{positional[-1]},{key}')} in {what} {quoted(text)} is ambiguous: "
+                    "write one decimal number with a point, or two numbers without a leading 0"
                 )
             elif key:
                 positional.append(key)

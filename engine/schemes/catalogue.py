@@ -61,10 +61,6 @@ class Entry:
     def family(self) -> str:
         return NOTES[self.topic][0]
 
-    @property
-    def note(self) -> str:
-        return NOTES[self.topic][1]
-
 
 def _axes(given: object, what: str) -> tuple[int, ...] | None:
     if str(given).lower() == "none":
@@ -83,15 +79,18 @@ def _nonlinearity(given: object, what: str) -> str:
 
 
 def _gain(read_number: syntax.Reader) -> Argument:
-    """A number, or PyTorch's `calculate_gain(nonlinearity, param)`."""
+    """A number, in which PyTorch's `calculate_gain(nonlinearity, param)` may stand."""
 
-    def read(given: object, what: str) -> float:
-        if not re.fullmatch(r"[\w.]*calculate_gain ?\(.*\)", str(given)):
-            return float(read_number(given, what))
-        bound = syntax.Call.parse(given, what).bind("calculate_gain", ("nonlinearity", "param"), {})
+    def calculated(call: str, what: str) -> str:
+        bound = syntax.Call.parse(call, what).bind("calculate_gain", ("nonlinearity", "param"), {})
         param = bound.get("param", "None")
         slope = 0.01 if param == "None" else syntax.number()(param, "calculate_gain's param")
-        return rules.TORCH_GAINS[_nonlinearity(bound.get("nonlinearity", ""), what)](slope)
+        return repr(rules.TORCH_GAINS[_nonlinearity(bound.get("nonlinearity", ""), what)](slope))
+
+    def read(given: object, what: str) -> float:
+        pattern = r"[\w.]*calculate_gain ?\(([^()]|\([^()]*\))*\)"
+        text = re.sub(pattern, lambda call: calculated(call[0], what), str(given))
+        return float(read_number(text, what))
 
     return Argument(1.0, read)
 

@@ -8,7 +8,7 @@ from ..notation.syntax import Call, fold
 from .catalogue import FRAMEWORKS, INCIDENTAL, PRESETS, PUBLISHED, Entry
 from .rules import MODES, TORCH_GAINS
 
-_MODULES = {
+MODULES = {
     **dict.fromkeys(("keras", "tf", "tensorflow"), "keras"),
     **dict.fromkeys(("torch", "pytorch", "init"), "torch"),
     **dict.fromkeys(("jax", "flax", "linen", "nnx"), "jax"),
@@ -51,11 +51,11 @@ def look_up(path: str) -> tuple[Entry, str]:
 
 def _framework(modules: list[str]) -> str | None:
     for module in modules:
-        if module not in _MODULES:
+        if module not in MODULES:
             raise unknown("framework", module, ("keras", "torch", "jax", "flax"))
     if modules == ["nn", "initializers"]:  # after `import flax.linen as nn`
         return "jax"
-    return next(filter(None, map(_MODULES.get, modules)), None)
+    return next(filter(None, map(MODULES.get, modules)), None)
 
 
 def _not_found(path: str, name: str, framework: str | None) -> InputError:
@@ -87,7 +87,7 @@ def bind(call: Call, entry: Entry, name: str, parameters: Iterable[str]) -> dict
     owner = name if name in PRESETS else entry.full_name
     positional, keywords = call.positional, call.keywords
     if call.parenthesized and entry.framework == "torch":
-        positional = positional[bool(positional) and _is_tensor(positional[0]) :]
+        positional = positional[bool(positional) and is_tensor(positional[0]) :]
         keywords = tuple(pair for pair in keywords if pair[0] != "tensor")
     order = entry.positional
     if len(positional) > len(order):
@@ -122,7 +122,7 @@ def bind(call: Call, entry: Entry, name: str, parameters: Iterable[str]) -> dict
     return bound
 
 
-def _is_tensor(text: str) -> bool:
+def is_tensor(text: str) -> bool:
     """Whether the first argument of a PyTorch call names the tensor to fill."""
-    value = re.match(r"(math|np)\.|sqrt|(nan|inf)$|.*calculate_gain", text)
-    return text.removeprefix("_")[:1].isalpha() and not value and text not in (*MODES, *TORCH_GAINS)
+    value = re.match(r"(math|np)\.|sqrt\b|(nan|inf)$|.*calculate_gain", text)
+    return text.lstrip("_")[:1].isalpha() and not value and text not in (*MODES, *TORCH_GAINS)

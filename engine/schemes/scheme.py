@@ -1,6 +1,7 @@
 """A scheme: an entry of the catalogue with its arguments, read from the user's text."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -8,11 +9,11 @@ from typing import Any
 from ..errors import InputError, listed
 from ..kernel import Kernel
 from ..notation import syntax
-from ..notation.syntax import Call
 from .catalogue import FRAMEWORKS, GAIN, PRESETS, REQUIRED, Argument, Entry
 from .distributions import Constant, Normal
 from .fans import AXIS_ARGUMENTS, FANS, Fans
-from .notes import NOTES
+from .notes import NOTES, note_on
+from .pasted import call_in
 from .reading import bind, look_up
 from .rules import Recipe
 
@@ -38,7 +39,8 @@ class Scheme:
 
     @classmethod
     def parse(cls, text: object) -> "Scheme":
-        call = Call.parse(text, "scheme")
+        typed = syntax.uncommented(text, "scheme")
+        call = call_in(typed)
         entry, name = look_up(call.name)
         scheme = cls(entry, name, ())
         scheme = scheme._updated(bind(call, entry, name, scheme.parameters))
@@ -47,7 +49,6 @@ class Scheme:
             example = syntax.spell(name, {key: entry.parameters[key].example for key in missing})
             raise InputError(f"{entry.full_name} needs {listed(missing, 'and')}, as in {example}")
         offset_typed = any(key == "seed_offset" for key, _ in scheme.given)
-        typed = " ".join(str(text).split())
         return scheme if offset_typed or not typed.isprintable() else replace(scheme, typed=typed)
 
     def _updated(self, texts: dict[str, str]) -> "Scheme":
@@ -100,7 +101,15 @@ class Scheme:
 
     @property
     def note(self) -> str:
-        return NOTES[PRESETS[self.name].topic][1] if self.name in PRESETS else self.entry.note
+        """Where it is used and where it fails, with the arguments that it has."""
+        topic = PRESETS[self.name].topic if self.name in PRESETS else self.entry.topic
+        incidental = ("bias_std", "seed_offset", "groups", "layer", *AXIS_ARGUMENTS)
+        shaping = tuple((key, value) for key, value in self.given if key not in incidental)
+        gain = self.gain * (self.arguments.get("scale", 1) if "orthogonal" in topic else 1)
+        for shape in ((64, 64), (3, 64, 64)) if shaping else ():
+            with suppress(InputError):  # some schemes fill only a convolution
+                return note_on(topic, replace(self, given=shaping).recipe(Kernel(shape)), gain)
+        return NOTES[topic][1]
 
     @property
     def label(self) -> str:

@@ -77,7 +77,7 @@ class Labelled:
         data.check_finite()
         order = stream(experiment.data_seed, "task").permutation(count)
         self._held_out, self._training = np.split(order, [count // HELD_OUT])
-        self._experiment, self._rows, self._labels = experiment, data.rows, labels.numbers
+        self._experiment, self._data, self._labels = experiment, data, labels.numbers
         self.classes, self.tested = labels.classes, len(self._held_out)
         self.chance = int(np.bincount(self._labels[self._held_out]).max()) / self.tested
         if self.chance == 1:
@@ -106,7 +106,9 @@ class Labelled:
         return map(self._at, _pieces(self._held_out, self._experiment.batch))
 
     def _at(self, rows: Array) -> Examples:
-        x = np.multiply(self._rows[rows], self._experiment.input_scale, dtype=np.float64, order="C")
+        x = np.multiply(
+            self._data.take(rows), self._experiment.input_scale, dtype=np.float64, order="C"
+        )
         return x.reshape(len(rows), *self._experiment.input_shape[1:]), self._labels[rows]
 
 

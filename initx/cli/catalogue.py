@@ -98,7 +98,7 @@ def _flat(document: dict[str, Any]) -> dict[str, Any]:
     """One CSV row. A cell is one line, so statements are joined as Python allows."""
     row: dict[str, Any] = {}
     for key, value in document.items():
-        if key in ("code", "bias_code"):
+        if key in ("code", "bias_code", "true_fan_code"):
             code = value or {}
             row |= {f"{key}_{f}": (code.get(f) or "").replace("\n", "; ") for f in document["code"]}
         elif key == "bias":
@@ -133,6 +133,9 @@ def _described(result: "Description", output: Output) -> Iterator[str]:
         yield from (f"  {line}" for line in (code or "no equivalent").splitlines())
         if bias := result.bias_code.get(framework):
             yield f"  {bias}" + "  # for the bias" * (framework != "torch")
+        if mended := result.true_fan_code.get(framework):
+            yield "  # or, by the true fans:"
+            yield from (f"  {line}" for line in mended.splitlines())
 
 
 def _notes(notes: tuple[str, ...], output: Output) -> Iterator[str]:

@@ -68,7 +68,7 @@ Rates = Annotated[
 Classes = Annotated[str | None, option("--classes", "N", "Classes of the built-in task: 10.")]
 LabelsFile = Annotated[
     str | None,
-    option("--labels", "FILE", "The class of each row of --input: .npy, or text with one a line."),
+    option("--labels", "FILE", "The class of each row of --input: .npy, .npz or CSV."),
 ]
 
 

@@ -184,3 +184,16 @@ def test_axes_are_labelled_as_the_kind_uses_them():
 def test_a_layer_that_does_not_fit_the_shape_is_refused(scheme, shape, layer, message):
     with pytest.raises(InputError, match=message):
         describe(scheme, shape, **layer)
+
+
+def test_code_by_the_true_fans_keeps_the_variance_through_a_real_layer():
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    layer = torch.nn.ConvTranspose2d(256, 16, 4, stride=2, bias=False)
+    scheme, options = "kaiming_normal:nonlinearity=linear", {"kind": "deconv", "stride": 2}
+    code = describe(scheme, layer.weight.shape, **options).to_dict()["true_fan_code"]
+    exec(code["torch"], {"torch": torch, "weight": layer.weight})
+    inside = layer(torch.randn(4, 256, 8, 8))[..., 2:-2, 2:-2]
+    assert inside.std().item() == pytest.approx(1, rel=0.03)
+    mended = describe(scheme + ",gain=0.5", layer.weight.shape, **options)
+    assert mended.to_dict()["true_fan_code"] is None

@@ -34,6 +34,9 @@ def test_an_array_may_hold_numbers_names_or_one_hot_rows(array, tmp_path):
     [
         "cat\ndog\ncat\nhen",
         '\ufefflabel\r\ncat\r\n"a, b"\r\n cat ,\r\nhen\r\n\r\n',
+        ",0\n0,cat\n1,dog\n2,cat\n3,hen\n",
+        "size;Label\n1,5;cat\n2;dog\n3;cat\n4;hen\n",
+        "a,b,c\n1,0,0\n0,1,0\n1,0,0\n0,0,1\n",
         "1\n2\n1.000e+00\n0\n",
     ],
 )
@@ -50,7 +53,7 @@ def test_a_text_file_has_a_label_a_line_and_perhaps_a_heading(text, tmp_path):
         (b"0,cat\n1,dog", "2 columns in line 1"),
         (b"a\nb\na\nb\na", "4 rows, but .* has 5"),
         (b"", "has 0"),
-        (b"\x93NUMPY", "neither UTF-8"),
+        (b"\x93\x00", "neither UTF-8"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(content, words, tmp_path):

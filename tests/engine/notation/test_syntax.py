@@ -54,13 +54,43 @@ def test_what_is_not_a_shape_is_told_why(typed, message):
 
 @pytest.mark.parametrize(
     ("typed", "value"),
-    [("1e-3", 0.001), (".5", 0.5), ("−2", -2), ("5/4", 1.25), ("√9", 3), ("1/math.sqrt(16)", 0.25)],
+    [
+        ("1e-3", 0.001),
+        (".5", 0.5),
+        ("−2", -2),
+        ("5/4", 1.25),
+        ("√9", 3),
+        ("1/math.sqrt(16)", 0.25),
+        ("1/√ 16", 0.25),
+        ("4**-0.5", 0.5),
+        ("-2^2", -4),
+        ("6 / np.sqrt(2. * (6 + 2))", 1.5),
+        ("2*1e-1", 0.2),
+    ],
 )
-def test_numbers_may_be_fractions_and_roots(typed, value):
+def test_numbers_may_be_arithmetic(typed, value):
     assert syntax.number()(typed, "x") == value
 
 
-@pytest.mark.parametrize("typed", ["", "nan", "inf", "1e999", "1/0", "sqrt(-1)", "0,5", "1+1"])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "",
+        "nan",
+        "inf",
+        "1e999",
+        "1/0",
+        "sqrt(-1)",
+        "0,5",
+        "9**9**9",
+        "(-8)**0.5",
+        "2*",
+        "1if 1else 2",
+        "0x10",
+        "abs(2)",
+        "-" * 999,
+    ],
+)
 def test_a_number_must_be_finite_and_is_never_evaluated(typed):
     with pytest.raises(InputError, match="x must be a finite number"):
         syntax.number()(typed, "x")
@@ -88,6 +118,18 @@ def test_a_call_splits_only_outside_brackets():
     call = Call.parse("f(g(1, h(2), k=3), axes=[1, 2], mode='a')", "scheme")
     assert (call.name, call.positional) == ("f", ("g(1, h(2), k=3)",))
     assert call.keywords == (("axes", "[1, 2]"), ("mode", "a"))
+
+
+ARITHMETIC = st.recursive(
+    st.floats(0.5, 4).map(repr),
+    lambda part: st.tuples(part, st.sampled_from("+-*"), part).map(lambda p: f"({''.join(p)})"),
+    max_leaves=6,
+)
+
+
+@given(ARITHMETIC)
+def test_arithmetic_has_the_value_that_python_gives_it(typed):
+    assert syntax.number()(typed, "x") == eval(typed)
 
 
 @given(st.floats(allow_nan=False, allow_infinity=False))

@@ -19,6 +19,11 @@ SPELLINGS = {
         "tf.keras.initializers.HeNormal(seed=42)",
         "keras.HeNormal(42)",
         "he_normal:seed_offset=4",
+        "kernel_initializer='he_normal',",
+        'kernel_initializer="he_normal"),  # for ReLU (see above)',
+        '"kernel_initializer": "he_normal",',
+        "init = keras.initializers.HeNormal();",
+        "layers.Dense(64, activation='relu', kernel_initializer='he_normal'),",
     ],
     "keras.random_normal:stddev=0.01": [
         "naive-small",
@@ -44,7 +49,19 @@ SPELLINGS = {
         "nn.init.kaiming_uniform_(torch.empty(3, 5), 2, 'fan_in', 'leaky_relu', generator=g)",
         "init.kaiming_uniform_(tensor=w, a=2)",
     ],
+    "torch.normal:std=0.02": [
+        "nn.init.normal_(w, std=0.08/math.sqrt(2*8))",
+        "normal_(layer.weight, std=.02)",
+        "m.weight.data.normal_(0, 0.02)",
+        "self.layers[0].weight[:, 1:].normal_(mean=0.0, std=2e-2)  # as in GPT-2",
+        "torch.nn.init.normal_(\n    w,  # the head\n    std=0.02,\n)",
+    ],
+    "torch.uniform:a=-0.5,b=0.5": ["w.uniform_(-1 / 4**0.5, to=0.5)", "uniform_(w, -.5, .5)"],
+    "torch.trunc_normal:std=0.02": ["timm.layers.trunc_normal_(m.weight, std=.02)"],
+    "torch.constant:val=0.01": ["m.bias.data.fill_(0.01)"],
+    "torch.zeros": ["m.bias.data.zero_()"],
     "torch.xavier_normal:gain=0.75": [
+        "xavier_normal_(w, gain=0.45 * calculate_gain('tanh'))",
         "xavier_normal:gain=3/4",
         "nn.init.xavier_normal_(w, gain=nn.init.calculate_gain('selu'))",
         "torch.xavier_normal(calculate_gain(nonlinearity='selu'))",
@@ -53,6 +70,8 @@ SPELLINGS = {
         "flax.normal:std=0.02",
         "nn.initializers.normal(0.02)",
         "nnx.initializers.normal(0.02)",
+        "kernel_init=initializers.normal(0.02),",
+        "kernel_init: Initializer = nn.initializers.normal(0.02)",
         "jax.nn.initializers.normal(0.02, jnp.bfloat16)",
     ],
     "jax.truncated_normal:stddev=0.5,lower=-1,upper=3": [
@@ -84,6 +103,11 @@ def test_spellings_resolve_to_one_scheme(resolved, texts):
         ("normal:std=1,stddev=2", "stddev twice"),
         ("normal(0, mean=1)", "mean twice"),
         ("normal:std=0,02", "point for decimals"),
+        ("normal(0,02)", "ambiguous"),
+        ("nn.init.normal_(w, 0, 0,02)", "ambiguous"),
+        ("w.normal_(mean, 0.02)", "a value in place of 'mean'"),
+        ("normal_(w, std=0.02/math.sqrt(2 * config.n_layer))", "in place of 'config.n_layer'"),
+        ("w.normal_(0, 1).mul_(0.02)", "changes the tensor twice"),
         ("normal:std=-1", "at least 0"),
         ("normal:std=nan", "finite number"),
         ("normal:std=__import__('os').getpid()", "finite number"),
@@ -142,6 +166,25 @@ def test_a_label_leaves_out_the_seed_offset():
     assert (scheme.label, scheme.seed_offset) == ("naive-large", 1)
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("kaiming_uniform:a=2.236", "a sixth of He's"),
+        ("kaiming_normal:a=0.2", "a leaky ReLU of slope 0.2"),
+        ("kaiming_normal:nonlinearity=relu,mode=fan_out", "2/fan_out, the choice for ReLU"),
+        ("glorot_uniform:gain=2**0.5", "the choice for ReLU"),
+        ("he:gain=2", "multiplies the variance by 4"),
+        ("naive-small:gain=10", "a fan-in near 200"),
+        ("torch.trunc_normal:std=0.02", "too far to matter"),
+        ("jax.delta_orthogonal:scale=3", "size by 3"),
+        ("torch.constant:val=0", "neither signal nor gradient"),
+        ("he:seed_offset=2", "He et al."),
+    ],
+)
+def test_a_note_follows_the_arguments(text, words):
+    assert words in Scheme.parse(text).note
+
+
 STARTS = [scheme for framework in FRAMEWORKS for scheme in starting_points(framework)]
 
 
@@ -154,6 +197,7 @@ def test_every_entry_reads_back_from_its_own_text_and_has_a_note(scheme):
 
 
 PIECES = [*"()[],:=.'- \x1b", "he", "torch", "jax", "normal", "gain", "std", "1", "in_axis", "w"]
+PIECES += [*"_#*"]
 
 
 @settings(max_examples=300)
