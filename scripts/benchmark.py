@@ -8,6 +8,7 @@ Whatever is compared takes turns within one run, and a figure is the median of i
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -27,6 +28,10 @@ class Empty(App):
     def compose(self):
         yield Static("ready")
 Empty().run()
+"""
+DEEP_MODEL = """
+from torch import nn
+model = nn.Sequential(*(layer for _ in range(2500) for layer in (nn.Linear(16, 16), nn.Tanh())))
 """
 
 
@@ -143,6 +148,23 @@ def explorer() -> None:
             _changes(terminal)
         terminal.send("q")
         terminal.wait()
+    _deep_model()
+
+
+def _deep_model() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        source, saved = Path(folder, "deep.py"), Path(folder, "deep.json")
+        source.write_text(DEEP_MODEL)
+        flags = "--input-shape", "4x16", "--no-fix", "--histograms", "--format", "json"
+        with saved.open("w") as file:
+            subprocess.run([INITX, "check", f"{source}:model", *flags], stdout=file, check=False)
+        terminal = Terminal([INITX, "explore", str(saved)], environment={"COLORTERM": "truecolor"})
+        opened = terminal.until("Layers", "Fix") - terminal.started
+    terminal.settle(1)
+    step = median(_press(terminal, RIGHT, 0.15)[0] for _ in range(20))
+    tell("a step in a model of 5,000 layers", step, "ms", 100, {"to open": 1000 * opened})
+    terminal.send("q")
+    terminal.wait()
 
 
 def _changes(terminal: Terminal) -> None:

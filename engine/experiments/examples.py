@@ -37,6 +37,13 @@ EXAMPLES = {
         ("glorot_normal", "he_normal"),
         {"width": 128},
     ),
+    "race": Example(
+        "Stable is not enough",
+        "All three keep both passes through 50 ReLU layers, so all are stable. In a race (R in the "
+        "explorer, or initx train) only mirrored learns well, since the others blur the inputs.",
+        ("he", "orthogonal:gain=1.414", "mirrored"),
+        {"batch": 64, "dtype": "float32", "seed": 3},
+    ),
     "symmetric": Example(
         "All-equal weights",
         "With every weight at 1/64 the activation std is flat from layer 1, yet all 64 units are "
@@ -73,11 +80,12 @@ EXAMPLES = {
     ),
     "gpt2": Example(
         "GPT-2's scaling",
-        "With each branch scaled by 1/√(2·depth), the stream's mean square grows about 3 times "
-        "over 48 blocks. Set the residual to plain, and it grows about 270 times.",
-        ("normal:std=0.02",),
+        "With every weight at std 0.02, the stream's mean square grows about 280 times over 48 "
+        "blocks. GPT-2 scales each branch by 1/√(2·48), much as a gain of 0.32 on both of its "
+        "matrices does here, and then it grows 3 times.",
+        ("normal:std=0.02", "normal:std=0.02,gain=0.32"),
         {"arch": "transformer", "width": 128, "depth": 48, "batch": 2, "activation": "gelu"}
-        | {"input_scale": 0.028, "residual": "scaled"},
+        | {"input_scale": 0.028},
     ),
     "float16": Example(
         "Half precision",

@@ -62,10 +62,18 @@ def residual(plain, scaled):
     assert scaled.verdict == "stable"
 
 
-def gpt2(scaled):
-    assert growth(scaled) == pytest.approx(3, rel=0.15)
-    (plain,) = initx.propagate(example="gpt2", residual="plain").runs
-    assert growth(plain) == pytest.approx(270, rel=0.15)
+def gpt2(plain, scaled):
+    assert growth(plain) == pytest.approx(280, rel=0.15)
+    (as_gpt2,) = initx.propagate("normal:std=0.02", example="gpt2", residual="scaled").runs
+    assert [growth(scaled), growth(as_gpt2)] == pytest.approx([3, 3], rel=0.15)
+
+
+def race(*runs):
+    assert [run.verdict for run in runs] == ["stable"] * 3
+    # One of the five attempts, to save time. The screenshot of the race has them all.
+    he, orthogonal, mirrored = initx.train(example="race", optimizer="adam", lr=1e-4).trainings
+    assert [t.outcome for t in (he, orthogonal, mirrored)] == ["slow", "slow", "trains"]
+    assert min(he.input_cosine, orthogonal.input_cosine) > 0.95 > 0.5 > mirrored.input_cosine
 
 
 def float16(small, large, he):
