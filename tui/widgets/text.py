@@ -5,6 +5,7 @@ from collections.abc import Callable
 from rich.segment import Segment
 from rich.style import Style
 from rich.table import Table
+from rich.text import Text
 from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
@@ -88,11 +89,21 @@ class Prose(Static):
             self.parent.scroll_home(animate=False, immediate=True)
         if leads is None:
             spans = [span for paragraph in paragraphs for span in [("\n", ""), *paragraph]]
-            self.update(text_of(spans[1:], theme))
+            self._replace(text_of(spans[1:], theme))
             return
         table = Table.grid(padding=(0, 1))
         table.add_column(no_wrap=True)
         table.add_column(overflow="fold")
         for lead, paragraph in zip(leads, paragraphs, strict=True):
             table.add_row(text_of(lead, theme), text_of(paragraph, theme))
-        self.update(table)
+        self._replace(table)
+
+    def _replace(self, content: Text | Table) -> None:
+        """A new layout of the screen is slow, so only a change of height asks for one."""
+        width, height = self.size
+        self.update(content, layout=False)
+        if (
+            not width
+            or self.get_content_height(self.container_size, self.app.size, width) != height
+        ):
+            self.refresh(layout=True)
