@@ -160,6 +160,7 @@ def _deep_model() -> None:
             subprocess.run([INITX, "check", f"{source}:model", *flags], stdout=file, check=False)
         terminal = Terminal([INITX, "explore", str(saved)], environment={"COLORTERM": "truecolor"})
         opened = terminal.until("Layers", "Fix") - terminal.started
+    terminal.send("gL")
     terminal.settle(1)
     step = median(_press(terminal, RIGHT, 0.15)[0] for _ in range(20))
     tell("a step in a model of 5,000 layers", step, "ms", 100, {"to open": 1000 * opened})

@@ -103,7 +103,9 @@ class Outline:
             for start in range(0, len(children), _RANGE):
                 members = children[start : start + _RANGE]
                 ends = members[0].label.partition(" … ")[0], members[-1].label.rpartition(" … ")[2]
-                module.children.append(group := Module(" … ".join(ends), "", module, None, members))
+                module.children.append(
+                    group := Module(" … ".join(dict.fromkeys(ends)), "", module, None, members)
+                )
                 for member in members:
                     member.parent = group
 
