@@ -132,7 +132,7 @@ def test_a_newer_result_adds_its_trunk_peers_authors_and_the_fixed_model(explore
     screen = explore(report=document)
     assert screen.row("initx", "Keras")
     assert screen.row("std 12.3, 3,000× its 11 peers' 0.00410 · drawn at model.py:88")
-    assert screen.row("Activation std · trunk") and screen.row("now 30.00  fixed 0.2500")
+    assert screen.row("Activation std · trunk") and screen.row("now 30.00  fixed 0.2500  at 30")
     assert screen.row("4 Fix · loss after 30 steps 9.80 → 4.10")
     assert screen.press("r").row("Activation std · h.N.mlp.proj")
 

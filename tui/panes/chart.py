@@ -77,7 +77,9 @@ class LayerChart(Drawing):
         if self._built is None or self._built[0] != key:
             self._built = key, Chart(series, figure, width, height - 1, layers=layers, **options)
         at = selection.position(view.layer) if selection else view.layer
-        return [_values(series, figure, at, width), *self._built[1].lines(at)]
+        nearest = f"at {layers[at]}" if layers and layers[at] != view.layer else ""
+        values = [*_values(series, figure, at, width - len(nearest)), (nearest, "dim")]
+        return [values, *self._built[1].lines(at)]
 
     def on_mouse_down(self, event: events.MouseEvent) -> None:
         if self._built:
