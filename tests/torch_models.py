@@ -190,6 +190,13 @@ def raw_memory(built):
     return model, built[1]
 
 
+def touched(report, model):
+    """Runs the report's fix, and returns the names of the parameters that it changed."""
+    before = {name: parameter.clone() for name, parameter in model.named_parameters()}
+    exec(report.fix.code, {"model": model})
+    return [name for name, now in model.named_parameters() if not now.equal(before[name])]
+
+
 def codes(report, severity="error"):
     return {finding.code for finding in report.runs[0].findings if finding.severity == severity}
 

@@ -177,3 +177,33 @@ def test_without_pytorch_check_says_how_to_install_it():
 
 def test_the_help_says_that_check_runs_the_users_code(cli):
     assert "runs your code" in " ".join(cli("check", "--help").out.split())
+
+
+@needs_torch
+@pytest.mark.parametrize("marker", ["__init__.py", "README"])
+def test_a_model_file_may_import_its_neighbours_relatively(cli, write, marker):
+    write("WIDTH = 8", "project/sizes.py")
+    write("", f"project/{marker}")
+    write("from ..sizes import WIDTH\nlayer = nn.Linear(WIDTH, 2)", "project/nets/parts.py")
+    target = write("from .parts import layer\ndef build(): return layer", "project/nets/model.py")
+    try:
+        done = cli("check", target, "--input-shape", "4x8")
+    finally:
+        for name in [name for name in sys.modules if name.partition(".")[0] == "project"]:
+            del sys.modules[name]
+    assert done.status == 0, done.err
+
+
+@needs_torch
+def test_a_sound_model_shows_its_first_loss_and_its_training(cli, write):
+    out = cli("check", write(SOUND), "--input-shape", "4x8", "--steps", 5).out
+    assert "First loss: cross-entropy about" in out and "in 5 steps of Adam" in out
+
+
+@needs_torch
+def test_strict_fails_on_a_warning(cli, write):
+    target = write(
+        "def build(): return nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 8), 2)"
+    )
+    arguments = "check", target, "--input-shape", "5x4x8", "--no-fix"
+    assert [cli(*arguments).status, cli(*arguments, "--strict").status] == [0, 1]

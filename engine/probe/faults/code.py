@@ -48,7 +48,7 @@ def no_gradient(trace: Trace, broken: bool) -> Iterator[Finding]:
         yield finding(gravity(noise), noise, what)
     zero = next((layer for layer in trace.layers if layer.zero), None)
     if still and broken:
-        yield finding("warning", still, "get a gradient of exactly zero.", in_code=False)
+        yield finding("note", still, "get a gradient of exactly zero.")
     elif still and zero and learning:
         what = f"get no gradient until zero weights, such as those of {zero}, have taken a step."
         yield finding("note", still, what)

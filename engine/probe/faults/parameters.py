@@ -78,7 +78,10 @@ def zeros(wiring: Wiring) -> Iterator[Fault]:
                 )
                 what = what if values.zero else "makes a scale of zero"
             message = f"{audit.named(use.name)} {what}, so {why}. {remedy}."
-            yield Fault(layer.finding("dead", "error", message), {use.name: change})
+            finding = Finding(
+                "dead", "error", layer.index, message, module_of(use.name) or use.name
+            )
+            yield Fault(finding, {use.name: change})
 
 
 def _harm(wiring: Wiring, layer: Layer) -> str:

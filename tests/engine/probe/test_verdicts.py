@@ -140,17 +140,13 @@ def test_one_bad_parameter_is_named_and_is_all_that_the_fix_touches(name):
     model, inputs = changed(mlp([64] * 9, he), parameter, change)
     report = initx.check(model, inputs)
     assert finding(report, code).name == module
-    before = {key: value.clone() for key, value in model.state_dict().items()}
-    exec(report.fix.code, {"model": model})
-    assert [k for k, v in model.state_dict().items() if not v.equal(before[k])] == [parameter]
+    assert models.touched(report, model) == [parameter]
 
 
 def test_one_layer_of_raw_memory_is_reset_and_the_rest_is_kept():
     model, ids = models.language_model()
     models.raw_memory((model.blocks[1].mlp[0], None))
-    before = {key: value.clone() for key, value in model.state_dict().items()}
-    exec(initx.check(model, ids).fix.code, {"model": model})
-    touched = [k for k, v in model.state_dict().items() if not v.equal(before[k])]
+    touched = models.touched(initx.check(model, ids), model)
     assert touched == ["blocks.1.mlp.0.weight", "blocks.1.mlp.0.bias"]
 
 

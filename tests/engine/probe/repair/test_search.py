@@ -1,0 +1,85 @@
+"""A fix changes as little as it can, keeps off what it must, and is held against training."""
+
+import math
+from importlib import import_module
+
+import pytest
+
+import initx
+
+torch = pytest.importorskip("torch")
+nn, models, pairs = torch.nn, import_module("torch_models"), import_module("models.pairs")
+touched = models.touched
+
+
+def test_every_zeroed_norm_scale_is_reset_and_nothing_else():
+    model, ids = models.language_model()
+    scales = [name for name, _ in model.named_parameters() if "norm" in name and "weight" in name]
+    for name in scales:
+        nn.init.zeros_(model.get_parameter(name))
+    assert touched(initx.check(model, ids), model) == scales
+
+
+def test_one_nan_is_the_only_value_that_changes():
+    model, inputs = models.changed(
+        models.mlp([32] * 4, models.he), "2.weight", lambda p: p[3, 4].fill_(math.nan)
+    )
+    before = model[2].weight.clone()
+    assert touched(initx.check(model, inputs), model) == ["2.weight"]
+    assert (model[2].weight != before).sum() == 1 and model[2].weight.isfinite().all()
+
+
+def test_kept_parameters_stay_whatever_name_they_are_kept_by():
+    model, inputs = models.mlp([32] * 10)
+    changed = touched(initx.check(model, inputs, keep=["0", "2.w*"]), model)
+    assert changed and not {"0.weight", "2.weight"} & set(changed)
+    report = initx.check(*models.language_model(1, tied=True), keep="head.weight")
+    assert not report.ok and report.fix.code is None
+    with pytest.raises(initx.InputError, match="matches no parameter"):
+        initx.check(model, inputs, keep="encoder.*")
+
+
+def test_a_loud_fresh_head_on_a_trained_body_is_all_that_changes():
+    body = pairs._trained_decoder(96)
+    body.head = nn.Linear(64, 10)
+    nn.init.normal_(body.head.weight, std=2)
+    report = initx.check(body, pairs._text(96)["tokens"])
+    assert [finding.name for finding in report.runs[0].findings] == ["head"]
+    assert touched(report, body) == ["head.weight"]
+
+
+def test_a_fix_that_passes_the_check_but_trains_worse_is_not_offered():
+    """The targets are in the thousands, so the loud matrix is just what this model needs."""
+    body, inputs = models.mlp([32] * 6, models.he)
+    body[4].weight.data *= 1000
+    targets = body(inputs).detach()
+    model = models.Wired(lambda net, x: (net.body(x) - targets).square().mean(), body=body)
+    fix = initx.check(model, inputs).fix
+    assert (
+        fix.code is None and "Change only 'body.4.weight': that trained to a loss of" in fix.reason
+    )
+
+
+def test_steps_are_those_of_pytorchs_adam():
+    body, inputs = models.mlp([16] * 4, models.he)
+    model = models.Wired(lambda net, x: net.body(x).square().mean(), body=body)
+    document = initx.check(model, inputs, steps=40).to_dict()
+    start = [parameter.detach().clone() for parameter in model.parameters()]
+    optimizer, losses = torch.optim.Adam(model.parameters(), 1e-3), []
+    for _ in range(40):
+        optimizer.zero_grad()
+        (loss := model(inputs)).backward()
+        losses.append(loss.item())
+        optimizer.step()
+    assert document["runs"][0]["training"]["losses"] == pytest.approx(losses, rel=1e-4)
+    for row, now, then in zip(document["parameters"], model.parameters(), start, strict=True):
+        change = (now - then).norm().item()
+        assert row["update_ratio"] == pytest.approx(
+            change / (then.norm().item() or change), rel=1e-3
+        )
+
+
+@pytest.mark.parametrize(("init", "outcome"), [(models.he, "trains"), (nn.init.zeros_, "fails")])
+def test_without_a_loss_a_model_trains_if_it_learns_a_label_for_each_example(init, outcome):
+    report = initx.check(*models.mlp([32, 64, 64, 10], init), steps=60, fix=False)
+    assert report.training["outcome"] == outcome
