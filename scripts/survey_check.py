@@ -2,7 +2,7 @@
 
     python scripts/survey_check.py [SECTION [MODEL ...]]
 
-It needs the `dev` extra, and timm, torchvision and diffusers. `pretrained` downloads two models.
+It needs the `dev` extra, and timm, torchvision and diffusers. `pretrained` downloads three models.
 """
 
 import copy
@@ -137,10 +137,15 @@ def uniform(names: Sequence[str]) -> None:
         for fault in ("all_std_1", "all_std_1e-4"):
             model, inputs = built(name)
             faults.FAULTS[fault](model)
-            report = initx.check(model, inputs, fix=False)
-            loss = _trained_loss(model, inputs)
+            report, loss = initx.check(model, inputs), _trained_loss(model, inputs)
+            fixed = (
+                _trained_loss(model, inputs)
+                if changed_by(report.fix and report.fix.code, model)
+                else None
+            )
             print(
-                f"{fault:13} {name:13} loss {loss:7.3g} (sound {reference:.3g})  {brief(report)}",
+                f"{fault:13} {name:13} loss {loss:7.3g} (sound {reference:.3g}, fixed "
+                f"{fixed and round(fixed, 2)})  {brief(report)}",
                 flush=True,
             )
 
@@ -210,6 +215,14 @@ def pretrained(names: Sequence[str]) -> None:
         nn.init.normal_(model.score.weight, std=std)
         return model, {"input_ids": ids, "labels": torch.tensor([1, 3])}
 
+    def sentiment() -> tuple[nn.Module, Any]:
+        """Its head is trained, small, and very sure."""
+        name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+        words = AutoTokenizer.from_pretrained(name)(["A lovely film.", "A dreadful film."])
+        return AutoModelForSequenceClassification.from_pretrained(name), torch.tensor(
+            words.input_ids
+        )
+
     def resnet(std: float | None) -> tuple[nn.Module, Any]:
         model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=10)
         if std:
@@ -219,8 +232,9 @@ def pretrained(names: Sequence[str]) -> None:
     cases: dict[str, Callable[[], tuple[nn.Module, Any]]] = {
         "distilgpt2": lambda: language(0),
         "distilgpt2+rows": lambda: language(8),
-        "distilgpt2+head": lambda: classifier(0.002),
+        "distilgpt2+head": lambda: classifier(0.02),
         "distilgpt2+loud": lambda: classifier(1),
+        "sentiment": sentiment,
         "resnet18+head": lambda: resnet(None),
         "resnet18+loud": lambda: resnet(3),
     }

@@ -150,7 +150,8 @@ def wrong_scale(case: Case) -> str:
 def _input(case: Case) -> str:
     """The first layer turns a mean into spread. A norm, a bound or a bias sets its own scale."""
     std, rms = (float(case.figures[f"activation_{key}"][0]) for key in ("std", "rms"))
-    parts = decades(1, std), decades(rms, std) if case.forward else math.nan
+    stream = case.count("merges") > 1 and not case.count("post_norm")  # it keeps the input's scale
+    parts = math.nan if stream else decades(1, std), decades(rms, std) if case.forward else math.nan
     return InCode(case.unscaled_input * (case.span.start <= 2 and any(map(case.mostly, parts))))
 
 

@@ -39,9 +39,7 @@ def matrices(wiring: Wiring, layer: Layer) -> dict[Use, Matrix]:
                 use.fan_in,
                 values.mean * (abs(values.mean) * math.sqrt(values.size) > 6 * values.std),
                 values.std,
-                use.activation
-                if use.activation and use.activation.gain != activation.gain
-                else activation,
+                activation,
                 dropout,
                 normed=wiring.rescaled(layer),
             )

@@ -128,7 +128,7 @@ def examine(trace: Trace) -> Examination:
     told |= {f.finding.code.removeprefix(p) for f in passes for p in ("", "gradient_")}
     passes += (Fault(finding) for finding in judge(anatomy, figures) if finding.code not in told)
     if no_error(fault.finding for fault in passes):
-        passes += loss.not_finite(wiring)
+        passes += [*loss.not_finite(wiring), *parameters.faint(anatomy)]
     broken = not no_error(fault.finding for fault in (*stored, *passes))
     passes += [*loss.initial_loss(wiring, trained), *loss.missing_prior(wiring, trained)]
     in_code = (

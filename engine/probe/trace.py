@@ -38,8 +38,6 @@ class Use:
     fan_in: float = math.nan
     """How many inputs really meet in one output."""
     layout: str = "torch"
-    activation: Profile | None = None
-    """For a matrix, the nonlinearity that its input comes straight from, if any."""
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,12 @@ def checked(output: Output, report: "Check", every_parameter: bool) -> Iterator[
     if fix := report.fix:
         yield from ["", *output.wrap(fix.reason, "Fix: ")]
         if fix.code:
-            yield from ["", *output.table(fix.comparison()), "", *fix.code.splitlines()]
+            yield from [
+                "",
+                *output.table(fix.comparison()),
+                "",
+                *map(output.text, fix.code.splitlines()),
+            ]
 
 
 def _first_loss(loss: Row) -> str:

@@ -9,7 +9,7 @@ from ..plan import Fault, Fill
 from ..trace import Layer
 from ..wiring import Wiring
 
-_WARNING_NATS, _ERROR_NATS = 2.5, 5.0
+WARNING_NATS, _ERROR_NATS = 2.5, 5.0
 """Above ln(classes). Logits of std 1 add a half; at 5 the right class gets under 1% of an even
 share."""
 
@@ -31,7 +31,7 @@ def not_finite(wiring: Wiring) -> Iterator[Fault]:
 def confident_head(wiring: Wiring) -> Layer | None:
     """The layer behind a first cross-entropy that is too high, if it is."""
     loss = wiring.trace.cross_entropy
-    if not (loss and _WARNING_NATS < loss.excess < math.inf):
+    if not (loss and WARNING_NATS < loss.excess < math.inf):
         return None
     return wiring.nearest_weights(wiring.trace.layers[loss.layer])
 

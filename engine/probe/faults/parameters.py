@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 
 from ...checkpoints import tensors as audit
 from ...checkpoints.summary import TINY
+from ...diagnosis.anatomy import Anatomy
+from ...diagnosis.drift import ERROR_DECADES
 from ...results.findings import Finding
 from ..plan import Change, Draw, Fault, Fill, Patch
 from ..trace import Layer, Trace
@@ -97,6 +99,21 @@ def _harm(wiring: Wiring, layer: Layer) -> str:
     if any(later.zero and later.weights for later in fed[1:]) and layer.weights:
         return "since the weights after it are zeros too, neither gets a gradient"
     return ""
+
+
+def faint(anatomy: Anatomy) -> Iterator[Fault]:
+    """Norms and skip connections can carry a signal past weights that are all but zero."""
+    fresh = [(i, x) for i, x in enumerate(anatomy.layers) if not x.trained]
+    found = [(i, m) for i, layer in fresh for m in layer.matrices if m.gain and not m.normed]
+    tiny = [(index, matrix) for index, matrix in found if matrix.mismatch < -ERROR_DECADES]
+    if len(tiny) > max(2, 0.75 * len(found)):
+        layer, matrix = tiny[0]
+        what = (
+            f"{len(tiny)} of {len(found)} matrices are over 100 times too small, so each passes "
+            "next to no gradient to the one before it."
+        )
+        why = f"The first is {matrix.label}. Draw them at a std near 1/√fan_in."
+        yield Fault(anatomy.finding("gradient_vanishing", "error", layer, what, why))
 
 
 def blemishes(trace: Trace, trained: Collection[str]) -> Iterator[Fault]:

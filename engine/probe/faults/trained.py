@@ -4,6 +4,7 @@ import math
 
 from ...checkpoints.tensors import garbage, mostly_trained
 from ..trace import Layer, Parameter, Trace
+from .loss import WARNING_NATS
 
 _HEAD_GAIN = 2.0
 """A trained head is seldom this large, and one that was drawn by mistake usually is."""
@@ -47,9 +48,14 @@ def _is_blank(parameter: Parameter) -> bool:
 
 
 def _is_drawn(trace: Trace, layer: Layer, name: str) -> bool:
-    parameter = trace.parameters[name]
-    tensor = parameter.tensor
-    head = trace.cross_entropy and trace.cross_entropy.layer == layer.index
-    own = trace.first_uses[name][0] is layer
-    loud = head and own and tensor.values.std * math.sqrt(tensor.kernel.fan_in) > _HEAD_GAIN
-    return _is_blank(parameter) or (not tensor.trained and bool(tensor.schemes or loud))
+    """As a known scheme draws, or as a head that is far too sure of itself, beside a fresh bias."""
+    parameter, loss = trace.parameters[name], trace.cross_entropy
+    tensor, root = parameter.tensor, math.sqrt(parameter.tensor.kernel.fan_in)
+    head = trace.first_uses[name][0] is layer and loss and loss.layer == layer.index
+    wrong = loss and not loss.estimated and loss.excess > WARNING_NATS
+    loud = tensor.values.std * root > _HEAD_GAIN
+    # Fine-tuning hardly moves a matrix, but it leaves a bias neither zero nor as PyTorch draws it.
+    biases = (trace.parameters[use.name].tensor.values for use in layer.using("shift"))
+    fresh_bias = all(bias.constant or 0.2 < bias.peak * root <= 1.001 for bias in biases)
+    drawn = (fresh_bias and (tensor.schemes or (head and wrong))) or (head and loud)
+    return _is_blank(parameter) or (not tensor.trained and bool(drawn))

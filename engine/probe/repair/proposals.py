@@ -17,6 +17,8 @@ from ..plan import Change, Draw, Fill, Patch, Plan, Rows
 
 _LARGE = 5.0
 """For a bias, a scale or a table."""
+_FAINT = 1e-3
+"""For a table."""
 _SMALL_STD = 0.02
 _LOUD_BIAS = 0.3
 _HEAD_GAIN = 0.5
@@ -129,11 +131,12 @@ class Proposer:
         wiring, layers = self.examination.wiring, self.examination.anatomy.layers
         scales = (layer.norm_scale for layer in layers if layer.norm_scale)
         found = {name for name, size in scales if abs(decades(size, 1)) > FAR_DECADES}
-        found |= {
-            name
-            for name, (_, use) in wiring.trace.first_uses.items()
-            if use.role != "matrix" and wiring.trace.parameters[name].tensor.values.rms > _LARGE
-        }
+        for name, (_, use) in wiring.trace.first_uses.items():
+            size = wiring.trace.parameters[name].tensor.values.rms
+            if (use.role != "matrix" and size > _LARGE) or (
+                use.role == "table" and 0 < size < _FAINT
+            ):
+                found.add(name)
         off = {
             use.name: (abs(matrix.mismatch) if layer in wiring.body else matrix.mismatch)
             > FAR_DECADES
@@ -149,10 +152,10 @@ class Proposer:
         parameters = self.examination.trace.parameters
         if self._raw:
             return {name for name, parameter in parameters.items() if parameter.tensor.real}
-        faults = self.examination.stages[0]
+        faults, uses = self.examination.stages[0], self.examination.trace.first_uses
         asked = {name for fault in faults for name, change in fault.changes.items() if not change}
         zeros = {name for f in faults if f.finding.code == "dead" for name in f.changes}
-        return asked | zeros | {n for n in self._far_off() if not parameters[n].tensor.matrix}
+        return asked | zeros | {n for n in self._far_off() if uses[n][1].role != "matrix"}
 
     @cached_property
     def _raw(self) -> bool:

@@ -28,6 +28,14 @@ def _small_norm_scales():
     return model, inputs
 
 
+def _all_faint():
+    model, inputs = models.encoder(3)
+    for parameter in model.parameters():
+        if parameter.ndim > 1:
+            nn.init.normal_(parameter, std=1e-4)
+    return model, inputs
+
+
 def _behind_a_skip():
     body, inputs = mlp([32] * 21)
     return models.Wired(lambda net, x: x - net.body(x), body=body), inputs
@@ -75,6 +83,7 @@ BROKEN = {
     "ResNet without norms": (lambda: models.resnet(30, nn.Identity), "exploding", None, "branch"),
     "deep net behind a skip": (_behind_a_skip, "gradient_vanishing", None, "too small"),
     "norm scales of 0.02": (_small_norm_scales, "gradient_vanishing", None, "start at one"),
+    "all weights at 1e-4": (_all_faint, "gradient_vanishing", None, "100 times too small"),
     "chaotic RNN": (lambda: models.recurrent(nn.RNN, normal(1)), "gradient_exploding", None, ""),
     "head at std 1": (lambda: models.language_model(1), "initial_loss", "head", "5.30"),
     "tied head at std 1": (lambda: models.language_model(1, tied=True), "initial_loss", "head", ""),

@@ -46,9 +46,14 @@ class Curve:
     values: Tensor
     steps: tuple[str, ...] = ()
 
+    @property
+    def composed(self) -> bool:
+        """Whether it is more than one known function."""
+        return bool(self.steps) and (len(self.steps) > 1 or self.steps[0] not in ACTIVATIONS)
+
     def profile(self, name: str) -> Profile | None:
-        """None for a straight line. `name` is used unless the curve is a single known function."""
-        known = len(self.steps) == 1 and self.steps[0] in ACTIVATIONS
+        """None for a straight line. `name` is for one that is composed."""
+        known = self.steps and not self.composed
         return _profile(self.steps[0] if known else name, self.values.double().numpy().tobytes())
 
 

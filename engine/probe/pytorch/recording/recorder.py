@@ -7,6 +7,7 @@ it is a new tensor. Hooks see the modules. A function mode sees the rest, and ho
 
 import math
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -57,6 +58,8 @@ class Recorder(TorchFunctionMode):
         self._zero_buffers = zero_buffers
         self._model, self._meter, self._spoilers = model, meter, spoilers
         self._curves, self._softmaxes = Curves(), Softmaxes()
+        self._parts: dict[object, list[Layer]] = defaultdict(list)
+        """The activations along each curve, by its root."""
         self._summed: tuple[str, float] | None = None
         self._running: list[_Module] = []
         self._thread = threading.get_ident()
@@ -85,6 +88,9 @@ class Recorder(TorchFunctionMode):
 
     def _enter(self, name: str, leaf: bool, module: nn.Module, args: object) -> None:
         if threading.get_ident() == self._thread:
+            with DisableTorchFunction():
+                for tensor in tensors_in(args)[:1]:
+                    self._add_composed(tensor)
             self._running.append(_Module(name, leaf, Layer(name)))
 
     def _leave(self, name: str, module: nn.Module, args: object, output: object) -> None:
@@ -146,6 +152,10 @@ class Recorder(TorchFunctionMode):
         """What must be taken before a call, which may work in place."""
         name, module = functions.name_of(func).strip("_"), self._running[-1]
         operands = functions.read(name, args, kwargs)
+        if operands and (
+            name in functions.PRODUCTS or name.startswith(("linear", "conv", "dropout"))
+        ):
+            self._add_composed(operands[0])
         origins = [self.flow.carried(operand) for operand in operands]
         origin, call = (
             Origin.of(origins),
@@ -189,6 +199,7 @@ class Recorder(TorchFunctionMode):
         curve = self._curves.of(call.result) if name in functions.ACTIVATIONS else None
         if curve:
             layer.activation = curve.profile(name)
+            self._parts[curve.root].append(layer)
         softmax = self._softmaxes.see(call, origin)
         layer.softmax = softmax or layer.softmax
         layer.log_softmax |= name == "log_softmax"
@@ -197,6 +208,18 @@ class Recorder(TorchFunctionMode):
         layer.merges |= name in functions.ADDITIONS and _two_paths(call)
         acts = uses or curve or softmax or layer.merges or layer.log_softmax
         return bool(curve if leaf else acts and call.result.ndim)
+
+    def _add_composed(self, tensor: Tensor) -> None:
+        """An activation that is composed in line, such as x·sigmoid(x), is one layer as a whole."""
+        module, curve = self._running[-1], self._curves.of(tensor)
+        if module.leaf or not curve or not curve.composed or self.flow.layer_of(tensor) is not None:
+            return
+        if measurable(tensor) and (profile := curve.profile("its activation")):
+            for part in self._parts.pop(curve.root, ()):
+                part.activation = None
+                part.figures.pop("saturated_fraction", None)
+            name = f"{module.name}.{curve.steps[-1]}()".lstrip(".")
+            self._add(Layer(name, activation=profile), [tensor], self.flow[tensor])
 
     def _named(self, layer: Layer, origin: Origin) -> Layer:
         """A function's layer is best told by its weights, and a sum in a loop by its term."""
@@ -245,9 +268,7 @@ class Recorder(TorchFunctionMode):
                 if role == "matrix":
                     fan_in = functions.fan_in(name, operand, seen, result)
                     layout = functions.layout(name, parameter, operand, seen)
-                    curve = None if seen is None else self._curves.of(seen)
-                    activation = curve.profile("its activation") if curve else None
-                    uses.append(Use(source, role, direct, zero, fan_in, layout, activation))
+                    uses.append(Use(source, role, direct, zero, fan_in, layout))
                 else:
                     uses.append(Use(source, role, direct, zero))
         if any(use.role == "matrix" for use in uses):

@@ -59,13 +59,10 @@ def test_a_norm_scale_unlike_its_peers_gets_their_value():
     assert (model.blocks[1].norm2.weight == 1).all()
 
 
-def test_rows_are_named_only_if_they_are_a_loud_block():
-    for rows, factor, named in (
-        (slice(190, None), 50, True),
-        (slice(190, None), 0.02, False),
-        (0, 8, False),
-    ):
-        built = models.changed(
-            models.language_model(), "tokens.weight", lambda p: p[rows].mul_(factor)
-        )
-        assert unlike(*built) == ["tokens.weight"] * named
+@pytest.mark.parametrize(
+    ("rows", "factor", "named"),
+    [(slice(190, None), 50, True), (slice(190, None), 0.02, False), (0, 8, False)],
+)
+def test_rows_are_named_only_if_they_are_a_loud_block(rows, factor, named):
+    built = models.changed(models.language_model(), "tokens.weight", lambda p: p[rows].mul_(factor))
+    assert unlike(*built) == ["tokens.weight"] * named

@@ -102,7 +102,7 @@ def test_an_exported_program_is_refused():
     model, inputs = models.mlp([4] * 3)
     exported = torch.export.export(model, (inputs,))
     for given in exported, exported.module():
-        with pytest.raises(initx.InputError, match="(?i)export"):
+        with pytest.raises(initx.InputError, match=r"(?i)export"):
             initx.check(given, inputs)
 
 
