@@ -1,6 +1,7 @@
 """Measures initx against its speed and memory targets. Name sections to run only those.
 
-    python scripts/benchmark.py [engine] [training] [process] [explorer] [busy] [scaling] [memory]
+    python scripts/benchmark.py [narrow] [wide] [single] [training] [process] [tuning] [explorer]
+                                [busy] [scaling] [memory]
 
 Whatever is compared takes turns within one run, and a figure is the median of its turns.
 """
@@ -60,20 +61,36 @@ def process(*command: str) -> Callable[[], object]:
     return partial(subprocess.run, command, stdout=subprocess.DEVNULL, check=True)
 
 
-def engine() -> None:
-    for trials, width, dtype, speedup, turns in (
-        (3, 64, "float64", 1.25, 31),
-        (64, 64, "float64", 1.5, 5),
-        (2, 1024, "float32", 1, 5),
-    ):
-        scripts = peers.PEERS | {"floor": peers.floor}
-        jobs: dict[str, Callable[[], object]] = {
-            "initx": partial(initx.propagate, "he", trials=trials, width=width, dtype=dtype),
-            **{name: partial(script(width, dtype), trials) for name, script in scripts.items()},
-        }
-        ms = in_turns(jobs, turns)
-        share = ms["initx"] / min(ms[name] for name in peers.PEERS)
-        tell(f"{trials} trials, width {width}, over the best peer", share, "×", 1 / speedup, ms)
+def _against_peers(
+    what: str, speedup: float, turns: int, trials: int, width: int, dtype: str, depth: int = 50
+) -> None:
+    options = {"trials": trials, "width": width, "dtype": dtype, "depth": depth}
+    scripts = peers.PEERS | {"floor": peers.floor}
+    jobs: dict[str, Callable[[], object]] = {
+        "initx": partial(initx.propagate, "he", **options),
+        **{name: partial(script(width, dtype, depth), trials) for name, script in scripts.items()},
+    }
+    ms = in_turns(jobs, turns)
+    share = ms["initx"] / min(ms[name] for name in peers.PEERS)
+    tell(f"{what}, over the best peer", share, "×", 1 / speedup, ms)
+
+
+def narrow() -> None:
+    _against_peers("3 trials, width 64", 1.5, 11, 3, 64, "float64")
+    _against_peers("64 trials, width 64", 2, 3, 64, 64, "float64")
+
+
+def wide() -> None:
+    _against_peers("2 trials, width 1024", 1.5, 3, 2, 1024, "float32")
+
+
+def single() -> None:
+    _against_peers("one run, width 2048", 1.3, 3, 1, 2048, "float32", depth=20)
+
+
+def tuning() -> None:
+    jobs = {"tune": process(INITX, "tune", "--kernel", "3x3x3x32", "--depth", "50")}
+    tell("tune on 50 convolutions", in_turns(jobs, 3)["tune"] / 1000, "s", 11 / 3)
 
 
 def training() -> None:
@@ -226,7 +243,8 @@ def memory() -> None:
 
 # Those that import a framework come last, since a child's peak memory starts at this process's.
 SECTIONS = {"process": processes} | {
-    section.__name__: section for section in (explorer, busy, scaling, memory, engine, training)
+    section.__name__: section
+    for section in (tuning, explorer, busy, scaling, memory, narrow, wide, single, training)
 }
 
 if __name__ == "__main__":

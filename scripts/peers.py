@@ -1,10 +1,12 @@
 """The scripts that a user would write in place of initx: He weights, ReLU and an mse loss.
 
 Each takes the sizes and returns a function that runs some trials and gives each trial's
-per-layer figures. `floor` does only the weight draws and the three matrix products.
+per-layer figures. `floor` does only the weight draws and the three matrix products, with
+each trial on one core.
 """
 
 import math
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -12,7 +14,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-DEPTH, BATCH = 50, 256
+BATCH = 256
 
 Trials = Callable[[int], list[Any]]
 
@@ -29,12 +31,12 @@ def _forward_figures(xp: Any, w: Any, z: Any, h: Any, **population: int) -> list
     return [h.mean(), rms, dead, variation, *stds]
 
 
-def with_numpy(width: int, dtype: str) -> Trials:
+def with_numpy(width: int, dtype: str, depth: int) -> Trials:
     x, target = _data(width, dtype)
 
     def trial(seed: int) -> Any:
         rng, h, tape, figures = np.random.default_rng(seed), x, [], []
-        for _ in range(DEPTH):
+        for _ in range(depth):
             w = (rng.standard_normal((width, width)) * math.sqrt(2 / width)).astype(dtype)
             z = h @ w
             tape.append((h, w, z))
@@ -50,7 +52,7 @@ def with_numpy(width: int, dtype: str) -> Trials:
     return lambda trials: [trial(1 + t) for t in range(trials)]
 
 
-def with_torch(width: int, dtype: str) -> Trials:
+def with_torch(width: int, dtype: str, depth: int) -> Trials:
     import torch
 
     x, target = torch.from_numpy(_data(width, dtype))
@@ -58,7 +60,7 @@ def with_torch(width: int, dtype: str) -> Trials:
     def trial(seed: int) -> Any:
         torch.manual_seed(seed)
         h, tape, figures = x.clone().requires_grad_(), [], []
-        for _ in range(DEPTH):
+        for _ in range(depth):
             w = (torch.randn(width, width, dtype=x.dtype) * math.sqrt(2 / width)).requires_grad_()
             z = h @ w
             h = torch.relu(z)
@@ -74,7 +76,7 @@ def with_torch(width: int, dtype: str) -> Trials:
     return lambda trials: [trial(1 + t) for t in range(trials)]
 
 
-def with_jax(width: int, dtype: str) -> Trials:
+def with_jax(width: int, dtype: str, depth: int) -> Trials:
     import jax
     import jax.numpy as jnp
 
@@ -94,24 +96,24 @@ def with_jax(width: int, dtype: str) -> Trials:
 
     @jax.jit
     def trial(seed: int, x: Any, target: Any) -> Any:
-        keys = jax.random.split(jax.random.key(seed), DEPTH)
+        keys = jax.random.split(jax.random.key(seed), depth)
         h, (tape, figures) = jax.lax.scan(forward, x, keys)
         return figures + jax.lax.scan(backward, (h - target) / BATCH, tape, reverse=True)[1]
 
     return lambda trials: jax.block_until_ready([trial(1 + t, x, target) for t in range(trials)])
 
 
-def floor(width: int, dtype: str) -> Trials:
+def floor(width: int, dtype: str, depth: int) -> Trials:
     x, _ = _data(width, dtype)
 
     def trial(seed: int) -> None:
         rng = np.random.default_rng(seed)
-        for _ in range(DEPTH):
+        for _ in range(depth):
             w = rng.standard_normal((width, width)).astype(dtype, copy=False)
             x @ w, x @ w.T, x.T @ x
 
     def run(trials: int) -> list[Any]:
-        with threadpool_limits(1), ThreadPoolExecutor(2) as pool:
+        with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
             return list(pool.map(trial, range(trials)))
 
     return run

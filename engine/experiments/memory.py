@@ -6,7 +6,7 @@ segment at a time from that input and the seed.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,12 +15,17 @@ from .. import machine
 from ..network.architecture import Network, kernels_in, leaves
 from ..network.operations import Attention, Convolution, Dense, Operation
 from ..network.precision import FORMATS
+from ..network.windows import PIECE_VALUES
 from ..numbers import megabytes
 from ..schemes.scheme import Scheme
 from ..schemes.structured import Mirrored, Orthogonal
 
 _TAPE_BYTES = 800e6  # shared by the trials that run side by side
 _COMFORTABLE_BYTES = 1.7e9  # trials run side by side only within this
+_STACK_LAYER_BYTES = 1.3e6  # of one layer of a stack; more would not stay in the cache
+_STACK_BYTES = 64e6  # of all its layers; the allocator would fetch more anew for each stack
+_MOST_COPIES = 32
+_CREW_LAYER_BYTES = 1.5e6  # a smaller layer has nothing worth sharing
 _ROW_BYTES = 2500  # a layer's figures as JSON, or its four histograms
 _FIGURE_BYTES = 14 * 8
 
@@ -30,7 +35,11 @@ class Budget:
     segment: int
     """Layers whose tensors are held at once."""
     workers: int
-    """Trials that run side by side."""
+    """Stacks of trials that run side by side."""
+    copies: int
+    """The most trials in a stack, which share their numpy calls."""
+    crew: int
+    """Threads that share each stack's large draws and products."""
     bytes: float
 
 
@@ -51,22 +60,22 @@ def budget(
     qr = any(isinstance(s.recipe(network.kernel).weights, Orthogonal | Mirrored) for s in schemes)
     # The first layer, a fresh float64 draw or a weight gradient, and an operation's temporaries.
     passing = held[0] + tensors[0] + 8 * weights * (5 if qr else 2) + 3 * max(tensors)
+    # A convolution also holds a piece of its windows, and its weights in two other orders.
+    piece = itemsize * (window_values(network, batch) + 3 * weights) * bool(network.kernel.window)
     runs = len(schemes)
     figures = (network.depth + 1) * (runs * _ROW_BYTES + 2 * trials * _FIGURE_BYTES)
 
-    jobs = max(1, runs * trials)
-    # Three jobs on two cores end soonest all at once, unless that leaves them short of memory.
-    spare = jobs < 2 * machine.cores() and jobs * network.depth * per_layer < _TAPE_BYTES
-    for workers in range(jobs if spare else min(jobs, machine.cores()), 0, -1):
-        room = room_for(workers)
-        affordable = int(min(_TAPE_BYTES, room / 3) / workers // per_layer)
+    for workers, copies, crew in _ways(max(1, runs * trials), per_layer, network.depth):
+        threads = workers * (crew + (crew > 1))
+        room = room_for(threads)
+        affordable = int(min(_TAPE_BYTES, room / 3) / (workers * copies) // per_layer)
         thriftiest = math.isqrt(network.depth * stream // per_layer) + 1
         segment = min(network.depth, max(affordable, thriftiest))
         tape = segment * per_layer + network.depth // segment * stream
-        total = workers * (tape + passing) + data + figures
-        if total <= room_for(workers, crowded=workers > 1):
+        total = workers * copies * (tape + passing + crew * piece) + data + figures
+        if total <= room_for(threads, crowded=workers * copies > 1):
             machine.check_size(max(network.kernels, key=lambda kernel: kernel.size))
-            return Budget(segment, workers, total)
+            return Budget(segment, workers, copies, crew, total)
 
     positions = "tokens" if network.transformer else "spatial size"
     shares = {
@@ -78,6 +87,29 @@ def budget(
         f"this needs about {megabytes(total)} of memory, past the limit of "
         f"{megabytes(max(room, 0))} here; reduce {max(shares, key=shares.__getitem__)}"
     )
+
+
+def _ways(jobs: int, per_layer: int, depth: int) -> Iterator[tuple[int, int, int]]:
+    """Workers, copies and the crew's size, from the fastest way to the thriftiest."""
+    cores = machine.cores()
+    most = int(min(_MOST_COPIES, _STACK_LAYER_BYTES / per_layer, _STACK_BYTES / per_layer / depth))
+    if most > 1 and jobs > cores:
+        rounds = math.ceil(jobs / cores / most)
+        yield cores, math.ceil(jobs / cores / rounds), 1
+    # Three jobs on two cores end soonest all at once, unless that leaves them short of memory.
+    spare = jobs < 2 * cores and jobs * depth * per_layer < _TAPE_BYTES
+    for workers in range(jobs if spare else min(jobs, cores), 0, -1):
+        if per_layer > _CREW_LAYER_BYTES and cores >= 2 * workers:
+            yield workers, 1, cores // workers
+        yield workers, 1, 1
+
+
+def window_values(network: Network, batch: int) -> int:
+    """The most values in one piece of a convolution's windows."""
+    channels = max(network.kernel.inputs, network.width)
+    size, line = network.kernel.receptive_field * channels, math.prod(network.positions[1:])
+    rows = min(batch * math.prod(network.positions), max(PIECE_VALUES // size, 2 * channels, line))
+    return rows * size
 
 
 def room_for(workers: int, crowded: bool = False) -> float:
@@ -92,12 +124,8 @@ def tensor_values(network: Network, batch: int, layer: Operation) -> int:
     total, width = 0, kernels_in(layer)[0].inputs
     for operation in leaves(layer):
         match operation:
-            case Dense(kernel):
+            case Dense(kernel) | Convolution(kernel):
                 total, width = total + rows * kernel.inputs, kernel.outputs
-            case Convolution(kernel):
-                sides = (n + k - 1 for n, k in zip(network.positions, kernel.window, strict=True))
-                total += batch * math.prod(sides) * max(kernel.inputs, kernel.outputs)
-                width = kernel.outputs
             case Attention(heads=heads):
                 total += rows * (heads * network.positions[0] + width)
             case _:

@@ -8,21 +8,27 @@ the batch axis, and their weights have a leading axis with an entry for each cop
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from functools import reduce
+from operator import iadd
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from ..arrays import Array, Shape
 from ..kernel import Kernel
 from .activations import Activation
+from .windows import Piece, Windows
 
 Backward = Callable[[Array], Array]
 Result = tuple[Array, Backward]
 
-WeightGradient = Callable[[int, Array, Array], None]
-"""Takes a tap's number, x and dy. The gradient of that tap's matrix is xᵀ dy."""
+WeightGradient = Callable[[Array, Array, Array | None], None]
+"""Takes x and dy as rows, and the weights' gradient unless that is simply xᵀ dy."""
+
+Item = TypeVar("Item")
+Done = TypeVar("Done")
 
 EPSILON = 1e-5
 
@@ -49,6 +55,12 @@ class Scope(Protocol):
     def show(self, name: str, values: Array) -> None:
         """Offer an inner tensor for measurement."""
 
+    def product(self, a: Array, b: Array) -> Array:
+        """a @ b, perhaps on several cores."""
+
+    def each(self, work: Callable[[Item], Done], items: Sequence[Item]) -> Iterable[Done]:
+        """map(work, items), perhaps on several cores."""
+
 
 class Operation(Protocol):
     def __call__(self, x: Array, scope: Scope) -> Result: ...
@@ -63,12 +75,12 @@ class Dense:
     def __call__(self, x: Array, scope: Scope) -> Result:
         w, bias, weight_gradient = scope.parameters(self.kernel)
         rows = x.reshape(*scope.copies, -1, x.shape[-1])
-        y = rows @ w if bias is None else rows @ w + bias
+        y = scope.product(rows, w) if bias is None else scope.product(rows, w) + bias
 
         def backward(dy: Array) -> Array:
             dy = dy.reshape(*rows.shape[:-1], -1)
-            weight_gradient(0, rows, dy)
-            return scope.store(dy @ w.mT).reshape(x.shape)
+            weight_gradient(rows, dy, None)
+            return scope.store(scope.product(dy, w.mT)).reshape(x.shape)
 
         return scope.store(y).reshape(*x.shape[:-1], -1), backward
 
@@ -77,45 +89,47 @@ class Dense:
 class Convolution:
     """y[p] = Σₜ x[p + t − centre] W[t] + b, with stride 1 and zeros beyond the border.
 
-    With the padded tensor flattened to rows, moving by a tap t is moving by a fixed number of
-    rows, in any number of dimensions. So each tap is one matrix product on a contiguous slice.
+    With each position's window of x as a row, that is one matrix product. So is the backward pass,
+    on the windows of dy and with the taps t in reverse.
     """
 
     kernel: Kernel
 
     def __call__(self, x: Array, scope: Scope) -> Result:
         w, bias, weight_gradient = scope.parameters(self.kernel)
-        window, spatial = self.kernel.window, x.shape[1:-1]
-        grid = (len(x), *(n + k - 1 for n, k in zip(spatial, window, strict=True)))
-        corner, centre = [0] * len(window), [(k - 1) // 2 for k in window]
-        shifts = [int(np.ravel_multi_index(tap, grid[1:])) for tap in np.ndindex(window)]
-        taps = np.moveaxis(w.reshape(*scope.copies, -1, *w.shape[-2:]), -3, 0)
-        count = math.prod(grid) // math.prod(scope.copies)
-        n = count - shifts[-1]
+        window, inputs, outputs = self.kernel.window, *w.shape[-2:]
+        copies, shape = scope.copies, x.shape
+        taps = w.reshape(*copies, -1, inputs, outputs)
+        x = x.reshape(*copies, -1, *shape[1:])
 
-        def place(rows: Array, start: list[int]) -> Array:
-            where = (slice(s, s + size) for s, size in zip(start, spatial, strict=True))
-            return rows.reshape(*grid, -1)[:, *where]
+        def rows(values: Array) -> Array:
+            return values.reshape(*copies, -1, values.shape[-1])
 
-        def padded(values: Array, start: list[int]) -> Array:
-            rows = np.zeros((*scope.copies, count, values.shape[-1]), values.dtype)
-            place(rows, start)[...] = values
-            return rows
+        x_windows = Windows(x, window, tuple((k - 1) // 2 for k in window))
+        y = np.empty((*x.shape[:-1], outputs), x.dtype)
 
-        x_rows = padded(x, centre)
-        y_rows = np.zeros((*scope.copies, count, w.shape[-1]), x.dtype)
-        for shift, tap in zip(shifts, taps, strict=True):
-            y_rows[..., :n, :] += x_rows[..., shift : shift + n, :] @ tap
-        y = place(y_rows if bias is None else y_rows + bias, corner).copy()
+        def forward(piece: Piece) -> None:
+            y[piece] = (x_windows.rows(piece) @ rows(taps)).reshape(y[piece].shape)
+
+        list(scope.each(forward, x_windows.pieces(outputs)))
 
         def backward(dy: Array) -> Array:
-            dy_rows, dx_rows = padded(dy, corner)[..., :n, :], np.zeros_like(x_rows)
-            for number, (shift, tap) in enumerate(zip(shifts, taps, strict=True)):
-                weight_gradient(number, x_rows[..., shift : shift + n, :], dy_rows)
-                dx_rows[..., shift : shift + n, :] += dy_rows @ tap.mT
-            return scope.store(place(dx_rows, centre).copy())
+            dy, dx = dy.reshape(*x.shape[:-1], outputs), np.empty(x.shape, x.dtype)
+            dy_windows = Windows(dy, window, tuple(k // 2 for k in window))
+            reverse = rows(taps[..., ::-1, :, :].mT)
 
-        return scope.store(y), backward
+            def share_of_dw(piece: Piece) -> Array:
+                under = dy_windows.rows(piece)
+                dx[piece] = (under @ reverse).reshape(dx[piece].shape)
+                return np.asarray(under.mT @ rows(x[piece]))
+
+            dw = reduce(iadd, scope.each(share_of_dw, dy_windows.pieces(inputs)))
+            dw = dw.reshape(*copies, -1, outputs, inputs)[..., ::-1, :, :].mT.reshape(w.shape)
+            weight_gradient(rows(x), rows(dy), dw)
+            return scope.store(dx).reshape(shape)
+
+        biased = y if bias is None else rows(y) + bias
+        return scope.store(biased).reshape(*shape[:-1], -1), backward
 
 
 @dataclass(frozen=True)
@@ -156,7 +170,8 @@ class Norm:
         spread = np.sqrt(mean(deviation**2) + EPSILON)
         if np.isinf(spread).any():  # the squares overflowed, though the values may be fine
             unit = np.maximum(np.abs(deviation).max(axis, keepdims=True), 1)
-            spread = unit * np.sqrt(mean((deviation / unit) ** 2) + EPSILON / unit**2)
+            careful = unit * np.sqrt(mean((deviation / unit) ** 2) + EPSILON / unit**2)
+            spread = np.where(np.isinf(spread), careful, spread)
         y = deviation / spread
 
         def backward(dy: Array) -> Array:

@@ -6,7 +6,7 @@ the tensor is rescaled and centred first. A tensor that holds an inf or a nan ha
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -41,6 +41,18 @@ def moments(values: Array) -> Moments:
         # Unlike `dot`, these keep the GIL, which takes longer to win back than they take to run.
         total += float(block @ _ones(len(block), block.dtype))
         squares += float(block @ block)
+    return _from_sums(flat, total, squares)
+
+
+def moments_of_each(tensors: Array) -> list[Moments]:
+    """Of each row of a matrix. Short rows share their numpy calls."""
+    if tensors.shape[1] > _BLOCK:
+        return [moments(flat) for flat in tensors]
+    totals = np.vecdot(tensors, _ones(tensors.shape[1], tensors.dtype)).tolist()
+    return list(map(_from_sums, tensors, totals, np.vecdot(tensors, tensors).tolist()))
+
+
+def _from_sums(flat: Array, total: float, squares: float) -> Moments:
     mean, mean_square = total / flat.size, squares / flat.size
     variance = mean_square - mean * mean
     smallest, cancellation = _TRUSTED[flat.itemsize]
@@ -82,19 +94,26 @@ def pooled(parts: Sequence[tuple[int, Moments]]) -> Moments:
     return Moments((origin + shift) * unit, std * unit, math.hypot(origin + shift, std) * unit)
 
 
-def product_moments(a: Array, b: Array) -> Moments | None:
+def has_few_rows(a: Array, b: Array) -> bool:
+    """Whether `product_moments` is faster than computing aᵀb."""
+    return bool(a.size + b.size <= a.shape[1] * b.shape[1])
+
+
+def product_moments(
+    a: Array, b: Array, each: Callable[..., Iterable[Array]] = map
+) -> Moments | None:
     """Those of aᵀb without computing it, or None where that is no faster or would lose digits.
 
     Its sum of squares is Σ (a aᵀ) ∘ (b bᵀ), and those two are small when there are few rows.
     """
     size = a.shape[1] * b.shape[1]
-    if a.size + b.size > size:
+    if not has_few_rows(a, b):
         return None
     smallest, cancellation = _TRUSTED[a.itemsize]
-    grams = a @ a.T, b @ b.T
+    grams = list(each(lambda rows: rows @ rows.T, (a, b)))
     if not all(smallest**0.5 < float(gram.trace()) / len(gram) < smallest**-0.5 for gram in grams):
         return None
-    terms = np.multiply(*grams, dtype=np.float64) / size
+    terms = np.multiply(grams[0], grams[1], dtype=np.float64) / size
     mean = float(a.sum(1, np.float64) @ b.sum(1, np.float64)) / size
     mean_square = float(terms.sum())
     variance = mean_square - mean * mean

@@ -15,8 +15,8 @@ from ..numbers import percent, short
 from ..results.formats import header
 from ..results.histogram import BINS, Histogram, read_bins, read_tensor
 from ..results.report import Report
+from .measurements import HistogramRequest
 from .propagate import Progress, propagate
-from .simulate import HistogramRequest
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,17 +1,23 @@
 """Runs an experiment: every trial of every scheme."""
 
 import itertools
+import math
+import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+
+import numpy as np
 
 from ..experiments.experiment import Experiment
 from ..results.report import Report
 from ..results.run import Run
 from ..schemes.scheme import Scheme
 from ..theory.blur import blur_notes
-from .simulate import Batch, HistogramRequest, TrialFigures, simulate
+from .crew import Crew
+from .measurements import HistogramRequest, TrialFigures
+from .simulate import Batch, Start, simulate
 from .trials import TrialSummary
 from .workers import one_blas_thread, side_by_side
 
@@ -30,16 +36,24 @@ def propagate(
     """`partial` gets each scheme's Run so far: its prediction at once, then as trials finish."""
     schemes, budget = experiment.schemes, experiment.budget()
     jobs = list(itertools.product(range(len(schemes)), range(experiment.trials)))
-    steps, total = itertools.count(1), 2 * experiment.network.depth * len(jobs)
+    # Neighbours in the list share a stack, and the stacks are as alike in size as they can be.
+    stacks = [part.tolist() for part in np.array_split(jobs, math.ceil(len(jobs) / budget.copies))]
+    total, done, counting = 2 * experiment.network.depth * len(jobs), 0, threading.Lock()
 
-    def work(job: tuple[int, int], check: Callable[[], None]) -> TrialFigures:
+    def work(stack: list[list[int]], check: Callable[[], None]) -> list[TrialFigures]:
         def step() -> None:
+            nonlocal done
             check()
-            progress(next(steps) / total)
+            with counting:
+                done += len(stack)
+            progress(done / total)
 
-        scheme, trial = schemes[job[0]], job[1]
-        seed, histograms = experiment.seed_of(scheme, trial), request if trial == 0 else None
-        return simulate(experiment, scheme, seed, batch, budget.segment, histograms, step)
+        starts = [
+            Start(schemes[i], experiment.seed_of(schemes[i], trial), None if trial else request)
+            for i, trial in stack
+        ]
+        with closing(Crew(budget.crew)) as crew:
+            return simulate(experiment, starts, batch, budget.segment, crew, step)
 
     summaries: dict[int, TrialSummary] = {}
 
@@ -49,12 +63,12 @@ def propagate(
         return summaries[index]
 
     runs: dict[int, Run] = {}
-    with one_blas_thread(), closing(side_by_side(work, jobs, budget.workers)) as trials:
+    with one_blas_thread(), closing(side_by_side(work, stacks, budget.workers)) as finished:
         if partial:
             for index, scheme in enumerate(schemes):
                 partial(scheme, summary(index).run())
         batch, due = Batch.of(experiment), 0.0
-        for (index, _), trial in trials:
+        for (index, _), trial in (pair for s, ts in finished for pair in zip(s, ts, strict=True)):
             summary(index).add(trial)
             if summaries[index].count == experiment.trials:
                 runs[index] = summaries.pop(index).run()

@@ -1,10 +1,9 @@
-"""One trial: a forward and a backward pass with one seed, measured layer by layer."""
+"""A trial is a forward and a backward pass with one seed. Small ones run several at once."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,20 +13,22 @@ from ..kernel import Kernel
 from ..network.operations import Backward, WeightGradient
 from ..network.precision import FORMATS
 from ..results import statistics
-from ..results.histogram import BINS, TENSORS, Histogram
-from ..results.run import ATTENTION_FIGURES, FIGURES, Figures, Histograms
 from ..schemes.scheme import Scheme
+from .crew import Crew, SharedGenerator
+from .measurements import HistogramRequest, Measurements, TrialFigures
+
+__all__ = ["Batch", "Draws", "HistogramRequest", "Start", "simulate", "stream"]
 
 _PURPOSES = ("bias", "dropout", "loss", "head", "task", "batches", "held out", "probes")
+_LARGE = 100_000  # values, from which a second thread repays its start
 
 
-@dataclass(frozen=True)
-class HistogramRequest:
-    """Which histograms to keep: some tensors, at one layer or at all."""
+class Start(NamedTuple):
+    """What sets a trial apart from the others of its experiment."""
 
-    tensors: tuple[str, ...] = TENSORS
-    layer: int | None = None
-    bins: int = BINS
+    scheme: Scheme
+    seed: int
+    request: HistogramRequest | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,58 +60,30 @@ def stream(seed: int, purpose: str) -> "np.random.Generator":
 
 
 class Draws:
-    """The operations' scope: draws their parameters from the seed, and collects what they show."""
+    """One trial's parameters and dropout masks, from its seed."""
 
-    copies: Shape = ()
-
-    def __init__(self, experiment: Experiment, scheme: Scheme, seed: int) -> None:
+    def __init__(
+        self, experiment: Experiment, scheme: Scheme, seed: int, crew: Crew | None = None
+    ) -> None:
         self._recipes = {k: scheme.recipe(k) for k in experiment.network.kernels}
-        self._weights = np.random.default_rng(seed)
+        self._crew = crew or Crew()
+        shared = self._crew.size > 1
+        self._weights = SharedGenerator(seed, self._crew) if shared else np.random.default_rng(seed)
         self._biases = stream(seed, "bias")
         self._masks = stream(seed, "dropout")
-        self._format = FORMATS[experiment.dtype]
-        self._exact = not self._format.rounds
-        self.shown: dict[str, list[Array]] = {}
-        self._gradients: list[tuple[int, statistics.Moments]] = []
+        self._store = FORMATS[experiment.dtype].store
+        self._exact = experiment.dtype == "float64"
 
     def parameters(self, kernel: Kernel) -> tuple[Array, Array | None, WeightGradient]:
+        """The next weights and any bias, as `Scope.parameters` gives them. No gradient is kept."""
         recipe = self._recipes[kernel]
-        weights = self.store(recipe.weights.draw(self._weights, kernel.keras_shape))
-        self.show("weight", weights)
-        bias = (
-            self.store(recipe.bias.draw(self._biases, (kernel.outputs,))) if recipe.bias else None
-        )
-        return weights, bias, self._weight_gradient
-
-    def gate(self, branch: Array) -> tuple[float, Callable[[Array], None]]:
-        return 0.0, lambda dy: None
+        weights = recipe.weights.draw(self._weights, kernel.keras_shape)
+        bias = recipe.bias.draw(self._biases, (kernel.outputs,)) if recipe.bias else None
+        stored = weights if self._exact else self._crew.converted(weights, self._store)
+        return stored, None if bias is None else self._store(bias), lambda x, dy, dw: None
 
     def keep(self, shape: Shape, probability: float) -> Array:
         return self._masks.random(shape) < probability
-
-    def store(self, values: Array) -> Array:
-        return self._format.store(values)
-
-    def show(self, name: str, values: Array) -> None:
-        self.shown.setdefault(name, []).append(values)
-
-    def _weight_gradient(self, tap: int, x: Array, dy: Array) -> None:
-        found = statistics.product_moments(x, dy) if self._exact else None
-        found = found or statistics.moments(self.store(x.T @ dy))
-        self._gradients.append((x.shape[1] * dy.shape[1], found))
-
-    def collect_weight_gradient(self) -> statistics.Moments:
-        """Of all the matrices since the last call, as one tensor."""
-        gradients, self._gradients = self._gradients, []
-        return statistics.pooled(gradients)
-
-    def collect(self) -> dict[str, Array]:
-        """What was shown since the last call. A block's several matrices count as one tensor."""
-        shown, self.shown = self.shown, {}
-        return {
-            name: parts[0] if len(parts) == 1 else np.concatenate(parts, axis=None)
-            for name, parts in shown.items()
-        }
 
     @property
     def state(self) -> list[Any]:
@@ -122,106 +95,126 @@ class Draws:
             rng.bit_generator.state = state
 
 
-class TrialFigures:
-    """The figures and histograms of one seed, filled in as the passes go."""
+class Stack:
+    """The operations' scope for trials that share each numpy call. It collects what they show."""
 
-    def __init__(self, experiment: Experiment, request: HistogramRequest | None = None) -> None:
-        self._experiment, self._request = experiment, request
-        keys = FIGURES + (ATTENTION_FIGURES if experiment.network.transformer else ())
-        self._figures = {key: np.full(experiment.network.depth + 1, math.nan) for key in keys}
-        self._histograms: dict[tuple[str, int], Histogram] = {}
+    def __init__(self, experiment: Experiment, starts: Sequence[Start], crew: Crew) -> None:
+        self.copies: Shape = (len(starts),)
+        self.product, self.each = crew.product, crew.each
+        self._draws = [Draws(experiment, start.scheme, start.seed, crew) for start in starts]
+        self._format = FORMATS[experiment.dtype]
+        self._rounds = self._format.rounds
+        self._shown: dict[str, list[Array]] = {}
+        self._gradients: list[list[tuple[int, statistics.Moments]]] = []
+
+    def parameters(self, kernel: Kernel) -> tuple[Array, Array | None, WeightGradient]:
+        matrices, biases, _ = zip(*(draws.parameters(kernel) for draws in self._draws), strict=True)
+        weights = np.array(matrices) if len(matrices) > 1 else matrices[0][None]
+        self.show("weight", weights)
+        if all(bias is None for bias in biases):
+            return weights, None, self._weight_gradient
+        zeros = np.zeros(kernel.outputs, weights.dtype)
+        stacked = np.array([[zeros if bias is None else bias] for bias in biases])
+        return weights, stacked, self._weight_gradient
+
+    def gate(self, branch: Array) -> tuple[float, Callable[[Array], None]]:
+        return 0.0, lambda dy: None
+
+    def keep(self, shape: Shape, probability: float) -> Array:
+        own = (shape[0] // len(self._draws), *shape[1:])
+        return np.concatenate([draws.keep(own, probability) for draws in self._draws])
+
+    def store(self, values: Array) -> Array:
+        return self._format.store(values)
+
+    def show(self, name: str, values: Array) -> None:
+        self._shown.setdefault(name, []).append(values)
+
+    def _weight_gradient(self, x: Array, dy: Array, dw: Array | None) -> None:
+        size, found = x.shape[-1] * dy.shape[-1] if dw is None else dw[0].size, []
+        if dw is None and not self._rounds and statistics.has_few_rows(x[0], dy[0]):
+            each = self.each if x.size > _LARGE else map
+            found = [statistics.product_moments(*pair, each) for pair in zip(x, dy, strict=True)]
+        if not (found and all(found)):
+            dw = self.store(self.product(x.mT, dy) if dw is None else dw)
+            direct = statistics.moments_of_each(dw.reshape(len(dw), -1))
+            found = [quick or slow for quick, slow in zip_longest(found, direct)]
+        self._gradients.append([(size, moments) for moments in found if moments])
+
+    def collect_weight_gradients(self) -> list[statistics.Moments]:
+        """For each trial, of all the matrices since the last call as one tensor."""
+        gradients, self._gradients = self._gradients, []
+        return [statistics.pooled(own) for own in zip(*gradients, strict=True)]
+
+    def collect(self) -> dict[str, Array]:
+        """What was shown since the last call. A block's several matrices count as one tensor."""
+        shown, self._shown = self._shown, {}
+        return {
+            name: np.hstack([p.reshape(*self.copies, -1) for p in parts]) if parts[1:] else parts[0]
+            for name, parts in shown.items()
+        }
+
+    def forget(self) -> None:
+        self._shown.clear()
 
     @property
-    def figures(self) -> Figures:
-        return self._figures
+    def state(self) -> list[Any]:
+        return [draws.state for draws in self._draws]
 
-    @property
-    def histograms(self) -> Histograms:
-        return self._histograms
-
-    @cached_property
-    def _limits(self) -> tuple[float, float] | None:
-        return self._experiment.network.activation.profile.limits
-
-    def measure_forward(self, layer: int, h: Array, shown: dict[str, Array]) -> None:
-        figures = self._figures
-        mean, std, rms = statistics.moments(h)
-        figures["activation_mean"][layer] = mean
-        figures["activation_std"][layer] = std
-        figures["activation_rms"][layer] = rms
-        dead, variation = statistics.units(h, rms)
-        figures["dead_fraction"][layer] = dead
-        figures["input_variation"][layer] = variation
-        self._count("activation", layer, h)
-        for name in ("preactivation", "weight"):
-            if name in shown:
-                figures[f"{name}_std"][layer] = statistics.moments(shown[name]).std
-                self._count(name, layer, shown[name])
-        if self._limits and "activated" in shown:
-            saturated = statistics.saturated_fraction(shown["activated"], *self._limits)
-            figures["saturated_fraction"][layer] = saturated
-        if "attention" in shown:
-            figures["attention_entropy"][layer] = statistics.attention_entropy(shown["attention"])
-        if "token_cosine" in figures:
-            figures["token_cosine"][layer] = statistics.token_cosine(h)
-
-    def measure_gradient(self, layer: int, gradient: Array) -> None:
-        _, std, rms = statistics.moments(gradient)
-        self._figures["gradient_std"][layer] = std
-        self._figures["gradient_rms"][layer] = rms
-        self._count("gradient", layer, gradient)
-
-    def _count(self, tensor: str, layer: int, values: Array) -> None:
-        request = self._request
-        if request and tensor in request.tensors and request.layer in (None, layer):
-            self._histograms[tensor, layer] = Histogram.of(values, request.bins)
+    @state.setter
+    def state(self, states: list[Any]) -> None:
+        for draws, state in zip(self._draws, states, strict=True):
+            draws.state = state
 
 
 @np.errstate(all="ignore")  # overflow is a result here, not an accident
 def simulate(
     experiment: Experiment,
-    scheme: Scheme,
-    seed: int,
+    starts: Sequence[Start],
     batch: Batch,
     segment: int,
-    request: HistogramRequest | None = None,
+    crew: Crew | None = None,
     step: Callable[[], None] = lambda: None,
-) -> TrialFigures:
-    """Holds at most `segment` layers' tensors at once, and recomputes the rest from the seed.
+) -> list[TrialFigures]:
+    """Holds at most `segment` layers' tensors at once, and recomputes the rest from the seeds.
 
-    `step` is called after each layer of each pass, and may raise to abandon the trial.
+    `step` is called after each layer of each pass, and may raise to abandon the trials.
     """
-    layers = experiment.network.layers
-    draws, trial = Draws(experiment, scheme, seed), TrialFigures(experiment, request)
+    layers, stack = experiment.network.layers, Stack(experiment, starts, crew or Crew())
+    measured = Measurements(experiment, [start.request for start in starts])
     checkpoints: dict[int, tuple[Array, list[Any]]] = {}
     tape: list[Backward] = []
 
-    h = batch.input
-    trial.measure_forward(0, h, {})
+    def for_each(values: Array) -> Array:
+        return np.concatenate([values] * len(starts)) if len(starts) > 1 else values
+
+    h = for_each(batch.input)
+    measured.forward(0, h, {})
     for index, layer in enumerate(layers):
         remaining = len(layers) - index
         if remaining > segment and (index == 0 or remaining % segment == 0):
-            checkpoints[index] = h, draws.state
-        h, backward = layer(h, draws)
-        trial.measure_forward(index + 1, h, draws.collect())
+            checkpoints[index] = h, stack.state
+        h, backward = layer(h, stack)
+        measured.forward(index + 1, h, stack.collect())
         if remaining <= segment:
             tape.append(backward)
         del backward
         step()
 
-    mse = experiment.loss == "mse"
-    gradient = draws.store((h - batch.target) / experiment.batch) if mse else batch.target
+    gradient = for_each(batch.target)
+    if experiment.loss == "mse":
+        gradient = stack.store((h - gradient) / experiment.batch)
     for number in range(len(layers), 0, -1):
         if not tape:
-            start, (h, draws.state) = checkpoints.popitem()
-            for layer in layers[start:number]:
-                h, backward = layer(h, draws)
+            first, (h, stack.state) = checkpoints.popitem()
+            for layer in layers[first:number]:
+                h, backward = layer(h, stack)
                 tape.append(backward)
-                draws.shown.clear()
+                stack.forget()
                 del backward
-        trial.measure_gradient(number, gradient)
+        measured.gradient(number, gradient)
         gradient = tape.pop()(gradient)
-        trial.figures["weight_gradient_std"][number] = draws.collect_weight_gradient().std
+        measured.weight_gradient(number, stack.collect_weight_gradients())
         step()
-    trial.measure_gradient(0, gradient)
-    return trial
+    measured.gradient(0, gradient)
+    return measured.trials

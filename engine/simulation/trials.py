@@ -13,7 +13,7 @@ from ..results.run import BANDED, PREDICTED, Figures, Histograms, Run
 from ..schemes.scheme import Scheme
 from ..theory.predict import NoTheoryError, predict
 from .anatomy import anatomy_of, remarks, symmetry
-from .simulate import TrialFigures
+from .measurements import TrialFigures, blank_figures
 
 
 class TrialSummary:
@@ -25,7 +25,7 @@ class TrialSummary:
         self._experiment, self._scheme = experiment, scheme
         self.count = self._failures = 0
         self._histograms: Histograms = {}
-        self._blank = TrialFigures(experiment).figures
+        self._blank = blank_figures(experiment)
         shape = experiment.trials, experiment.network.depth + 1
         self._figures = {key: np.empty(shape) for key in self._blank}
         self._note: str | None = None

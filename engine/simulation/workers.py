@@ -1,7 +1,7 @@
 """Jobs side by side on threads, each with one BLAS thread.
 
-BLAS's own threads slow small matrices down, badly so on a busy machine, and their number would
-change the last digits of a sum.
+BLAS's own threads slow small matrices down, badly so on a busy machine. `crew.py` shares
+the large ones in its own way.
 """
 
 import threading

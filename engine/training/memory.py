@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import machine
 from ..experiments.experiment import Experiment
-from ..experiments.memory import room_for, tensor_values
+from ..experiments.memory import room_for, tensor_values, window_values
 from ..network.architecture import kernels_in
 from ..network.precision import FORMATS
 from ..numbers import megabytes
@@ -52,6 +52,7 @@ def budget(experiment: Experiment, regimen: Regimen) -> RaceBudget:
     moments = max(OPTIMIZERS[name].moments for name in regimen.rates)
     state = weights * (2 + moments + 3 * format.rounds)
     tape = sum(size * n for size, n in tensors) + 4 * (largest + itemsize * batch * regimen.classes)
+    tape += itemsize * window_values(network, batch) * bool(network.kernel.window)
     example = 8 * math.prod(experiment.input_shape[1:])
     passing = 40 * max(matrices)[0] + example * (3 * batch + 6 * PROBES)
     attempts = sum(map(len, regimen.rates.values())) * len(experiment.schemes)

@@ -150,6 +150,8 @@ def _drawn(experiment: Experiment, scheme: Scheme, seed: int) -> list[tuple[Arra
 class _Pass:
     """The operations' scope for one pass: hands out the parameters, and takes their gradients."""
 
+    product, each = staticmethod(np.matmul), staticmethod(map)
+
     def __init__(self, model: Classifier, training: bool) -> None:
         self.copies: Shape = (len(model.parameters),)
         self._matrices = zip(model.matrices, model.matrix_gradients, strict=True)
@@ -159,7 +161,7 @@ class _Pass:
 
     def parameters(self, kernel: Kernel) -> tuple[Array, Array | None, WeightGradient]:
         (weights, bias), gradients = next(self._matrices)
-        take = partial(_set_gradients, *gradients) if self._training else lambda tap, x, dy: None
+        take = partial(_set_gradients, *gradients) if self._training else lambda x, dy, dw: None
         return self.store(weights), None if bias is None else self.store(bias), take
 
     def gate(self, branch: Array) -> tuple[Array, Callable[[Array], None]]:
@@ -186,9 +188,12 @@ class _Pass:
         """Training measures nothing inside a layer."""
 
 
-def _set_gradients(weights: Array, bias: Array | None, tap: int, x: Array, dy: Array) -> None:
-    if weights.ndim > 3:
-        weights = weights.reshape(len(weights), -1, *weights.shape[-2:])[:, tap]
-    np.matmul(x.mT, dy, out=weights)
-    if bias is not None and tap == 0:
+def _set_gradients(
+    weights: Array, bias: Array | None, x: Array, dy: Array, dw: Array | None
+) -> None:
+    if dw is None:
+        np.matmul(x.mT, dy, out=weights)
+    else:
+        weights[...] = dw
+    if bias is not None:
         dy.sum(-2, keepdims=True, out=bias)

@@ -4,15 +4,19 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from ..diagnosis.drift import ERROR_DECADES
 from ..experiments.experiment import Experiment
-from ..results.run import Run
+from ..results.run import BANDED, Run
 from ..simulation.propagate import Progress, propagate
 from .proposals import INPUT_SCALES, Proposal, with_gain, worst_drift
 
 SEEDS = 12
 """For each input scale."""
+WIDE = 256
 WIDE_SEEDS = 4
-"""From a width of 256, where seeds agree closely and each is slow."""
+"""From that width on, where seeds agree closely and each is slow."""
 FAILING = 0.1
 """The share of seeds that may fail."""
 
@@ -54,21 +58,40 @@ def simulated(
     experiment: Experiment, proposal: Proposal, seeds: Iterator[int], progress: Progress
 ) -> Confirmation:
     experiment = proposal.applied_to(experiment)
-    narrow = min(experiment.network.widths[1:]) < 256
-    count = max(experiment.trials, SEEDS if narrow else WIDE_SEEDS)
+    network = experiment.network
+    narrowest, few = min(network.widths[1:]), max(experiment.trials, WIDE_SEEDS)
+    counts = [few if narrowest >= WIDE else max(few, SEEDS)]
+    if few < counts[0] and narrowest * network.kernel.receptive_field >= WIDE:
+        counts.insert(0, few)  # a convolution sums as many inputs, so its seeds often agree as well
     confirmation = Confirmation(proposal, {})
 
     def advance(share: float) -> None:
         progress((len(confirmation.runs) + share) / len(INPUT_SCALES))
 
     for scale in sorted(INPUT_SCALES, key=lambda scale: scale != 1):
-        scaled = replace(
-            experiment, trials=count, seed=next(seeds), input_scale=experiment.input_scale * scale
-        )
-        (confirmation.runs[scale],) = propagate(scaled, progress=advance).runs
+        scaled = replace(experiment, input_scale=experiment.input_scale * scale)
+        while True:
+            trials = replace(scaled, trials=counts[0], seed=next(seeds))
+            (run,) = propagate(trials, progress=advance).runs
+            if len(counts) == 1 or _is_clear(run):
+                break
+            del counts[0]
+        confirmation.runs[scale] = run
         if not confirmation.holds:
             break
     return confirmation
+
+
+@np.errstate(all="ignore")
+def _is_clear(run: Run) -> bool:
+    """Whether a few seeds settle it: all fail, or none does and the worst of them could drift
+    further by their whole spread without an error."""
+    if run.failing_fraction:
+        return run.failing_fraction == 1
+    low, high = ([run.figures[f"{key}_{end}"] for key in BANDED] for end in ("p05", "p95"))
+    drifts = float(worst_drift(*low)), float(worst_drift(*high))
+    spread = float(np.log10(np.divide(high, low)).max())
+    return max(drifts) + spread < ERROR_DECADES
 
 
 def _corrected(failed: Confirmation, experiment: Experiment) -> Proposal | None:

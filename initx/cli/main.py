@@ -121,7 +121,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     if sys.argv[1:2] != ["check"]:  # the user's own code keeps the process as it would find it
-        # BLAS's threads would spin while numpy loads. Work that can use them starts them.
+        # numpy would start BLAS threads that initx never uses, and they spin while it loads.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
         gc.set_threshold(_YOUNG_OBJECTS)
     streams.prepare()

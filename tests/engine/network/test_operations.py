@@ -4,13 +4,14 @@ import pytest
 from initx.engine.experiments.experiment import Experiment
 from initx.engine.kernel import Kernel
 from initx.engine.network import operations as ops
+from initx.engine.network import windows
 from initx.engine.network.activations import FUNCTIONS, Activation
 
 
 class Replay:
     """A scope that hands out the same parameters and masks on every pass."""
 
-    copies = ()
+    copies, product, each = (), staticmethod(np.matmul), staticmethod(map)
 
     def __init__(self):
         self.weights, self.products = [], []
@@ -36,8 +37,8 @@ class Replay:
     def show(self, name, values):
         pass
 
-    def weight_gradient(self, tap, x, dy):
-        self.products.append(x.T @ dy)
+    def weight_gradient(self, x, dy, dw):
+        self.products.extend([x.T @ dy] if dw is None else dw.reshape(-1, *dw.shape[-2:]))
 
 
 def slopes(loss, values):
@@ -113,6 +114,12 @@ def test_an_operation_has_the_gradients_of_finite_differences(operation, shape):
 def test_a_whole_network_has_the_gradients_of_finite_differences(options):
     experiment = Experiment.parse("he", **{"depth": 3, "batch": 3, "activation": "gelu"} | options)
     assert_gradients(ops.Chain(tuple(experiment.network.layers)), experiment.input_shape)
+
+
+@pytest.mark.parametrize("values", [1, 150, 500])
+def test_a_convolution_in_pieces_has_the_same_gradients(monkeypatch, values):
+    monkeypatch.setattr(windows, "PIECE_VALUES", values)
+    assert_gradients(ops.Convolution(Kernel((2, 3, 2, 2))), (3, 5, 3, 2))
 
 
 def test_a_convolution_is_the_sum_over_its_window_with_zeros_beyond_the_border():

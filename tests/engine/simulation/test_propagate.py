@@ -9,7 +9,7 @@ import initx
 from initx.engine import machine
 from initx.engine.experiments.experiment import Experiment
 from initx.engine.simulation.propagate import propagate
-from initx.engine.simulation.simulate import Batch, simulate
+from initx.engine.simulation.simulate import Batch, Start, simulate
 from initx.engine.simulation.trials import quantile
 
 
@@ -103,8 +103,9 @@ def test_results_depend_on_neither_the_order_of_schemes_nor_the_threads(monkeypa
 @pytest.mark.parametrize("options", [{"kernel": "5x8"}, {"arch": "transformer", "width": 8}])
 def test_recomputing_from_the_seed_changes_nothing(segment, options):
     experiment = Experiment.parse("he_normal:bias_std=1", depth=7, batch=4, dropout=0.2, **options)
-    arguments = experiment, experiment.schemes[0], 1, Batch.of(experiment)
-    np.testing.assert_equal(simulate(*arguments, segment).figures, simulate(*arguments, 7).figures)
+    arguments = experiment, [Start(experiment.schemes[0], n) for n in (1, 2)], Batch.of(experiment)
+    parts, whole = ([t.figures for t in simulate(*arguments, n)] for n in (segment, 7))
+    np.testing.assert_equal(parts, whole)
 
 
 def test_trials_give_the_median_and_the_band_of_successive_seeds():

@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 
 import initx
@@ -6,6 +8,8 @@ from initx.engine.experiments.experiment import Experiment
 from initx.engine.schemes.scheme import Scheme
 from initx.engine.tuning import confirmation, racing
 from initx.engine.tuning import tune as tuning_module
+from initx.engine.tuning.confirmation import simulated
+from initx.engine.tuning.proposals import Proposal
 from initx.engine.tuning.tune import tune
 
 
@@ -149,3 +153,12 @@ def test_running_out_of_memory_is_no_verdict(monkeypatch):
 
     with pytest.raises(initx.InputError, match="of memory"):
         tune(Experiment.parse(depth=2), progress)
+
+
+@pytest.mark.parametrize(("gain", "depth", "seeds"), [(1, 3, 4), (10, 3, 4), (0.52, 6, 12)])
+def test_few_seeds_confirm_a_convolution_only_where_they_leave_no_doubt(gain, depth, seeds):
+    """The first holds with ease, the second explodes, and the third loses nearly 2 decades."""
+    experiment = Experiment.parse(kernel="3x3x32x32", spatial=8, depth=depth, batch=2)
+    proposal = Proposal(Scheme.parse(f"he:gain={gain}"))
+    found = simulated(experiment, proposal, itertools.count(0, 100), lambda share: None)
+    assert found.runs[1.0].trials == seeds

@@ -1,0 +1,63 @@
+from contextlib import closing
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import initx
+from initx.engine import machine
+from initx.engine.experiments.experiment import Experiment
+from initx.engine.simulation import crew
+from initx.engine.simulation.crew import Crew, SharedGenerator
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 2**64), st.integers(2, 7), st.integers(2, 40_000))
+def test_shared_draws_are_exactly_numpys_own(seed, threads, count):
+    def numbers(rng):
+        leftover = rng.integers(9, dtype=np.uint32)  # it uses half a word
+        arrays = rng.standard_normal((count, 1)), rng.uniform(-1, 1, count)
+        return leftover, *arrays, rng.standard_normal(count), rng.integers(9, None, 3, np.uint32)
+
+    with pytest.MonkeyPatch.context() as patch, closing(Crew(threads)) as shared:
+        patch.setattr(crew, "_LEAST_DRAWS", 2)
+        patch.setattr(crew, "_LEAST_VALUES", 2)
+        ours = numbers(SharedGenerator(seed, shared))
+    np.testing.assert_equal(ours, numbers(np.random.default_rng(seed)))
+
+
+@pytest.mark.parametrize(
+    ("scheme", "options"),
+    [
+        ("he_normal", {"kernel": "800x700", "dtype": "float32"}),
+        ("glorot_uniform", {"width": 128, "batch": 4000}),
+        ("he", {"kernel": "3x3x32x32", "batch": 32}),
+    ],
+)
+def test_one_run_on_several_cores_has_the_figures_of_one_core(monkeypatch, scheme, options):
+    figures = []
+    for cores in (1, 3):
+        monkeypatch.setattr(machine, "cores", lambda cores=cores: cores)
+        assert Experiment.parse(scheme, depth=2, **options).budget().crew == cores
+        figures.append(initx.propagate(scheme, depth=2, **options).runs[0].figures)
+    for key, values in figures[0].items():
+        np.testing.assert_allclose(figures[1][key], values, rtol=1e-5, err_msg=key)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"kernel": "40x40", "norm": "batch", "dropout": 0.2},
+        {"kernel": "3x2x3x4", "spatial": 4, "dtype": "float16", "activation": "tanh"},
+        {"arch": "transformer", "width": 8, "tokens": 5, "residual": "scaled"},
+    ],
+    ids=str,
+)
+def test_a_scheme_in_a_stack_has_the_figures_that_it_has_alone(monkeypatch, options):
+    monkeypatch.setattr(machine, "cores", lambda: 1)
+    schemes, options = ["he", "torch.default", "normal:std=1e200", "zeros"], options | {"batch": 4}
+    assert Experiment.parse(schemes, depth=3, **options).budget().copies == 4
+    together = initx.propagate(schemes, depth=3, **options).to_dict()["runs"]
+    alone = [initx.propagate(one, depth=3, **options).to_dict()["runs"][0] for one in schemes]
+    assert together == alone
