@@ -13,4 +13,4 @@ def build() -> tuple[nn.Module, torch.Tensor]:
     for index in range(30):
         model.add_module(f"conv{index + 1}", nn.Conv2d(32 if index else 3, 32, 3, padding=1))
         model.add_module(f"relu{index + 1}", nn.ReLU())
-    return model, torch.randn(8, 3, 32, 32)
+    return model, torch.randn(4, 3, 24, 24)

@@ -51,9 +51,13 @@ class Drift:
         if self.excess.max() > ERROR_DECADES:
             return "error"
         # A first layer may change the scale once, and sound models often do so by a decade.
-        among_like = 0 not in (self.layers[0], self.layers[-1])
-        warns = self.anatomy.strict or (among_like and self.excess.max() > WARNING_DECADES)
+        warns = self.anatomy.strict or (self.among_like and self.excess.max() > WARNING_DECADES)
         return "warning" if warns else None
+
+    @property
+    def among_like(self) -> bool:
+        """Whether it leaves the input out."""
+        return 0 not in (self.layers[0], self.layers[-1])
 
     @property
     def judged(self) -> Array:
@@ -205,4 +209,4 @@ def _rank(drift: Drift) -> tuple[int, float]:
     """Among errors, the one that its pass meets first."""
     if drift.severity == "error":
         return 2, -drift.crossing if drift.forward else drift.crossing
-    return (1, drift.judged.max()) if drift.severity else (0, drift.change.max())
+    return (1, drift.judged.max()) if drift.severity else (drift.among_like - 1, drift.change.max())

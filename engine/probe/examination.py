@@ -120,12 +120,10 @@ def examine(trace: Trace) -> Examination:
     stored += (f for f in unlike_peers(wiring, peers, trained) if f.finding.name not in named)
     passes = list(memory.faults(trace, trained))
     # What is told by name already need not be told by its effects.
-    told = (
-        {"dead", "input_collapse", "dead_units"}
-        if any(f.finding.code == "dead" for f in stored)
-        else set()
-    )
-    told |= {f.finding.code.removeprefix(p) for f in passes for p in ("", "gradient_")}
+    told = {f.finding.code.removeprefix(prefix) for f in passes for prefix in ("", "gradient_")}
+    told |= {"drifting"} if stored else set()
+    if any(fault.finding.code == "dead" for fault in stored):
+        told |= {"dead", "input_collapse", "dead_units"}
     passes += (Fault(finding) for finding in judge(anatomy, figures) if finding.code not in told)
     if no_error(fault.finding for fault in passes):
         passes += [*loss.not_finite(wiring), *parameters.faint(anatomy)]
@@ -151,10 +149,7 @@ def _placed(wiring: Wiring, finding: Finding) -> Finding:
         layer = trace.layers[finding.layer]
         parameter = trace.weight(layer) or trace.weight(wiring.nearest_weights(layer) or layer)
     if parameter and parameter.written and not finding.in_code:
-        site = (
-            f"{some([parameter.tensor.name])} was initialized at "
-            f"{printable(parameter.written.site)}."
-        )
+        site = f"Initialized at {printable(parameter.written.site)}."
         return replace(finding, message=f"{finding.message} {site}")
     return finding
 

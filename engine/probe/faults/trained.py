@@ -13,30 +13,30 @@ _HEAD_GAIN = 2.0
 def trained_parameters(trace: Trace) -> frozenset[str]:
     """In a model that shows signs of training, all but those that are plainly fresh."""
     parameters = trace.parameters
-    if not _shows_training(trace):
-        return frozenset(
-            name for name, p in parameters.items() if p.tensor.trained and not _is_blank(p)
-        )
-    fresh = {name for name, p in parameters.items() if _is_blank(p)}
+    fresh = {name for name, parameter in parameters.items() if _is_blank(parameter)}
     for layer in trace.layers:
         if layer.weights and all(_is_drawn(trace, layer, use.name) for use in layer.weights):
             fresh |= {use.name for use in layer.uses}
-    return frozenset(parameters.keys() - fresh)
+    norms = [x for x in trace.layers if x.normalizes and len(x.uses) == 2 and not x.weights]
+    moved = [layer for layer in norms if _has_moved(trace, layer)]
+    matrices = [name for name, parameter in parameters.items() if parameter.tensor.matrix]
+    # A low loss is not enough: a tied head that is to give back its input has one from the start.
+    loss, unknown = trace.cross_entropy, sum(name not in fresh for name in matrices)
+    skilled = loss and not loss.estimated and loss.value < 0.6 * math.log(loss.classes) - 0.2
+    if (
+        (skilled and 2 * unknown > len(matrices))
+        or 2 * len(moved) > len(norms)
+        or mostly_trained(parameter.tensor for parameter in parameters.values())
+    ):
+        return frozenset(parameters.keys() - fresh)
+    evident = {name for name in matrices if parameters[name].tensor.trained} - fresh
+    return frozenset(evident | {use.name for layer in moved for use in layer.uses})
 
 
-def _shows_training(trace: Trace) -> bool:
-    """By its matrices, by norms that have all left one and zero, or by a loss far below chance."""
-    loss = trace.cross_entropy
-    if loss and not loss.estimated and loss.value < 0.6 * math.log(loss.classes) - 0.2:
-        return True
-    norms = [
-        all(values.std > 0 for values in (scale, shift)) and abs(scale.mean) > scale.std
-        for layer in trace.layers
-        if layer.normalizes and len(layer.uses) == 2 and not layer.weights
-        for scale, shift in [[trace.parameters[use.name].tensor.values for use in layer.uses]]
-    ]
-    tensors = (parameter.tensor for parameter in trace.parameters.values())
-    return 2 * sum(norms) > len(norms) or mostly_trained(tensors)
+def _has_moved(trace: Trace, norm: Layer) -> bool:
+    """Whether a norm's scale has left one, and its shift zero, as only training makes them both."""
+    scale, shift = (trace.parameters[use.name].tensor.values for use in norm.uses)
+    return abs(scale.mean) > scale.std > 0 and shift.std > 0
 
 
 def _is_blank(parameter: Parameter) -> bool:

@@ -171,7 +171,11 @@ class Search:
 
 def _outcome(examination: Examination) -> Outcome:
     def furthest(forward: bool) -> float | None:
-        found = (drift for drift in examination.drifts if drift.forward == forward)
+        found = (
+            drift
+            for drift in examination.drifts
+            if drift.forward == forward and (drift.among_like or drift.severity)
+        )
         worst = max(found, key=lambda drift: drift.excess.max(), default=None)
         return finite(worst.decades) if worst else None
 
