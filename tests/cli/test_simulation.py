@@ -28,7 +28,9 @@ def test_json_is_what_the_python_api_returns(cli, command):
 
 
 def test_json_has_the_documented_keys_and_null_for_what_is_not_finite(cli):
-    document = cli("propagate", "--depth", 400, "--trials", 2, "--format", "json").json
+    document = cli(
+        "propagate", "--depth", 400, "--batch", 8, "--trials", 2, "--format", "json"
+    ).json
     run = document["runs"][1]
     assert (document["schema"], run["resolved"]) == (1, "keras.random_normal:stddev=1.5")
     assert set(run) >= {"scheme", "seed", "verdict", "ok", "findings", "failing_fraction"}

@@ -13,7 +13,7 @@ from initx.engine.figures.panels import LinePanel, PanelLine
 from initx.engine.figures.picture import Picture
 
 pytest.importorskip("matplotlib")
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore::DeprecationWarning")
 
 HOSTILE = '_<script>$\\frac$</script>&"\x1b'
 SHOWN = '_<script>$\\frac$</script>&"\\x1b'

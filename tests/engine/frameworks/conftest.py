@@ -2,9 +2,22 @@
 
 import math
 import warnings
+from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _quick_compilation():
+    """Each draw is compiled to run once, so optimizing it would take most of the time."""
+    jax = find_spec("jax") and import_module("jax")
+    if jax:
+        jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    if jax:
+        jax.config.update("jax_disable_most_optimizations", False)
 
 
 def _keras(code, shape):
@@ -41,9 +54,10 @@ def run_in():
 
 def _distance(a, b):
     """Kolmogorov and Smirnov's: the widest gap between two empirical distributions."""
-    a, b = np.sort(a, None), np.sort(b, None)
-    points = np.concatenate([a, b])
-    return np.abs(a.searchsorted(points, "right") - b.searchsorted(points, "right")).max() / a.size
+    points = np.concatenate([np.sort(a, None), np.sort(b, None)])
+    order = points.argsort(kind="stable")  # it merges the two sorted halves
+    gaps = np.cumsum(np.where(order < a.size, 1, -1))
+    return np.abs(gaps[np.diff(points[order], append=np.inf) > 0]).max() / a.size
 
 
 def _singular_values(values, axis):

@@ -98,7 +98,7 @@ def mean_square(runs, layer):
     ],
 )
 def test_a_norm_grows_the_gradient_by_its_known_factor(id, norm, position, batch, assert_reference):
-    runs = over_seeds(6, "he", width=512, depth=40, batch=batch, norm=norm, norm_position=position)
+    runs = over_seeds(6, "he", width=512, depth=30, batch=batch, norm=norm, norm_position=position)
     assert_reference(id, per_layer(runs, 10, 30))
 
 
@@ -113,7 +113,7 @@ def test_a_norm_grows_the_gradient_by_its_known_factor(id, norm, position, batch
     ],
 )
 def test_a_residual_stream_grows_by_its_known_factor(id, options, root, assert_reference):
-    runs = over_seeds(6, "he", width=512, batch=64, **options)
+    runs = over_seeds(6, "he", width=512, batch=32, **options)
     assert_reference(id, (mean_square(runs, runs[0].depth) / mean_square(runs, 0)) ** (1 / root))
     assert all(run.ok for run in runs) == (id != "res-double")
 

@@ -127,7 +127,8 @@ def test_a_band_reaches_infinity_where_some_seeds_overflowed():
 
 
 def test_he_has_its_known_spread_and_raises_no_false_alarm(assert_reference):
-    (run,) = initx.propagate("he", trials=1000).runs
+    # By layer 50 all inputs give nearly the same output, so a small batch has the same spread.
+    (run,) = initx.propagate("he", trials=1000, batch=16, dtype="float32").runs
     ends = [run.at(f"activation_std{suffix}", 50) for suffix in ("_p05", "", "_p95")]
     assert_reference("quantiles-relu", ends)
     assert run.failing_fraction <= 0.01

@@ -21,24 +21,24 @@ def assert_holds(cli, options, tuning):
 
 
 def test_relu_gets_he_by_its_name_and_a_pointer_to_the_race():
-    tuning = initx.tune("glorot_uniform")
+    tuning = initx.tune("glorot_uniform", batch=32)
     assert tuning.scheme == "he_normal"
     assert "--train" in tuning.reason
-    assert "--train" not in initx.tune("glorot_uniform", depth=5).reason
+    assert "--train" not in initx.tune("glorot_uniform", depth=5, batch=32).reason
     before, after = tuning.to_dict()["runs"]
     assert (before["verdict"], after["ok"]) == ("vanishing", True)
     assert set(tuning.to_dict()["code"]) == {"keras", "torch", "jax"}
 
 
 def test_tanh_at_depth_100_gets_about_1_13():
-    tuning = initx.tune("he", activation="tanh", depth=100)
+    tuning = initx.tune("he", activation="tanh", depth=100, batch=32, dtype="float32")
     assert Scheme.parse(tuning.scheme).gain == pytest.approx(1.13, abs=0.03)
     assert "bias" not in tuning.arguments[1]
 
 
 @pytest.mark.parametrize("activation", ["gelu", "silu"])
 def test_the_gated_activations_need_more_than_a_gain(cli, activation):
-    options = ["--activation", activation]
+    options = ["--activation", activation, "--batch", 32, "--dtype", "float32"]
     tuning = cli("tune", "--init", "he", *options, "--format", "json").json
     assert "No gain alone is robust" in tuning["reason"]
     assert "bias_std" in tuning["arguments"][1]
@@ -48,10 +48,10 @@ def test_the_gated_activations_need_more_than_a_gain(cli, activation):
 @pytest.mark.parametrize(
     "options",
     [
-        "--dropout 0.3 --depth 30",
-        "--activation leaky_relu:slope=0.5 --depth 30",
+        "--dropout 0.3 --depth 30 --batch 32",
+        "--activation leaky_relu:slope=0.5 --depth 30 --batch 32",
         "--norm batch --depth 40 --width 32 --batch 64",
-        "--residual plain --depth 30",
+        "--residual plain --depth 30 --batch 32",
         "--kernel 3x3x3x12 --spatial 4x4 --batch 4 --depth 20",
         "--arch transformer --width 16 --tokens 4 --batch 2 --depth 4",
     ],
@@ -69,7 +69,7 @@ def test_a_change_of_width_does_not_bend_the_gain(shape):
 
 
 def test_it_tells_of_a_warning_that_remains():
-    assert "still warns of saturated" in initx.tune(activation="sigmoid", depth=20).reason
+    assert "still warns of saturated" in initx.tune(activation="sigmoid", depth=20, batch=32).reason
 
 
 def test_where_no_gain_can_help_it_changes_the_network():
