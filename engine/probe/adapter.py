@@ -1,7 +1,6 @@
 """What the probe asks of a framework, and how it finds the adapter for a model."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Protocol
@@ -9,13 +8,18 @@ from typing import Any, Protocol
 from ..errors import InputError, quoted
 from ..notation.data import Data
 from .plan import Plan
-from .trace import Objective, Practice, Trace, Write
+from .trace import Objective, Practice, Trace
 
-_ADAPTERS = {"torch": "pytorch"}
-"""By the package that a model's class, or one of its bases, comes from."""
+_ADAPTERS = {
+    ("keras", "Layer"): "keras",
+    ("torch", "Module"): "pytorch",
+    ("flax", "Module"): "jax",
+    ("equinox", "Module"): "jax",
+}
+"""By the package and the name of a model's class, or of one of its bases. Keras comes first, as
+its layers are also modules of the backend that they run on."""
 
-Authorship = Callable[[Any], dict[str, Write]]
-"""Given a model that has just been built, tells which line wrote each parameter."""
+MODELS = "a torch.nn.Module or a model of Keras, Flax or Equinox"
 
 
 @dataclass(frozen=True)
@@ -59,38 +63,23 @@ class Subject(Protocol):
         """Statements that carry out the plan on `model`."""
 
 
-def building(seed: int) -> AbstractContextManager[Authorship]:
-    """For building a model under a seed. Raises InputError if PyTorch is missing."""
-    try:
-        import_module("torch")
-    except (ImportError, OSError) as error:
-        absent = isinstance(error, ModuleNotFoundError) and error.name == "torch"
-        state = "is not installed" if absent else f"does not load ({type(error).__name__})"
-        raise InputError(
-            f"check needs PyTorch, which {state}; in the initx checkout, run: "
-            'pip install ".[torch]"'
-        ) from None
-    context: AbstractContextManager[Authorship] = _adapter("pytorch").building(seed)
-    return context
-
-
 def is_model(value: object) -> bool:
-    return _adapter_of(value) is not None
+    return adapter_of(value) is not None
 
 
 def subject_of(model: object, inputs: object, setup: Setup) -> Subject:
-    if (name := _adapter_of(model)) is None:
+    if (name := adapter_of(model)) is None:
         raise InputError(
-            "check takes a torch.nn.Module or a function that builds one, not "
+            f"check takes {MODELS}, or a function that builds one, not "
             f"{quoted(type(model).__name__)}"
         )
     subject: Subject = _adapter(name).subject(model, inputs, setup)
     return subject
 
 
-def _adapter_of(value: object) -> str | None:
-    bases = (base for base in type(value).__mro__ if base.__name__ == "Module")
-    return next(filter(None, (_ADAPTERS.get(b.__module__.partition(".")[0]) for b in bases)), None)
+def adapter_of(value: object) -> str | None:
+    bases = {(base.__module__.partition(".")[0], base.__name__) for base in type(value).__mro__}
+    return next((name for base, name in _ADAPTERS.items() if base in bases), None)
 
 
 def _adapter(name: str) -> Any:

@@ -11,7 +11,8 @@ from pathlib import Path
 from types import ModuleType
 
 from ..errors import InputError, quoted, unknown
-from .adapter import building, is_model
+from .adapter import MODELS, is_model
+from .building import building
 from .trace import Write
 from .user_errors import as_input_error
 
@@ -141,6 +142,6 @@ def _model_and_inputs(found: object, target: str) -> tuple[object, object]:
         case (model, inputs) if is_model(model):
             return model, inputs
     raise InputError(
-        f"{quoted(target, 200)} gives {quoted(type(found).__name__)}, not a torch.nn.Module or "
-        "a pair (module, inputs)"
+        f"{quoted(target, 200)} gives {quoted(type(found).__name__)}, not {MODELS}, or "
+        "a pair (model, inputs)"
     )

@@ -15,6 +15,8 @@ from ..results.findings import Finding
 from ..results.histogram import Histogram
 from ..results.statistics import Moments
 
+MAX_LAYERS = 20_000
+
 OTHER_INPUTS = -1
 """Stands among a layer's parents for every input but the first, which is layer 0."""
 

@@ -1,6 +1,5 @@
 """The backward pass. `autograd.grad` leaves every `.grad` alone, and runs no optimizer on one."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -9,10 +8,8 @@ import torch
 from torch import Tensor
 
 from ...results.statistics import Moments
+from ..common import rounding
 from .values import array_of, moments
-
-_NUDGE = 1.37
-"""Scaling a pass by anything but a power of two changes its rounding errors, and nothing else."""
 
 
 @contextmanager
@@ -41,22 +38,14 @@ def only_rounding(
     weights: Mapping[str, Tensor],
     gradients: Mapping[str, Moments],
 ) -> set[str]:
-    """The weights whose gradient would be zero in exact arithmetic.
+    """The weights whose gradient would be zero in exact arithmetic."""
 
-    A true gradient is linear in the one that starts the pass, however small it is, and rounding
-    error is not. So the smallest are taken a second time, from a scaled start.
-    """
+    def again(names: list[str], factor: float) -> dict[str, float]:
+        with measured(tiny := {name: weights[name] for name in names}) as found:
+            nudged = [factor * seed for seed in seeds]
+            torch.autograd.grad(starts, list(tiny.values()), nudged, allow_unused=True)
+        return {name: gradient.rms for name, gradient in found.items()}
+
     sizes = {name: gradients[name].rms for name in weights if name in gradients}
-    largest = max(sizes.values(), default=0.0)
     precision = {name: torch.finfo(weights[name].dtype).eps for name in sizes}
-    tiny = {n: weights[n] for n, size in sizes.items() if 1e-30 < size < 8 * precision[n] * largest}
-    if not tiny or largest == math.inf:
-        return set()
-    with measured(tiny) as again:
-        nudged = [_NUDGE * seed for seed in seeds]
-        torch.autograd.grad(starts, list(tiny.values()), nudged, allow_unused=True)
-    return {
-        name
-        for name, second in again.items()
-        if abs(second.rms / _NUDGE / sizes[name] - 1) > min(0.5, 3e4 * precision[name])
-    }
+    return rounding.only_rounding(sizes, precision, again)

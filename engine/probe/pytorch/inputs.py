@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,20 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...arrays import Shape
 from ...errors import InputError, quoted
-from ...notation import syntax
 from ...notation.data import Data
-from ...numbers import dimensions, megabytes
+from ...numbers import dimensions
 from ..adapter import Setup
-from .values import fields_of, storage_of, tensors_in
-
-MAX_VALUES = 2**27
-BATCH = 32
-"""How many of a file's rows are used, unless the user says."""
-
-_read_vocabulary = syntax.whole(1, 2**31)
-_read_batch = syntax.whole(1, 10**6)
+from ..common import batches
+from .values import array_of, fields_of, storage_of, tensors_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,28 +68,9 @@ def _mapped(value: Any, changed: Mapping[int, Tensor]) -> Any:
 
 def read_inputs(model: nn.Module, given: object, setup: Setup) -> Inputs:
     """A shape or a file takes the place of the inputs that came with the model."""
-    shape, vocabulary, file = setup.input_shape, setup.vocabulary, setup.data
-    batch, seed = setup.batch, setup.seed
-    if shape is not None and file is not None:
-        raise InputError("give an input shape or an input file, not both")
-    if vocabulary is not None and shape is None and file is None:
-        raise InputError("a vocabulary goes with an input shape, as in --input-shape 4x128")
-    if batch is not None and file is None:
-        raise InputError("batch says how many rows of an input file to use, and there is none")
-    words = None if vocabulary is None else _read_vocabulary(vocabulary, "vocabulary")
-    if shape is not None:
-        return Inputs(
-            (_drawn(syntax.shape(shape, "input shape"), words, dtype_of(model), seed),), {}
-        )
-    if file is not None:
-        rows = BATCH if batch is None else _read_batch(batch, "batch")
-        return _from_data(Data.read(file), rows, words, model)
-    if given is None:
-        raise InputError(
-            "the model needs inputs: return (model, inputs), or give --input-shape 8x3x32x32 "
-            "(with --vocabulary N for token ids) or --input FILE.npy"
-        )
-    return _varied(_arguments(model, given), seed)
+    if batch := batches.asked_for(setup, given, looks_up(model)):
+        return _from_batch(batch, model)
+    return _varied(_arguments(model, given), setup.seed)
 
 
 def dtype_of(model: nn.Module) -> torch.dtype:
@@ -106,35 +78,9 @@ def dtype_of(model: nn.Module) -> torch.dtype:
     return next(floats, torch.get_default_dtype())
 
 
-def _check_size(shape: Shape) -> None:
-    if math.prod(shape) > MAX_VALUES:
-        raise InputError(
-            f"the input {dimensions(shape)} has {math.prod(shape):,} values "
-            f"({megabytes(4 * math.prod(shape))}), past the limit of {MAX_VALUES:,}; reduce it"
-        )
-
-
-def _drawn(shape: Shape, vocabulary: int | None, dtype: torch.dtype, seed: int) -> Tensor:
-    """From numpy, since PyTorch's stream of this seed may be what the weights were drawn from."""
-    if not shape:
-        raise InputError("the input shape needs at least one axis, as in 8x3x32x32")
-    _check_size(shape)
-    rng = np.random.default_rng(seed)
-    if vocabulary:
-        return torch.from_numpy(rng.integers(vocabulary, size=shape))
-    return torch.from_numpy(rng.standard_normal(shape, np.float32)).to(dtype)
-
-
-def _from_data(data: Data, batch: int, vocabulary: int | None, model: nn.Module) -> Inputs:
-    shape = (min(batch, len(data.rows)), *data.rows.shape[1:])
-    _check_size(shape)
-    values, whole = torch.from_numpy(data.batch(shape)), data.rows.dtype.kind in "iu"
-    if vocabulary and not (whole and 0 <= values.min() <= values.max() < vocabulary):
-        raise InputError(f"{data.name} does not hold whole numbers from 0 to {vocabulary - 1:,}")
-    ids = bool(vocabulary) or (whole and len(shape) == 2 and looks_up(model))
-    rows = f"the first {shape[0]:,} of the {len(data.rows):,} rows of {data.name}"
-    notes = (f"Used {rows}; --batch changes that.",) if shape[0] < len(data.rows) else ()
-    return Inputs((values.to(torch.int64 if ids else dtype_of(model)),), {}, notes)
+def _from_batch(batch: batches.Batch, model: nn.Module) -> Inputs:
+    values = torch.from_numpy(batch.values)
+    return Inputs((values.to(torch.int64 if batch.ids else dtype_of(model)),), {}, batch.notes)
 
 
 def looks_up(model: nn.Module) -> bool:
@@ -143,7 +89,9 @@ def looks_up(model: nn.Module) -> bool:
 
 def _arguments(model: nn.Module, given: object) -> Inputs:
     if isinstance(given, np.ndarray):
-        return _from_data(Data.read(given, "inputs"), len(given) if given.ndim else 1, None, model)
+        rows = len(given) if given.ndim else 1
+        batch = batches.from_data(Data.read(given, "inputs"), rows, None, looks_up(model))
+        return _from_batch(batch, model)
     if isinstance(given, Mapping):
         # In the order of the signature, so that labels do not become layer 0.
         order = {name: i for i, name in enumerate(inspect.signature(model.forward).parameters)}
@@ -164,10 +112,7 @@ def _varied(inputs: Inputs, seed: int) -> Inputs:
     first = inputs.first
     if not first.is_floating_point():
         return inputs
-    if first.isnan().any() or first.isinf().any():
-        raise InputError("the input holds a nan or an inf")
-    if first.ndim < 2 or first.numel() == 1 or first.min() < first.max():
+    if not (batch := batches.in_place_of(array_of(first), seed)):
         return inputs
-    drawn = _drawn(tuple(first.shape), None, first.dtype, seed).to(first.device)
-    note = "The input had one value throughout, so a normal batch of its shape took its place."
-    return replace(inputs.mapped(lambda t: drawn if t is first else t), notes=(note,))
+    drawn = torch.from_numpy(batch.values).to(first)
+    return replace(inputs.mapped(lambda t: drawn if t is first else t), notes=batch.notes)

@@ -7,11 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, linear
 
-from ...checkpoints.summary import MASKED
+from ..common import outputs as common
 from ..trace import CrossEntropy
-from .values import fields_of, measurable, tensors_in
-
-_ROWS = 256
+from .values import array_of, fields_of, measurable, tensors_in
 
 
 def outputs_of(output: object) -> list[Tensor]:
@@ -28,21 +26,15 @@ def projections(outputs: Sequence[Tensor], seed: int) -> list[Tensor]:
 
 
 def own_losses(output: object, outputs: Sequence[Tensor], ends: Sequence[int]) -> tuple[int, ...]:
-    """Which outputs add up to the model's loss. `ends` has the last layer behind each.
-
-    That is the one called loss, else the scalars. But scalars that come before the main output,
-    and are not called so, are only side penalties.
-    """
-    fields = fields_of(output)
-    if total := [id(tensor) for tensor in tensors_in(fields.get("loss"))]:
-        return tuple(index for index, tensor in enumerate(outputs) if id(tensor) in total)
-    called = [
-        id(tensor) for tensor in tensors_in([v for k, v in fields.items() if "loss" in str(k)])
-    ]
-    main = next((end for tensor, end in zip(outputs, ends, strict=True) if tensor.ndim), None)
-    scalars = [i for i, x in enumerate(outputs) if not x.ndim and (x.requires_grad or main is None)]
-    scalars = [i for i in scalars if id(outputs[i]) in called] or scalars
-    return tuple(scalars) if any(main is None or ends[i] >= main for i in scalars) else ()
+    """Which outputs add up to the model's loss. `ends` has the last layer behind each."""
+    fields = sorted(fields_of(output).items(), key=lambda field: field[0] == "loss")
+    keys = {id(t): str(key) for key, part in fields if "loss" in str(key) for t in tensors_in(part)}
+    return common.own_losses(
+        [
+            common.Output(keys.get(id(x), ""), tuple(x.shape), end, x.requires_grad)
+            for x, end in zip(outputs, ends, strict=True)
+        ]
+    )
 
 
 def unfused(
@@ -78,9 +70,4 @@ def computed(
 
 @torch.no_grad()
 def estimated(logits: Tensor, layer: int, guessed: bool) -> CrossEntropy:
-    """Over labels drawn uniformly, the loss averages to logsumexp(logits) − mean(logits)."""
-    rows = logits.reshape(-1, logits.shape[-1])
-    rows = rows[:: 1 + len(rows) // _ROWS].float()
-    allowed = rows.where(rows > MASKED / 2, torch.nan)
-    value = float((rows.logsumexp(-1) - allowed.nanmean(-1)).nanmean())
-    return CrossEntropy(value, rows.shape[-1], layer, estimated=True, guessed=guessed)
+    return common.estimated(array_of(common.some_rows(logits)), layer, guessed)

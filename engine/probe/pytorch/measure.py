@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 import numpy as np
@@ -16,7 +16,7 @@ from ...checkpoints import tensors as audit
 from ...checkpoints.summary import blocks_of
 from ...errors import InputError, quoted
 from ...kernel import Kernel
-from ...results.histogram import Histogram
+from ..common.outputs import Output, logits_in
 from ..trace import CrossEntropy, Layer, Objective, Parameter, Trace
 from ..user_errors import as_input_error
 from . import gradients, losses
@@ -113,7 +113,7 @@ def measure(
         zero_buffers.found(model),
         spoilers.found,
     )
-    _weigh(trace, tensors, histograms)
+    meter.gauge.weights(trace, lambda name: array_of(tensors[name]))
     return trace
 
 
@@ -127,28 +127,16 @@ def _forward(model: nn.Module, inputs: Inputs, module: str) -> str:
 def _logits(
     output: object, outputs: list[Tensor], ends: Sequence[Layer], given: Tensor, recorder: Recorder
 ) -> tuple[tuple[int, int] | None, CrossEntropy | None]:
-    """Which output holds logits, along which axis, and the loss that they would give.
-
-    Logits are called so, come from a log-softmax, or have an entry for each token of a table.
-    Failing that, the first output may hold them if a matrix makes it in a shape of its own.
-    """
+    """Which output holds logits, along which axis, and the loss that they would give."""
     named = next((v for k, v in fields_of(output).items() if k == "logits"), None)
     index = next((i for i, tensor in enumerate(outputs) if tensor is named), 0)
-    logits, layer, parameters = outputs[index], ends[index], recorder.flow.parameters
-    while len(layer.parents) == 1 and not (any(layer.kind) or layer.softmax or layer.log_softmax):
-        layer = recorder.layers[max([0, *layer.parents])]  # back past reshaping and pooling
-    plain = bool(layer.using("matrix")) and not (layer.activation or layer.softmax or layer.merges)
-    sizes = [layer.width] if plain or layer.log_softmax or logits is named else []
-    axes = [axis for axis in (-1, 1, -2) if logits.ndim > 1 and logits.shape[axis] in sizes]
-    if logits is named and logits.ndim > 1:
-        axes.append(1 if logits.ndim > 3 else -1)
-    axes.sort(key=lambda axis: logits.ndim > 3 and axis != 1)  # a map has its classes second
-    tables = (use for x in recorder.layers if x.signal for use in x.using("table"))
-    tokens = any(len(parameters[use.name]) == layer.width for use in tables)
-    guessed = not (logits is named or layer.log_softmax or tokens)
-    if not axes or logits.shape[axes[0]] < 2 or (guessed and logits.shape == given.shape):
+    logits, layers, parameters = outputs[index], recorder.layers, recorder.flow.parameters
+    tables = {len(parameters[use.name]) for x in layers if x.signal for use in x.using("table")}
+    returned = Output("logits" * (logits is named), tuple(logits.shape), ends[index].index)
+    if not (found := logits_in(returned, layers, tables, tuple(given.shape))):
         return None, None
-    return (index, axes[0]), losses.estimated(logits.movedim(axes[0], -1), layer.index, guessed)
+    axis, layer, guessed = found
+    return (index, axis), losses.estimated(logits.movedim(axis, -1), layer, guessed)
 
 
 def _audited(name: str, tensor: Tensor, layout: str = "torch") -> audit.Tensor:
@@ -160,19 +148,3 @@ def _row_sizes(tensor: Tensor) -> Array | None:
     if tensor.ndim != 2 or not measurable(tensor):
         return None
     return array_of(torch.linalg.vector_norm(tensor.detach(), dim=1)) / math.sqrt(tensor.shape[1])
-
-
-def _weigh(trace: Trace, tensors: Mapping[str, Tensor], histograms: bool) -> None:
-    """Gives each layer the figures of its weight, which many layers may share."""
-    counted: dict[str, Histogram] = {}
-    for layer in trace.layers:
-        if weight := trace.weight(layer):
-            name = weight.tensor.name
-            values = weight.tensor.values
-            layer.figures["weight_std"] = values.std if values.finite == values.size else np.inf
-            if weight.gradient:
-                layer.figures["weight_gradient_std"] = weight.gradient.std
-            if histograms and measurable(tensors[name]):
-                if name not in counted:
-                    counted[name] = Histogram.of(array_of(tensors[name]))
-                layer.histograms["weight"] = counted[name]

@@ -12,14 +12,10 @@ from torch.nn.functional import cross_entropy
 from torch.overrides import TorchFunctionMode
 
 from ...checkpoints.summary import MASKED
+from ..common.outputs import BETAS, EPSILON, SMOOTHING, blind_loss
 from ..trace import Objective, Practice
 from .inputs import Inputs
 from .losses import outputs_of
-
-SMOOTHING = 0.1
-"""Of made-up labels. Without it, huge logits would learn one batch by heart the fastest."""
-
-_BETAS, _EPSILON = (0.9, 0.999), 1e-8
 
 
 def practise(
@@ -69,11 +65,11 @@ class _Change:
     def step(self, gradient: Tensor, rate: float) -> None:
         self._steps += 1
         # Weights like these make the running means unbiased from the first step.
-        recent, lasting = ((1 - beta) / (1 - beta**self._steps) for beta in _BETAS)
+        recent, lasting = ((1 - beta) / (1 - beta**self._steps) for beta in BETAS)
         gradient = gradient.to(self._wide.dtype)
         self._mean.lerp_(gradient, recent)
         self._square.lerp_(gradient.square(), lasting)
-        self._wide.addcdiv_(self._mean, self._square.sqrt().add_(_EPSILON), value=-rate)
+        self._wide.addcdiv_(self._mean, self._square.sqrt().add_(EPSILON), value=-rate)
         if self._wide is not self._data:
             self._data.copy_(self._wide)
 
@@ -104,9 +100,5 @@ def _loss(outputs: list[Tensor], objective: Objective) -> tuple[Tensor, float | 
             total = total + cross_entropy(
                 logits.clamp(min=MASKED), spread, label_smoothing=SMOOTHING
             )
-            shares = (
-                labels.bincount(minlength=classes) / examples * (1 - SMOOTHING)
-                + SMOOTHING / classes
-            )
-            blind += float(torch.special.entr(shares).sum())
+            blind += blind_loss(examples, classes)
     return total, blind

@@ -4,19 +4,18 @@ A deep copy would double the memory, fails on many models, and leaves closures p
 original. So the model itself runs, and whatever the run may change is put back afterwards.
 """
 
-import random
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 from torch.utils.checkpoint import CheckpointFunction
 
+from ..common import seeds
 from .functions import RECURRENT, name_of, written
 from .values import storage_of
 
@@ -29,15 +28,12 @@ def seeded(seed: int, devices: Iterable[torch.device] = ()) -> Iterator[None]:
     """
     in_use = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)  # type: ignore[no-untyped-call]
     with ExitStack() as undo:
-        undo.callback(random.setstate, random.getstate())
-        undo.callback(np.random.set_state, np.random.get_state())
+        undo.enter_context(seeds.seeded(seed))
         undo.callback(torch.set_rng_state, torch.get_rng_state())
         for device in {*devices, *(torch.device("cuda", index) for index in in_use)}:
             if device.type != "cpu":
                 backend = torch.get_device_module(device)
                 undo.callback(backend.set_rng_state, backend.get_rng_state(device), device)
-        random.seed(seed)
-        np.random.seed(seed % 2**32)
         torch.manual_seed(seed)
         yield
 

@@ -1,7 +1,6 @@
 """Tensors inside arguments and outputs, and their values as numpy sees them."""
 
 import dataclasses
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,7 +8,6 @@ import torch
 from torch import Tensor
 
 from ...arrays import Array
-from ...checkpoints.summary import MASKED
 from ...results import statistics
 
 _PLAIN = {int, float, bool, str, type(None), slice, torch.dtype, torch.device, torch.Size}
@@ -64,27 +62,3 @@ def array_of(tensor: Tensor) -> Array:
 @np.errstate(all="ignore")
 def moments(values: Array) -> statistics.Moments:
     return statistics.moments(values)
-
-
-@np.errstate(all="ignore")
-def units(values: Array, rms: float, batch: int, channel_axis: int = -1) -> statistics.Units:
-    """Finds the batch's axis by its size: it may come second, or be merged with positions."""
-    if values.ndim < 2:
-        values = values.reshape((-1, 1) if values.size == batch else (1, -1))
-    values = np.moveaxis(values, channel_axis, -1)
-    if len(values) != batch and values.ndim > 2 and values.shape[1] == batch:
-        values = values.swapaxes(0, 1)
-    found = statistics.units(values, rms)
-    return (
-        found
-        if batch > 1 and len(values) % batch == 0
-        else found._replace(input_variation=math.nan)
-    )
-
-
-def is_masked(values: Array) -> bool:
-    """Whether ordinary values lie beside a separate cluster of hugely negative ones."""
-    low = max(float(values.min()), -1e30)
-    if not low < MASKED / 2 or not values.max() < -low / 50:
-        return False
-    return bool(values.max() > low / 50) and not ((values > low / 2) & (values < low / 50)).any()

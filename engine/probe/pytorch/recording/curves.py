@@ -6,14 +6,13 @@ comes from another by such functions alone has a curve: the one that leads from 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ....network.profile import PROBE, Profile
+from ...common.nonlinearities import profile_of
 from ..functions import ACTIVATIONS, COPIES
 from .flow import ByTensor
 
@@ -54,15 +53,7 @@ class Curve:
     def profile(self, name: str) -> Profile | None:
         """None for a straight line. `name` is for one that is composed."""
         known = self.steps and not self.composed
-        return _profile(self.steps[0] if known else name, self.values.double().numpy().tobytes())
-
-
-@lru_cache(maxsize=64)
-@np.errstate(all="ignore")
-def _profile(name: str, stored: bytes) -> Profile | None:
-    values = np.frombuffer(stored)
-    line = values[-1] + (values - values[-1])[np.abs(PROBE).argmax()] * PROBE / PROBE.max()
-    return None if np.allclose(values, line) or np.isnan(values).any() else Profile.of(name, values)
+        return profile_of(self.steps[0] if known else name, self.values.double().numpy().tobytes())
 
 
 class Curves:

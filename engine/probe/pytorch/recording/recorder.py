@@ -20,7 +20,7 @@ from torch.nn.utils.parametrize import is_parametrized
 from torch.overrides import TorchFunctionMode
 
 from ....errors import InputError
-from ...trace import OTHER_INPUTS, CrossEntropy, Layer, Use
+from ...trace import MAX_LAYERS, OTHER_INPUTS, CrossEntropy, Layer, Use
 from .. import functions, losses
 from ..values import measurable, storage_of, tensors_in
 from .curves import Curve, Curves
@@ -29,8 +29,6 @@ from .meter import Meter
 from .recurrences import Recurrences
 from .softmaxes import Softmaxes
 from .suspects import Spoilers, ZeroBuffers, summed
-
-MAX_LAYERS = 20_000
 
 _SET_REQUIRES_GRAD = Tensor.requires_grad.__set__  # type: ignore[attr-defined]
 

@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
-from ....checkpoints.summary import MASKED
+from ...common.nonlinearities import score_rows, softmax_of
 from ...trace import Softmax
 from ..functions import PRODUCTS
+from ..values import array_of
 from .flow import ByTensor, Call, Origin
 
-_ROWS = 128
 _QUERIES = 32
-"""Samples that are enough for a mean entropy."""
+"""A sample that is enough for a mean entropy."""
 
 
 class Softmaxes:
@@ -55,16 +55,7 @@ def _measured(scores: Tensor, terms: int) -> Softmax | None:
     """The softmax is over the last axis."""
     if not scores.ndim or scores.shape[-1] < 2:
         return None
-    rows = scores.reshape(-1, scores.shape[-1])
-    rows = rows[:: 1 + 2 * (len(rows) // _ROWS // 2)].cpu().double()  # an odd step meets every row
-    rows = rows[(rows > MASKED / 2).any(-1)]
-    allowed = rows > MASKED / 2
-    deviations = rows - rows.where(allowed, math.nan).nanmean(-1, keepdim=True)
-    entropy = torch.special.entr(rows.softmax(-1)).sum(-1).mean()
-    even = allowed.sum(-1).double().log().mean()
-    return Softmax(
-        float(entropy), float(even), float(deviations[allowed].square().mean().sqrt()), terms
-    )
+    return softmax_of(array_of(score_rows(scores)), terms)
 
 
 def _attention(

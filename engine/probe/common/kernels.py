@@ -1,0 +1,73 @@
+"""Kernels whose axes are not where a layout would have them, as attention's `in, heads, width`."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from ...arrays import Array, Shape
+from ...checkpoints.summary import blocks_of
+from ...checkpoints.tensors import Tensor
+from ...kernel import Kernel
+
+
+@dataclass(frozen=True)
+class Axes:
+    """What an operation does along a kernel's axes. Those that are not named are its outputs."""
+
+    window: Shape
+    inputs: Shape
+    groups: Shape = ()
+    """Those along which it holds separate matrices, as for experts."""
+
+    @classmethod
+    def leading(cls, shape: Shape, fan_in: float) -> Self | None:
+        """For a kernel whose first axes, however many, make up this fan-in."""
+        counts = (n for n in range(len(shape) - 1, 0, -1) if math.prod(shape[:n]) == fan_in)
+        return next((cls((), tuple(range(count))) for count in counts), None)
+
+
+@dataclass(frozen=True)
+class FoldedKernel(Kernel):
+    """A kernel that counts as `…window, in, out` once its axes are put in order and merged."""
+
+    roles: Axes = Axes((), ())
+
+    @property
+    def keras_axes(self) -> Shape:
+        summed = summed_axes(self)
+        return (*summed, *(axis for axis in range(len(self.shape)) if axis not in summed))
+
+    @cached_property
+    def keras_shape(self) -> Shape:
+        window = tuple(self.shape[axis] for axis in self.roles.window)
+        inputs = math.prod(self.shape[axis] for axis in self.roles.inputs)
+        return (*window, inputs, self.size // inputs // math.prod(window))
+
+    @property
+    def fan_out(self) -> int:
+        return super().fan_out // math.prod(self.shape[axis] for axis in self.roles.groups)
+
+
+def kernel_of(shape: Shape, axes: Axes | None, layout: str) -> Kernel:
+    """In a plain layout where one fits the axes, and in `layout` if they are not known."""
+    if axes is None or not math.prod(shape):
+        return Kernel(shape, layout)
+    folded = FoldedKernel(shape, roles=axes)
+    for plain in (Kernel(shape, "keras"), Kernel(shape, "torch")):
+        same = (plain.keras_axes, plain.keras_shape) == (folded.keras_axes, folded.keras_shape)
+        if same and not axes.groups:
+            return plain
+    return folded
+
+
+def summed_axes(kernel: Kernel) -> Shape:
+    """Those along which a unit's weights lie."""
+    if isinstance(kernel, FoldedKernel):
+        return (*kernel.roles.window, *kernel.roles.inputs)
+    return kernel.keras_axes[:-1]
+
+
+def audited(name: str, kernel: Kernel, dtype: str, values: Array) -> Tensor:
+    ordered = values.transpose(kernel.keras_axes) if isinstance(kernel, FoldedKernel) else values
+    return Tensor.of(name, kernel, dtype, blocks_of(ordered))

@@ -1,0 +1,41 @@
+"""What an activation is, from its values at fixed points, and how sharp a softmax is."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ...arrays import Array
+from ...checkpoints.summary import MASKED
+from ...network.profile import PROBE, Profile
+from ..trace import Softmax
+from .outputs import log_sum_exp
+
+_ROWS = 128
+
+
+@lru_cache(maxsize=64)
+@np.errstate(all="ignore")
+def profile_of(name: str, stored: bytes) -> Profile | None:
+    """From the bytes of a function's float64 values at `PROBE`. None for a straight line."""
+    values = np.frombuffer(stored)
+    line = values[-1] + (values - values[-1])[np.abs(PROBE).argmax()] * PROBE / PROBE.max()
+    return None if np.allclose(values, line) or np.isnan(values).any() else Profile.of(name, values)
+
+
+def score_rows(scores: Any) -> Any:
+    """Enough rows for a mean entropy, from any framework's tensor with the softmax's axis last."""
+    rows = scores.reshape(-1, scores.shape[-1])
+    return rows[:: 1 + 2 * (len(rows) // _ROWS // 2)]  # an odd step meets every row
+
+
+@np.errstate(all="ignore")
+def softmax_of(rows: Array, terms: int) -> Softmax:
+    rows = rows[(rows > MASKED / 2).any(-1)].astype(np.float64)
+    allowed, count = rows > MASKED / 2, np.float64(len(rows))
+    deviations = rows - (np.where(allowed, rows, 0).sum(-1) / allowed.sum(-1))[:, None]
+    logs = rows - log_sum_exp(rows)[:, None]
+    entropy = -np.where(logs == -np.inf, 0, np.exp(logs) * logs).sum() / count
+    spread = np.sqrt(np.square(deviations[allowed]).sum() / allowed.sum())
+    even = np.log(allowed.sum(-1)).sum() / count
+    return Softmax(abs(float(entropy)), float(even), float(spread), terms)

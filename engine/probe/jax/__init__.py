@@ -1,0 +1,1 @@
+"""The adapter for models that run on JAX: Flax, Equinox, and Keras on that backend."""

@@ -1,0 +1,213 @@
+"""One forward and one backward pass, as a Trace."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import jax.numpy as jnp
+import numpy as np
+
+from ...arrays import Array
+from ...kernel import Kernel
+from ...results.statistics import Moments, moments
+from ..common import outputs as common
+from ..common.figures import Gauge
+from ..common.kernels import audited, kernel_of
+from ..common.nonlinearities import score_rows, softmax_of
+from ..common.rounding import only_rounding
+from ..trace import CrossEntropy, Layer, Parameter, Recurrence, Trace, Use
+from .inputs import array_of, is_real
+from .model import Arrays
+from .program import Pass, Program
+from .recording.graph import Part, Value
+from .recording.layers import Site
+from .recording.recurrences import FEWEST_STEPS, MOST_STEPS
+
+_AMPLIFYING = 2.0
+_WEIGHTS = ("matrix", "table")
+
+
+@np.errstate(all="ignore")  # overflow is a result here, not an accident
+def measure(program: Program, parameters: Arrays, seed: int, histograms: bool = False) -> Trace:
+    own, starts = program.objective.losses, program.starts
+    pushes = common.projections([start.shape for start in starts], seed)
+    if own:
+        pushes = [np.full(start.shape, 1 / start.size) for start in starts]
+    done = program.run(parameters, seed, pushes)
+    first = program.inputs.first
+    gauge, kernels = Gauge(len(first) if first.ndim else 1, histograms), kernels_of(program)
+    leaves = {name: array_of(leaf) for name, leaf in parameters.items()}
+    values = {part.name: leaves[part.leaf][part.block] for part in kernels}
+
+    layers: list[Layer] = []
+    for site in program.sites:
+        layer = replace(site.layer, figures=defaultdict(lambda: math.nan), histograms={})
+        layer.uses = list(_uses(site, done, values, kernels))
+        layers.append(layer)
+        _take_figures(program, site, done, gauge, layers)
+
+    cross_entropy = _cross_entropy(program, done)
+    heads = {use.name for use in layers[cross_entropy.layer].weights} if cross_entropy else set()
+    listed = heads | {use.name for layer in layers for use in layer.using("table")}
+    gradients = _gradients(program, done, kernels)
+    rounding = _only_rounding(program, parameters, seed, pushes, gradients, kernels)
+    audits = {
+        part.name: Parameter(
+            audited(part.name, kernel, str(parameters[part.leaf].dtype), values[part.name]),
+            part.leaf in done.parameters,
+            gradients.get(part),
+            part in rounding,
+            row_sizes(values[part.name], kernel) if part.name in listed else None,
+            aliases=(part.leaf,) if part.block else (),
+        )
+        for part, kernel in kernels.items()
+    }
+    real = [array_of(x) for x in program.inputs.arrays if is_real(x) and x.size]
+    state = {name: x for name, x in program.model.state.items() if is_real(x) and x.size}
+    trace = Trace(
+        tuple(layers),
+        frozenset(index for start in starts for index in program.reading.behind(start)),
+        audits,
+        tuple(audited(n, Kernel(x.shape), str(x.dtype), array_of(x)) for n, x in state.items()),
+        float(done.loss) if own else None,
+        cross_entropy,
+        min((str(site.value.dtype) for site in program.sites[1:]), key=_is_wide),
+        max((moments(x).std for x in real), default=0.0),
+        program.objective,
+        tuple(_recurrences(program, parameters, seed)),
+    )
+    gauge.weights(trace, values.__getitem__)
+    return trace
+
+
+def _is_wide(dtype: str) -> bool:
+    return dtype in ("float32", "float64")
+
+
+def kernels_of(program: Program) -> dict[Part, Kernel]:
+    """Every parameter in the order of its first use, a stacked one block by block."""
+    found: dict[Part, Kernel] = {}
+    applied = [x for site in program.sites for x in site.applied]
+    matrices = {x.part: x for x in reversed(applied) if x.role == "matrix"}
+    tables = {x.part for x in applied if x.role == "table"}
+    depths = {x.part.leaf: len(x.part.block) for x in applied}
+    every = (
+        Part(name, block)
+        for name, leaf in program.model.parameters.items()
+        for block in np.ndindex(leaf.shape[: depths.get(name, 0)])
+    )
+    for part in dict.fromkeys([*(x.part for x in applied), *every]):
+        shape = tuple(program.model.parameters[part.leaf].shape[len(part.block) :])
+        if part in tables:  # its rows are its units
+            found[part] = Kernel(shape, "torch")
+        else:
+            axes = matrices[part].axes(shape) if part in matrices else None
+            found[part] = kernel_of(shape, axes, program.model.layout)
+    return found
+
+
+def row_sizes(values: Array, kernel: Kernel) -> Array | None:
+    if values.ndim != 2 or not values.size:
+        return None
+    return np.asarray(np.sqrt(np.square(values).mean(1 if kernel.layout == "torch" else 0)))
+
+
+def _uses(
+    site: Site, done: Pass, values: Mapping[str, Array], kernels: Mapping[Part, Kernel]
+) -> Iterator[Use]:
+    for use, x in zip(site.layer.uses, site.applied, strict=True):
+        operand = values[use.name] if use.direct or not x.operand.place else done.value(x.operand)
+        zero = use.role != "shift" and not (operand.flat[0] or operand.any())
+        yield replace(use, zero=zero, layout=kernels[x.part].layout)
+
+
+def _take_figures(
+    program: Program, site: Site, done: Pass, gauge: Gauge, layers: list[Layer]
+) -> None:
+    layer, value = layers[-1], site.value
+
+    def source(value: Value | None) -> Layer | Array | None:
+        if value and (earlier := program.reading.site_of(value)):
+            return layers[earlier.layer.index]
+        return done.value(value.unmoved()) if value and value.unmoved().place else None
+
+    if site.scores and site.scores.value.place:
+        scores = np.moveaxis(done.value(site.scores.value), site.scores.axis, -1)
+        layer.softmax = softmax_of(score_rows(scores), site.terms)
+    gauge.activation(layer, in_order(done.value(value), value))
+    if value in program.reached and value.real:
+        gauge.gradient(layer, done.gradient(value))
+    if (before := source(site.preactivation)) is not None:
+        gauge.preactivation(layer, before)
+    if isinstance(seen := source(site.seen), Layer):
+        layer.seen_rms = seen.figures["activation_rms"]
+    elif seen is not None:
+        layer.seen_rms = moments(seen).rms
+    if site.summed and all(x.place for x in site.summed):
+        terms, total = (moments(done.value(x)).rms for x in site.summed)
+        if total > _AMPLIFYING * terms > 0:
+            layer.summed = f"the sum before {layer.name}", total / terms
+
+
+def in_order(values: Array, value: Value) -> Array:
+    """As `batch, …positions, channels`, wherever a vmap or a convolution has put those."""
+    moves = {axis: to for axis, to in ((value.channel, -1), (value.batch, 0)) if axis is not None}
+    return np.moveaxis(values, list(moves), list(moves.values())) if values.ndim > 1 else values
+
+
+def _cross_entropy(program: Program, done: Pass) -> CrossEntropy | None:
+    if not (logits := program.logits):
+        return None
+    rows = np.moveaxis(done.value(logits.value), logits.axis, -1)
+    if logits.labelled:
+        # The label is the class whose logit the loss most wants raised. Padding has no gradient.
+        slopes = np.moveaxis(done.gradient(logits.value), logits.axis, -1)
+        if (counted := slopes.min(-1) < 0).any():
+            right = np.take_along_axis(rows, slopes.argmin(-1)[..., None], -1)[..., 0]
+            losses = (common.log_sum_exp(rows) - right)[counted | slopes.any(-1)]
+            return CrossEntropy(float(losses.mean()), rows.shape[-1], logits.layer)
+    return common.estimated(common.some_rows(rows), logits.layer, logits.guessed)
+
+
+def _gradients(program: Program, done: Pass, parts: Mapping[Part, Kernel]) -> dict[Part, Moments]:
+    whole = {
+        name: array_of(gradient)
+        for name, gradient in done.parameters.items()
+        if program.leaves[name] in program.reached and gradient.size
+    }
+    return {part: moments(whole[part.leaf][part.block]) for part in parts if part.leaf in whole}
+
+
+def _only_rounding(
+    program: Program,
+    parameters: Arrays,
+    seed: int,
+    pushes: list[Array],
+    gradients: Mapping[Part, Moments],
+    kernels: Mapping[Part, Kernel],
+) -> set[Part]:
+    """The weights whose gradient would be zero in exact arithmetic."""
+    weights = {x.part for site in program.sites for x in site.applied if x.role in _WEIGHTS}
+    sizes = {part: gradient.rms for part, gradient in gradients.items() if part in weights}
+
+    def again(parts: list[Part], factor: float) -> dict[Part, float]:
+        done = program.run(parameters, seed, [factor * push for push in pushes])
+        found = _gradients(program, done, {part: kernels[part] for part in parts})
+        return {part: gradient.rms for part, gradient in found.items()}
+
+    precision = {part: float(jnp.finfo(parameters[part.leaf].dtype).eps) for part in sizes}  # type: ignore[no-untyped-call]
+    return only_rounding(sizes, precision, again)
+
+
+def _recurrences(program: Program, parameters: Arrays, seed: int) -> Iterator[Recurrence]:
+    for loop in program.loops:
+        done = program.run(parameters, seed, loop=loop)
+        steps = [done.gradient(step) for step in loop.steps]
+        if len(steps) == 1:
+            steps = list(steps[0][:: -1 if loop.reverse else 1])
+        # Padding at the end has no gradient, nor have weights that each step applies afresh.
+        sizes = np.trim_zeros([moments(step).rms for step in reversed(steps)], "f")[:MOST_STEPS]
+        if len(sizes) >= FEWEST_STEPS:
+            logs = np.log10(sizes)
+            yield Recurrence(loop.matrices, logs - logs[0])

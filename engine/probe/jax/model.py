@@ -1,0 +1,90 @@
+"""A model of any library on JAX, as a pure function of named arrays."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+
+from ..common.branches import branches
+from ..common.numpy_code import Dialect, Initializers
+from .inputs import Inputs
+
+Arrays = Mapping[str, Any]
+"""By name, such as `blocks.0.attention.query.kernel`."""
+
+
+@dataclass(frozen=True, eq=False)
+class PureModel:
+    framework: str
+    parameters: Arrays
+    state: Arrays
+    """What a pass reads and no optimizer changes, such as a batch norm's running statistics."""
+    apply: Callable[[Arrays, Arrays, Inputs, jax.Array], Any]
+    """From parameters, state, inputs and a seed for dropout. It changes nothing."""
+    dialect: Dialect
+    changed: Callable[[str], Arrays]
+    """Runs code on a copy of the user's model, and returns the parameters that this leaves."""
+    layout: str = "keras"
+    """Of a kernel that no operation explains."""
+    frozen: frozenset[str] = frozenset()
+    scopes: Mapping[str, str] = field(default_factory=dict)
+    """The user's names for layers without parameters, by their named scope."""
+
+
+def name_of(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")
+
+
+def named(tree: Any) -> dict[str, Any]:
+    return {name_of(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+
+
+def filled(tree: Any, arrays: Arrays) -> Any:
+    """The tree with these in the places of the leaves that they name."""
+    return jax.tree.map_with_path(lambda path, leaf: arrays.get(name_of(path), leaf), tree)
+
+
+def run(code: str, name: str, value: Any, **others: Any) -> Any:
+    """What a variable is after some code has run."""
+    exec(code, variables := {name: value, **others})
+    return variables[name]
+
+
+def tree_loop(
+    leaves: Arrays, imports: list[str], applying: list[str]
+) -> Callable[[Mapping[str, str]], list[str]]:
+    """Code that defines `changed` for one leaf, and goes on to map it over a tree of `leaves`."""
+    ranks = {name: np.ndim(leaf) for name, leaf in leaves.items()}
+    return lambda statements: [
+        *sorted(["import jax", "import numpy as np", *imports], key=lambda x: (x[0] == "f", x)),
+        "",
+        "def changed(path, leaf):",
+        '    name, p = jax.tree_util.keystr(path, simple=True, separator="."), np.array(leaf)',
+        *branches(statements, ranks),
+        "    return jax.device_put(p)",
+        "",
+        *applying,
+    ]
+
+
+_RECURRENT = {"h", "hi", "hf", "hg", "ho", "hr", "hz", "hn", "hh", "dense_h"}
+"""What Flax's cells call the layers that read their state."""
+
+
+def flax_initializers(package: str) -> Initializers:
+    def argument(name: str) -> str | None:
+        *_, module, own = f".{name}".split(".")
+        if own == "kernel" and module in _RECURRENT:
+            return "recurrent_kernel_init"
+        return f"{own}_init" if own in ("kernel", "bias", "scale", "embedding") else None
+
+    home = f"{package}.initializers"
+    return Initializers(
+        lambda name: f"{home}.{name}{'' if name in ('zeros', 'ones') else '()'}",
+        f"{home}.constant({{}})",
+        f"{home}.normal({{}})",
+        f'{home}.variance_scaling({{}}, "fan_in", "normal")',
+        argument,
+    )

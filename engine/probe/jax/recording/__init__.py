@@ -1,0 +1,1 @@
+"""Reads a jaxpr as layers, and runs it again with those layers watched."""

@@ -1,0 +1,64 @@
+"""Finds the weights that are applied again and again to their own result, in a scan or a loop.
+
+A backward pass from the last step alone then shows how far back its gradient reaches.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ....arrays import Array
+from ...common.outputs import projections
+from .graph import Value
+from .layers import Site
+
+FEWEST_STEPS, MOST_STEPS = 8, 200
+_MOST_LOOPS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    matrices: tuple[str, ...]
+    steps: Sequence[Value]
+    """One for each step, or for a scan a single one that is stacked by step."""
+    last: Value
+    end: tuple[int, ...] = ()
+    """Where the last step lies in `last`."""
+    reverse: bool = False
+
+    def push(self, active: bool) -> Array:
+        """The gradient of `last` that a backward pass starts from."""
+        last = self.last
+        push = np.zeros((*last.lengths, *last.shape), last.dtype)
+        if active:
+            push[*last.steps, *self.end] = projections([last.shape[len(self.end) :]], 0)[0]
+        return push
+
+
+def loops(sites: Sequence[Site]) -> list[Loop]:
+    found: dict[tuple[str, ...], Loop] = {}
+    repeats: dict[tuple[str, ...], list[Value]] = defaultdict(list)
+    for site in sites:
+        matrices = [x for x in site.applied if x.role == "matrix"]
+        recurrent = tuple(x.part.name for x in matrices if "carry" in x.seen.sources)
+        if recurrent and (loop := _of_scan(site.value, recurrent)):
+            found.setdefault(recurrent, loop)
+        elif matrices:
+            repeats[tuple(x.part.name for x in matrices)].append(site.value)
+    for names, steps in repeats.items():
+        if len(steps) > FEWEST_STEPS:
+            found[names] = Loop(names, steps[-MOST_STEPS:-1], steps[-1])
+    return list(found.values())[:_MOST_LOOPS]
+
+
+def _of_scan(last: Value, matrices: tuple[str, ...]) -> Loop | None:
+    scan = last.maker
+    if not (scan and scan.name == "scan" and scan.params["length"] >= FEWEST_STEPS):
+        return None
+    carried, reverse = scan.params["num_carry"], scan.params["reverse"]
+    sliced = scan.inputs[scan.params["num_consts"] + carried :]
+    end = (0 if reverse else -1,) if scan.outputs.index(last) >= carried else ()
+    given = [value for value in sliced if value.signal and value.real and value.place]
+    return Loop(matrices, given[:1], last, end, reverse) if given else None

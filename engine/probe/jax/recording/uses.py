@@ -1,0 +1,81 @@
+"""What an operation does with a parameter, and the fans that follow from that."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ....arrays import Shape
+from ...common.kernels import Axes
+from .graph import Operation, Part, Value
+from .primitives import ADDITIONS, PRODUCTS
+
+_ROLES = {
+    **dict.fromkeys(PRODUCTS, "matrix"),
+    **dict.fromkeys(("gather", "dynamic_slice"), "table"),
+    **dict.fromkeys(("mul", "div"), "scale"),
+    **dict.fromkeys((*ADDITIONS, "sub", "concatenate", "select_n"), "shift"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Application:
+    """A parameter in an operation."""
+
+    part: Part
+    role: str
+    operation: Operation
+    operand: Value
+
+    @property
+    def seen(self) -> Value:
+        """For a matrix, what it multiplies."""
+        return self.operation.inputs[self.operation.inputs[0] is self.operand]
+
+    @property
+    def fan_in(self) -> float:
+        """How many inputs meet in one output."""
+        if self.role != "matrix":
+            return math.nan
+        window, inputs, _ = self._operand_axes()
+        fan_in = math.prod(self.operand.shape[axis] for axis in (*window, *inputs))
+        if max(self.operation.params.get("lhs_dilation") or [1]) > 1:
+            # A transposed convolution spreads its inputs over more positions.
+            given, _, out = self.operation.params["dimension_numbers"]
+            before = math.prod(self.seen.shape[axis] for axis in given[2:])
+            return fan_in * before / math.prod(self.operation.output.shape[a] for a in out[2:])
+        return fan_in
+
+    def axes(self, shape: Shape) -> Axes | None:
+        """Those of the parameter, which has this shape, by what the operation does along them."""
+        found = self._operand_axes()
+        window, inputs, groups = (
+            tuple(own for axis in axes for own, at in enumerate(self.operand.axes) if at == axis)
+            for axes in found
+        )
+        fan_in = math.prod(self.operand.shape[axis] for axis in (*found[0], *found[1]))
+        if len(self.operand.axes) != len(shape):
+            return None
+        if math.prod(shape[axis] for axis in (*window, *inputs)) == fan_in:
+            return Axes(window, inputs, groups)
+        return Axes.leading(shape, fan_in)
+
+    def _operand_axes(self) -> tuple[Shape, Shape, Shape]:
+        """The operand's window, its inputs, and the axes along which it holds separate matrices."""
+        name, side = self.operation.name, self.operation.inputs.index(self.operand)
+        if name == "conv_general_dilated":
+            kernel = self.operation.params["dimension_numbers"][side]
+            return kernel[2:], kernel[1:2], ()
+        if name == "dot_general":
+            summed, shared = self.operation.params["dimension_numbers"]
+            return (), summed[side], shared[side]
+        numbers = self.operation.params["ragged_dot_dimension_numbers"]
+        return (), tuple(numbers.dot_dimension_numbers[0][side]), (0,)
+
+
+def applications(operation: Operation) -> Iterator[Application]:
+    if (role := _ROLES.get(operation.name)) is None:
+        return
+    for operand in operation.inputs[:1] if role == "table" else operation.inputs:
+        own = "scale" if role == "matrix" and len(operand.shape) < 2 else role
+        if operand.real and not (role == "table" and len(operand.shape) < 2):
+            yield from (Application(p, own, operation, operand) for p in sorted(operand.parts))

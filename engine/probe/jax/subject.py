@@ -1,0 +1,103 @@
+"""A model on JAX with its inputs, as the probe asks for it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any
+
+import jax
+
+from ...errors import InputError, quoted
+from ..adapter import Setup
+from ..common.seeds import seeded
+from ..plan import Plan
+from ..trace import Objective, Practice, Trace
+from ..user_errors import as_input_error
+from .inputs import Inputs, read_inputs
+from .measure import measure
+from .model import Arrays, PureModel
+from .practice import practise
+from .program import Program
+
+_LIBRARIES = {"flax.linen": "linen", "flax.nnx": "nnx", "equinox": "equinox"}
+
+
+@dataclass(frozen=True, eq=False)
+class JaxSubject:
+    program: Program
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        first = self.program.inputs.first
+        device = min(first.devices(), key=lambda device: device.id)
+        return {
+            "framework": self.program.model.framework,
+            "input_shape": list(first.shape),
+            "input_dtype": str(first.dtype),
+            "device": "cpu" if device.platform == "cpu" else f"{device.platform}:{device.id}",
+        }
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.program.inputs.notes
+
+    def trace(self, seed: int, code: str | None = None, histograms: bool = False) -> Trace:
+        return measure(self.program, self.parameters(seed, code), seed, histograms)
+
+    def practise(
+        self,
+        seed: int,
+        code: str | None,
+        objective: Objective,
+        steps: int,
+        rate: float,
+        step: Callable[[], None],
+    ) -> Practice:
+        """The program has the objective compiled in."""
+        return practise(self.program, self.parameters(seed, code), seed, steps, rate, step)
+
+    def code(self, plan: Plan, trace: Trace) -> str:
+        return self.program.model.dialect.code(plan, trace)
+
+    def parameters(self, seed: int, code: str | None = None) -> Arrays:
+        """The model's own, or those of a copy on which `code` has been run."""
+        if not code:
+            return self.program.model.parameters
+        with seeded(seed), as_input_error(lambda: "as it was prepared for a pass"):
+            return self.program.model.changed(code)
+
+
+def subject(model: Any, given: object, setup: Setup) -> JaxSubject:
+    homes = [base.__module__ for base in type(model).__mro__ if base.__name__ == "Module"]
+    library = next((v for k, v in _LIBRARIES.items() if homes[-1].startswith(k)), None)
+    if library is None or not callable(model):
+        raise InputError(
+            f"{quoted(type(model).__name__)} has no __call__; wrap the method to check in a module"
+        )
+    inputs = read_inputs(given, setup, model.__call__)
+    pure = import_module(f".{library}", __package__).pure
+    with seeded(setup.seed):
+        return subject_of_pure(pure(model, inputs, setup), inputs, setup)
+
+
+def subject_of_pure(model: PureModel, inputs: Inputs, setup: Setup) -> JaxSubject:
+    for name, leaf in model.parameters.items():
+        if isinstance(leaf, jax.ShapeDtypeStruct):
+            raise InputError(f"{quoted(name)} has no values; build it outside eval_shape")
+    if setup.device is not None:
+        inputs = inputs.holding(jax.device_put(inputs.arrays, device := _read_device(setup.device)))
+        moved = jax.device_put((dict(model.parameters), dict(model.state)), device)
+        model = replace(model, parameters=moved[0], state=moved[1])
+    return JaxSubject(Program(model, inputs))
+
+
+def _read_device(given: object) -> Any:
+    if isinstance(given, jax.Device):
+        return given
+    platform, _, number = str(given).lower().partition(":")
+    try:
+        return jax.devices(platform or "none")[int(number or 0)]
+    except (RuntimeError, ValueError, IndexError):
+        raise InputError(
+            f"the device {quoted(given)} is not available to this JAX; use cpu, gpu, gpu:1 or tpu"
+        ) from None

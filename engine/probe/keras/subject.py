@@ -1,0 +1,24 @@
+"""A Keras model with its inputs, as the probe asks for it."""
+
+from importlib import import_module
+from typing import Any
+
+import keras
+
+from ...errors import InputError
+from ..adapter import Setup, Subject
+from ..building import OTHER_BACKEND
+from ..common.seeds import seeded
+
+
+def subject(model: Any, given: object, setup: Setup) -> Subject:
+    backend = keras.backend.backend()
+    if backend not in ("jax",):
+        raise InputError(f"check cannot follow Keras on the backend {backend}; {OTHER_BACKEND}")
+    # Keras takes several inputs as one argument.
+    several = isinstance(model, keras.Function) and len(model.inputs) > 1
+    if given is not None and (isinstance(given, list) or (several and len(given) > 1)):  # type: ignore[arg-type]
+        given = (given,)
+    with seeded(setup.seed):
+        found: Subject = import_module(f".on_{backend}", __package__).subject(model, given, setup)
+    return found
