@@ -36,11 +36,13 @@ class Units(NamedTuple):
 
 def moments(values: Array) -> Moments:
     flat = values.reshape(-1)
-    total = squares = 0.0
-    for block in _blocks(flat):
-        # Unlike `dot`, these keep the GIL, which takes longer to win back than they take to run.
-        total += float(block @ _ones(len(block), block.dtype))
-        squares += float(block @ block)
+    whole = flat.size - flat.size % _BLOCK
+    blocks, rest = flat[:whole].reshape(-1, _BLOCK), flat[whole:]
+    # Unlike `dot`, these keep the GIL, which takes longer to win back than they take to run.
+    total, squares = float(rest @ _ones(len(rest), flat.dtype)), float(rest @ rest)
+    if whole:
+        total += sum(np.vecdot(blocks, _ones(_BLOCK, flat.dtype)).tolist())
+        squares += sum(np.vecdot(blocks, blocks).tolist())
     return _from_sums(flat, total, squares)
 
 
