@@ -1,6 +1,18 @@
 """Will a signal and its gradient survive this network? The functions mirror the commands."""
 
-from .api import check, defaults, describe, histogram, inspect, load, propagate, sample, train, tune
+from .api import (
+    check,
+    defaults,
+    describe,
+    diff,
+    histogram,
+    inspect,
+    load,
+    propagate,
+    sample,
+    train,
+    tune,
+)
 from .engine.errors import InputError
 
 __version__ = "0.1.0"
@@ -10,6 +22,7 @@ __all__ = [
     "check",
     "defaults",
     "describe",
+    "diff",
     "histogram",
     "inspect",
     "load",

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from .engine.frameworks.defaults import Defaults
     from .engine.frameworks.description import Description
     from .engine.results.check import Check
-    from .engine.results.loading import Document
+    from .engine.results.diff import Diff
+    from .engine.results.loading import Result
     from .engine.results.race import Race
     from .engine.results.report import Report
     from .engine.results.tuning import Tuning
@@ -171,7 +172,37 @@ def inspect(
     return inspect(path, expect=expect, layout=None if layout is _TORCH else layout)
 
 
-def load(path: str | os.PathLike[str]) -> Report | Document:
+def diff(
+    a: Any,
+    b: Any,
+    *,
+    input_shape: Shape | None = None,
+    vocabulary: int | None = None,
+    input: str | os.PathLike[str] | None = None,
+    seed: int = 1,
+    fix: bool = True,
+    strict: bool = False,
+) -> Diff:
+    """Does `b` start as `a` does? `assert result.ok, result`. It changes neither.
+
+    Each is a model of any framework, (model, inputs), a function that returns either, a target
+    such as "model.py:build", or the path of a checkpoint.
+    """
+    from .engine.comparison.diff import diff
+
+    return diff(
+        a,
+        b,
+        input_shape=input_shape,
+        vocabulary=vocabulary,
+        input=input,
+        seed=seed,
+        fix=fix,
+        strict=strict,
+    )
+
+
+def load(path: str | os.PathLike[str]) -> Result:
     """The result that a command's JSON describes. A model's opens without its framework."""
     from .engine.results.loading import load
 

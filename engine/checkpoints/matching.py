@@ -79,7 +79,7 @@ def _candidates(kernel: Kernel) -> list[tuple[str, Distribution, float]]:
 
 def has_moments(values: Summary, expected: Distribution, kernel: Kernel, dtype: str) -> bool:
     """Whether the mean and the spread are the distribution's."""
-    rounding = _rounding(dtype)
+    rounding = rounding_of(dtype)
     if values.finite < values.size:
         return False
     if not expected.random:
@@ -114,7 +114,7 @@ def _chi_square_allows(ratio: float, count: int, rounding: float) -> bool:
 
 def has_range(values: Summary, expected: Distribution, dtype: str) -> bool:
     """Whether the extremes are likely, which tells a normal from a cut one and from a uniform."""
-    rounding = _rounding(dtype)
+    rounding = rounding_of(dtype)
     low, high = expected.bounds
     slack = rounding * values.peak
     if values.low < low - slack or values.high > high + slack:
@@ -141,7 +141,7 @@ def _below(distribution: Normal | TruncatedNormal | Uniform, value: float) -> fl
     return erf(min(max(value, low), high)) / mass if mass else value / (high - low)
 
 
-def _rounding(dtype: str) -> float:
+def rounding_of(dtype: str) -> float:
     if bits := quantized_bits(dtype):
         return 2.0**-bits
     return _ROUNDING.get(dtype, 2**-3 if dtype.startswith("float8") else 1e-5)

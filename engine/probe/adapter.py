@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from ..errors import InputError, quoted
 from ..notation.data import Data
 from .plan import Plan
+from .redraws import Listing
 from .trace import Objective, Practice, Trace
 
 _ADAPTERS = {
@@ -75,6 +76,13 @@ def subject_of(model: object, inputs: object, setup: Setup) -> Subject:
         )
     subject: Subject = _adapter(name).subject(model, inputs, setup)
     return subject
+
+
+def listing_of(model: object, inputs: object, setup: Setup) -> Listing:
+    """A model's parameters. It needs inputs only if they are what gives it its shapes."""
+    adapter = import_module(f".{adapter_of(model)}.listing", __package__)
+    listing: Listing = adapter.listing(model, inputs, setup)
+    return listing
 
 
 def adapter_of(value: object) -> str | None:

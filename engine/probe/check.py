@@ -25,7 +25,7 @@ from .trace import Practice, Trace
 MAX_STEPS = 100_000
 
 _read_mode = syntax.choice("train", "eval", training="train", evaluation="eval")
-_one_at_a_time = threading.RLock()
+one_at_a_time = threading.RLock()
 """A check seeds the global random generators and changes the model while it runs."""
 
 
@@ -55,7 +55,7 @@ def check(
         """The number of tries is not known ahead, so each step covers a share of what is left."""
         progress(1 - math.exp(-next(done) / (30 + count / 2)))
 
-    with _one_at_a_time, built(model, start) as given:
+    with one_at_a_time, built(model, start) as given:
         subject = subject_of(given.model, given.inputs if inputs is None else inputs, setup)
         with without_collection():
             trace = subject.trace(start, histograms=histograms)

@@ -10,6 +10,7 @@ from typing import Any
 from ..errors import InputError, printable, quoted
 from ..numbers import megabytes
 from .check import Check
+from .diff import Diff
 from .findings import Finding
 from .formats import SCHEMA, as_json, header, typed
 from .race import Race
@@ -52,7 +53,10 @@ class Document:
         return "\n  ".join([printable(f"initx {self.command}"), *map(str, self.findings)])
 
 
-def load(path: str | os.PathLike[str]) -> Report | Document:
+Result = Report | Diff | Document
+
+
+def load(path: str | os.PathLike[str]) -> Result:
     """Its `to_dict()` holds all that the file does."""
     if not isinstance(path, str | os.PathLike):
         raise InputError("a saved result must be given as the path of its JSON file")
@@ -99,7 +103,9 @@ def _command(stored: Mapping[str, Any]) -> object:
     return stored.get("command") or next(evident, None)
 
 
-def _result(command: str, stored: Mapping[str, Any]) -> Report | Document:
+def _result(command: str, stored: Mapping[str, Any]) -> Result:
+    if command == Diff.command:
+        return Diff.from_dict(stored)
     if command not in _REPORTS:
         return Document(command, stored, tuple(map(Finding.from_dict, stored.get("findings", ()))))
     report = _REPORTS[command].from_dict(stored)

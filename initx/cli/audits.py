@@ -66,9 +66,9 @@ def _alike(rows: Iterable[Row]) -> list[list[Row]]:
     return list(groups.values())
 
 
-def _pattern(group: Sequence[Row]) -> str:
-    """The name, with a star for each number that varies."""
-    parts = zip(*(re.split(r"(\d+)", row["name"]) for row in group), strict=True)
+def starred(names: Iterable[str]) -> str:
+    """Names that differ only in numbers as one, with a star for each number that varies."""
+    parts = zip(*(re.split(r"(\d+)", name) for name in names), strict=True)
     return "".join(part[0] if len(set(part)) == 1 else "*" for part in parts)
 
 
@@ -79,7 +79,7 @@ def tensor_table(output: Output, heading: str, groups: Iterable[Sequence[Row]]) 
 
 def _cells(group: Sequence[Row]) -> list[object]:
     first = group[0]
-    name = first["name"] if len(group) == 1 else f"{_pattern(group)} ({len(group)})"
+    name = starred(row["name"] for row in group) + f" ({len(group)})" * (len(group) > 1)
     stds = sorted(row["std"] for row in group if row["std"] is not None) or [None]
     ends = dict.fromkeys((short(stds[0]), short(stds[-1])))
     common = [s for s in first["consistent_with"] if all(s in r["consistent_with"] for r in group)]

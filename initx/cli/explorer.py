@@ -12,8 +12,7 @@ import typer
 from ..engine.errors import InputError
 from ..engine.experiments.experiment import Experiment
 from ..engine.results.check import Check
-from ..engine.results.loading import Document, load
-from ..engine.results.report import Report
+from ..engine.results.loading import Result, load
 from .options import Ascii, with_experiment
 from .output import Output
 
@@ -44,7 +43,7 @@ def explore(
     open_explorer(subject, ascii=ascii, light=light)
 
 
-def _saved(file: str, flags: Mapping[str, object]) -> Report | Document:
+def _saved(file: str, flags: Mapping[str, object]) -> Result:
     from ..tui.state.saved import reopened
 
     for name, value in flags.items():
@@ -65,7 +64,7 @@ def require_terminal() -> None:
 
 
 def open_explorer(
-    subject: Experiment | Report | Document, *, ascii: bool = False, light: bool = False
+    subject: Experiment | Result, *, ascii: bool = False, light: bool = False
 ) -> None:
     from ..tui.state.session import Session
 

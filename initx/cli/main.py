@@ -25,6 +25,7 @@ TASKS = {
     "Check your own model": {
         "check": "models.check",
         "inspect": "checkpoints.inspect",
+        "diff": "diff.diff",
     },
     "Find what trains": {
         "train": "training.train",
@@ -120,7 +121,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    if sys.argv[1:2] != ["check"]:  # the user's own code keeps the process as it would find it
+    # The user's own code keeps the process as it would find it.
+    if sys.argv[1:2] not in (["check"], ["diff"]):
         # numpy would start BLAS threads that initx never uses, and they spin while it loads.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
         gc.set_threshold(_YOUNG_OBJECTS)

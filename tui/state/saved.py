@@ -15,7 +15,7 @@ from ...engine.notation import syntax
 from ...engine.results.check import Check
 from ...engine.results.formats import as_json, typed
 from ...engine.results.histogram import Histogram, read_tensor
-from ...engine.results.loading import Document
+from ...engine.results.loading import Document, Result
 from ...engine.results.report import Report, summary_of
 from ...engine.results.run import Run
 from ...engine.results.tuning import Tuning
@@ -46,14 +46,14 @@ def save(report: Report) -> Path:
     return path.absolute()
 
 
-def reopened(result: Report | Document) -> tuple[Comparison, View]:
+def reopened(result: Result) -> tuple[Comparison, View]:
     """What the explorer shows of a result, and where it looks first."""
     if isinstance(result, Check):
         return _read_only(result), View()
     if isinstance(result, Report):
         recommends = isinstance(result, Tuning) and result.ok
         return _simulation(result), View(selected=len(result.runs) - 1 if recommends else 0)
-    if result.command != "histogram":
+    if not isinstance(result, Document) or result.command != "histogram":
         raise InputError(
             f"a result of {quoted(result.command)} has no layers to explore; the explorer opens "
             "those of propagate, histogram, tune, train and check"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...engine.errors import InputError, listed, printable
 from ...engine.experiments.experiment import Experiment
-from ...engine.results.loading import Document
+from ...engine.results.loading import Result
 from ...engine.results.report import Report
 from ...engine.results.run import Run
 from ...engine.results.tuning import Tuning
@@ -34,7 +34,7 @@ class Session:
     """Explores an experiment, or a finished result."""
 
     def __init__(
-        self, subject: Experiment | Report | Document, *, ascii: bool = False, light: bool = False
+        self, subject: Experiment | Result, *, ascii: bool = False, light: bool = False
     ) -> None:
         if isinstance(subject, Experiment):
             comparison, view = Comparison.of(subject), View()

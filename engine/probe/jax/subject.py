@@ -67,23 +67,32 @@ class JaxSubject:
             return self.program.model.changed(code)
 
 
-def subject(model: Any, given: object, setup: Setup) -> JaxSubject:
+def library_of(model: Any) -> str:
     homes = [base.__module__ for base in type(model).__mro__ if base.__name__ == "Module"]
     library = next((v for k, v in _LIBRARIES.items() if homes[-1].startswith(k)), None)
     if library is None or not callable(model):
         raise InputError(
             f"{quoted(type(model).__name__)} has no __call__; wrap the method to check in a module"
         )
+    return library
+
+
+def subject(model: Any, given: object, setup: Setup) -> JaxSubject:
+    library = library_of(model)
     inputs = read_inputs(given, setup, model.__call__)
     pure = import_module(f".{library}", __package__).pure
     with seeded(setup.seed):
         return subject_of_pure(pure(model, inputs, setup), inputs, setup)
 
 
-def subject_of_pure(model: PureModel, inputs: Inputs, setup: Setup) -> JaxSubject:
+def require_values(model: PureModel) -> None:
     for name, leaf in model.parameters.items():
         if isinstance(leaf, jax.ShapeDtypeStruct):
             raise InputError(f"{quoted(name)} has no values; build it outside eval_shape")
+
+
+def subject_of_pure(model: PureModel, inputs: Inputs, setup: Setup) -> JaxSubject:
+    require_values(model)
     if setup.device is not None:
         inputs = inputs.holding(jax.device_put(inputs.arrays, device := _read_device(setup.device)))
         moved = jax.device_put((dict(model.parameters), dict(model.state)), device)

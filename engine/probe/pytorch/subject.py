@@ -133,11 +133,11 @@ def _require_measurable(model: nn.Module) -> None:
         if isinstance(module, torch.fx.GraphModule) and "torch.ops.aten." in module.code:
             raise InputError("an exported program hides a model's layers; check it before export")
         for name, tensor in (*module._parameters.items(), *module._buffers.items()):
-            if tensor is not None and (obstacle := _obstacle(tensor)):
+            if tensor is not None and (obstacle := obstacle_in(tensor)):
                 raise InputError(f"{quoted(f'{prefix}.{name}'.lstrip('.'))} {obstacle}")
 
 
-def _obstacle(tensor: torch.Tensor) -> str:
+def obstacle_in(tensor: torch.Tensor) -> str:
     if hasattr(tensor, "device_mesh"):
         return (
             "is a DTensor, of which each process holds only a part; check the model before "
