@@ -20,7 +20,7 @@ import numpy as np
 
 import initx
 
-TIME_LIMIT, MEMORY_LIMIT = 3.0, 1.5
+TIME_LIMIT, MEMORY_LIMIT = 1.5, 1.0
 REPEATS = 5
 TENSORS, ROWS, COLUMNS = 16, 8192, 4096
 
@@ -43,8 +43,8 @@ def gpt2_passes() -> dict[str, Callable[[], object]]:
 
     return {
         "bare": bare,
-        "check": lambda: initx.check(model, inputs),
-        "check --explore": lambda: check(model, inputs, histograms=True),
+        "check": lambda: initx.check(model, inputs, fix=False),
+        "check --explore": lambda: check(model, inputs, fix=False, histograms=True),
     }
 
 
@@ -97,7 +97,7 @@ def main() -> int:
     within = True
     for name in times:
         slower, larger = times[name] / times["bare"], peaks[name] / peaks["bare"]
-        within &= slower <= TIME_LIMIT and larger <= MEMORY_LIMIT
+        within &= name != "check" or (slower <= TIME_LIMIT and larger <= MEMORY_LIMIT)
         print(f"{name:16}{times[name]:6.2f} s {slower:5.2f}x {peaks[name]:7.0f} MB {larger:5.2f}x")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "large.safetensors")

@@ -31,14 +31,15 @@ def test_a_command_in_the_docs_runs(cli, command, monkeypatch):
         pytest.importorskip("torch")
     monkeypatch.chdir(ROOT)
     finished = cli(*shlex.split(command, comments=True)[1:])
-    assert finished.status == ("deep_convnet" in command), finished.err
+    assert finished.status == ("deep_convnet" in command or "classifier" in command), finished.err
     assert finished.out
 
 
 @pytest.mark.parametrize(
     "code", [c for c in blocks("python") if "import initx" in c], ids=lambda c: ""
 )
-def test_a_program_in_the_docs_runs_and_its_assertions_hold(code):
+def test_a_program_in_the_docs_runs_and_its_assertions_hold(code, monkeypatch):
+    monkeypatch.chdir(ROOT)
     if "torch" in code:
         pytest.importorskip("torch")
     assert "assert" in code

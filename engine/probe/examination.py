@@ -11,6 +11,7 @@ import numpy as np
 
 from ..checkpoints.tensors import some
 from ..diagnosis.anatomy import Anatomy
+from ..diagnosis.causes import unscaled_input
 from ..diagnosis.drift import Drift, drifts
 from ..diagnosis.judge import judge
 from ..errors import printable
@@ -24,6 +25,7 @@ from .plan import Fault
 from .trace import Trace, role_of
 from .wiring import Wiring
 
+_DRIFTS = {"drifting", "vanishing", "exploding", "gradient_vanishing", "gradient_exploding"}
 _MOST = 3
 """Findings of one kind. Hundreds of tensors often share a fault."""
 
@@ -118,6 +120,9 @@ def examine(trace: Trace) -> Examination:
     stored = [*raw, *parameters.zeros(wiring), *parameters.symmetric(wiring), *loud_rows(wiring)]
     named = {name for fault in stored for name in fault.changes}
     stored += (f for f in unlike_peers(wiring, peers, trained) if f.finding.name not in named)
+    named |= {fault.finding.name for fault in stored if fault.finding.name}
+    stored += (fault for fault in parameters.odd_scales(anatomy) if fault.finding.name not in named)
+    stored += parameters.loud_additions(wiring, trained)
     passes = list(memory.faults(trace, trained))
     # What is told by name already need not be told by its effects.
     told = {f.finding.code.removeprefix(prefix) for f in passes for prefix in ("", "gradient_")}
@@ -128,7 +133,8 @@ def examine(trace: Trace) -> Examination:
     if no_error(fault.finding for fault in passes):
         passes += [*loss.not_finite(wiring), *parameters.faint(anatomy)]
     broken = not no_error(fault.finding for fault in (*stored, *passes))
-    passes += [*loss.initial_loss(wiring, trained), *loss.missing_prior(wiring, trained)]
+    advice = "" if anatomy.ids else unscaled_input(figures)
+    passes += [*loss.initial_loss(wiring, trained, advice), *loss.missing_prior(wiring, trained)]
     in_code = (
         *code.no_gradient(trace, broken),
         *code.overwritten(trace),
@@ -147,6 +153,13 @@ def _placed(wiring: Wiring, finding: Finding) -> Finding:
         finding = replace(finding, layer=trace.first_uses[finding.name][0].index)
     elif finding.layer is not None and not parameter:
         layer = trace.layers[finding.layer]
+        # A drift shows at an activation, but what to go and look at is the weights before it.
+        if (
+            finding.code in _DRIFTS
+            and layer.activation
+            and (source := wiring.nearest_weights(layer))
+        ):
+            finding = replace(finding, layer=source.index, name=source.name)
         parameter = trace.weight(layer) or trace.weight(wiring.nearest_weights(layer) or layer)
     if parameter and parameter.written and not finding.in_code:
         site = f"Initialized at {printable(parameter.written.site)}."

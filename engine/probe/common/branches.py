@@ -45,8 +45,11 @@ def _test(names: list[str], left: Mapping[str, int]) -> str:
 
 
 def _by_name(names: list[str], pool: set[str]) -> str:
+    rest = sorted(pool - set(names))
     exact = f"name == {_literal(names[0])}" if len(names) == 1 else f"name in {_tuple(names)}"
-    taken = {ending for other in pool - set(names) for ending in _endings(other)}
+    if rest and 4 * len(rest) < len(names):
+        exact = f"name != {_literal(rest[0])}" if len(rest) == 1 else f"name not in {_tuple(rest)}"
+    taken = {ending for other in rest for ending in _endings(other)}
     endings = [next((e for e in _endings(name) if e not in taken), None) for name in names]
     if len(names) == 1 or None in endings:
         return exact

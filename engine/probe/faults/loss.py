@@ -13,6 +13,9 @@ WARNING_NATS, _ERROR_NATS = 2.5, 5.0
 """Above ln(classes). Logits of std 1 add a half; at 5 the right class gets under 1% of an even
 share."""
 
+LOUD_HEAD_GAIN = 2.0
+"""No usual scheme draws a head this large, and training seldom makes one so."""
+
 _RARE = 0.02
 """A share of positive targets below which a head needs a prior."""
 _LEAST_PRIOR = 0.01
@@ -36,28 +39,31 @@ def confident_head(wiring: Wiring) -> Layer | None:
     return wiring.nearest_weights(wiring.trace.layers[loss.layer])
 
 
-def initial_loss(wiring: Wiring, trained: Collection[str]) -> Iterator[Fault]:
+def initial_loss(wiring: Wiring, trained: Collection[str], unscaled_input: str) -> Iterator[Fault]:
     """A trained head is sure of itself with reason, also on input that it has never seen."""
     loss, head = wiring.trace.cross_entropy, confident_head(wiring)
-    if (
-        not (loss and head and (weight := wiring.trace.weight(head)))
-        or weight.tensor.name in trained
-    ):
+    weight = head and wiring.trace.weight(head)
+    if not (loss and head and weight) or weight.tensor.name in trained:
         return
-    tensor = weight.tensor
-    # Outputs that may not be logits count only if the head itself is what makes them large.
-    if loss.guessed and tensor.values.rms * math.sqrt(tensor.kernel.fan_in) < 2:
+    tensor, std = weight.tensor, head.figures["activation_std"]
+    loud = tensor.values.rms * math.sqrt(tensor.kernel.fan_in) > LOUD_HEAD_GAIN
+    if loss.guessed and not (loud or unscaled_input):  # large outputs may be what is wanted
         return
-    message = (
+    what = (
         f"{'If the outputs are logits, the' if loss.guessed else 'The'} first cross-entropy is "
         f"{'about ' if loss.estimated else ''}{short(loss.value)}, where a uniform guess among "
-        f"{loss.classes:,} classes gives {short(math.log(loss.classes))}. The logits of {head} "
-        f"have std {short(head.figures['activation_std'])}, from weights of std "
-        f"{short(tensor.values.std)} on an input of size {short(head.seen_rms)}. Bring the logits' "
-        "std below 1."
+        f"{loss.classes:,} classes gives {short(math.log(loss.classes))}. The outputs of {head} "
+        f"have std {short(std)}, from weights of std {short(tensor.values.std)} on an input of "
+        f"size {short(head.seen_rms)}."
     )
-    severity = "error" if loss.excess > _ERROR_NATS else "warning"
-    yield Fault(head.finding("initial_loss", severity, message), {tensor.name: None})
+    in_code = "" if loud else unscaled_input
+    if loss.excess > 30 * std:
+        in_code = "Something after it makes them far larger, so look for a temperature or a factor."
+    severity = "error" if loss.excess > _ERROR_NATS and (loud or not loss.guessed) else "warning"
+    finding = head.finding(
+        "initial_loss", severity, f"{what} {in_code or 'Bring the logits to a std below 1.'}"
+    )
+    yield Fault(replace(finding, in_code=bool(in_code)), {} if in_code else {tensor.name: None})
 
 
 def missing_prior(wiring: Wiring, trained: Collection[str]) -> Iterator[Fault]:

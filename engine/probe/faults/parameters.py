@@ -6,7 +6,9 @@ from collections.abc import Collection, Iterator
 from ...checkpoints import tensors as audit
 from ...checkpoints.summary import TINY
 from ...diagnosis.anatomy import Anatomy
+from ...diagnosis.causes import FAR_DECADES
 from ...diagnosis.drift import ERROR_DECADES
+from ...numbers import decades, short
 from ...results.findings import Finding
 from ..plan import Change, Draw, Fault, Fill, Patch
 from ..trace import Layer, Trace
@@ -99,6 +101,38 @@ def _harm(wiring: Wiring, layer: Layer) -> str:
     if any(later.zero and later.weights for later in fed[1:]) and layer.weights:
         return "since the weights after it are zeros too, neither gets a gradient"
     return ""
+
+
+def odd_scales(anatomy: Anatomy) -> Iterator[Fault]:
+    """Norms' scales that are far from one, as when a loop draws every parameter alike."""
+    for index, layer in enumerate(anatomy.layers):
+        name, size = layer.norm_scale or ("", 1.0)
+        if abs(decades(size, 1)) > FAR_DECADES and not layer.trained:
+            message = (
+                f"{audit.named(name)} has a size of {short(size)}. A norm's scale should start at "
+                "one."
+            )
+            yield Fault(Finding("norm_scale", "warning", index, message, name), {name: Fill(1)})
+
+
+def loud_additions(wiring: Wiring, trained: Collection[str]) -> Iterator[Fault]:
+    """A fresh path that is added to a trained one, as an adapter is, should start out silent."""
+    for merge in (layer for layer in wiring.trace.layers if layer.merges and trained):
+        paths = {
+            all(use.name in trained for use in end.weights): end
+            for end in map(wiring.nearest_weights, wiring.parents(merge))
+            if end
+        }
+        if len(paths) == 2 and paths[False].index > paths[True].index:
+            new, old = (paths[known].figures["activation_std"] for known in (False, True))
+            if new > old / 2 and paths[False] in wiring.parents(merge):
+                message = (
+                    f"The fresh {paths[False]} adds noise of std {short(new)} to the {short(old)} "
+                    f"of the trained {paths[True]}. Start it at zero, so that the model begins as "
+                    "it was trained."
+                )
+                changes = dict.fromkeys((use.name for use in paths[False].uses), Fill(0))
+                yield Fault(paths[False].finding("loud_adapter", "warning", message), changes)
 
 
 def faint(anatomy: Anatomy) -> Iterator[Fault]:

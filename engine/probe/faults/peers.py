@@ -48,9 +48,15 @@ def peers_of(wiring: Wiring, trained: Collection[str]) -> dict[str, Peers]:
         kernel, (layer, use) = parameter.tensor.kernel, trace.first_uses.get(name, (None, None))
         if parameter.tensor.real and (role := role_of(name)) != name:
             kind = len(kernel.shape), kernel.window, kernel.inputs == 1, use and use.role
+            # A bias is often drawn by the fan-in of its matrix.
+            fans = (
+                tuple(u.fan_in for u in layer.using("matrix"))
+                if layer and len(kernel.shape) < 2
+                else ()
+            )
             # A first layer, a head and a branch's end have scales of their own.
             own = layer and layer.signal and (wiring.depth(layer) < 2 or layer in wiring.heads)
-            groups[role, *kind, layer in wiring.branch_ends, name in trained].append(
+            groups[role, *kind, fans, layer in wiring.branch_ends, name in trained].append(
                 (parameter.tensor, own)
             )
     found: dict[str, Peers] = {}

@@ -4,10 +4,7 @@ import math
 
 from ...checkpoints.tensors import garbage, mostly_trained
 from ..trace import Layer, Parameter, Trace
-from .loss import WARNING_NATS
-
-_HEAD_GAIN = 2.0
-"""A trained head is seldom this large, and one that was drawn by mistake usually is."""
+from .loss import LOUD_HEAD_GAIN, WARNING_NATS
 
 
 def trained_parameters(trace: Trace) -> frozenset[str]:
@@ -36,7 +33,8 @@ def trained_parameters(trace: Trace) -> frozenset[str]:
 def _has_moved(trace: Trace, norm: Layer) -> bool:
     """Whether a norm's scale has left one, and its shift zero, as only training makes them both."""
     scale, shift = (trace.parameters[use.name].tensor.values for use in norm.uses)
-    return abs(scale.mean) > scale.std > 0 and shift.std > 0
+    plausible = all(1e-8 < values.std < values.peak < 1e3 for values in (scale, shift))
+    return plausible and abs(scale.mean) > scale.std
 
 
 def _is_blank(parameter: Parameter) -> bool:
@@ -53,7 +51,7 @@ def _is_drawn(trace: Trace, layer: Layer, name: str) -> bool:
     tensor, root = parameter.tensor, math.sqrt(parameter.tensor.kernel.fan_in)
     head = trace.first_uses[name][0] is layer and loss and loss.layer == layer.index
     wrong = loss and not loss.estimated and loss.excess > WARNING_NATS
-    loud = tensor.values.std * root > _HEAD_GAIN
+    loud = tensor.values.std * root > LOUD_HEAD_GAIN
     # Fine-tuning hardly moves a matrix, but it leaves a bias neither zero nor as PyTorch draws it.
     biases = (trace.parameters[use.name].tensor.values for use in layer.using("shift"))
     fresh_bias = all(bias.constant or 0.2 < bias.peak * root <= 1.001 for bias in biases)

@@ -8,7 +8,6 @@ from functools import cached_property
 from ...checkpoints.tensors import some
 from ...diagnosis.anatomy import Matrix
 from ...diagnosis.causes import FAR_DECADES
-from ...numbers import decades
 from ..anatomy import matrices
 from ..examination import Examination
 from ..faults.loss import confident_head
@@ -127,10 +126,8 @@ class Proposer:
         return changes
 
     def _far_off(self) -> set[str]:
-        """Scales, biases and matrices that no common scheme gives, unless most matrices are so."""
-        wiring, layers = self.examination.wiring, self.examination.anatomy.layers
-        scales = (layer.norm_scale for layer in layers if layer.norm_scale)
-        found = {name for name, size in scales if abs(decades(size, 1)) > FAR_DECADES}
+        """Vectors, tables and matrices that no common scheme gives, unless most matrices are so."""
+        wiring, found = self.examination.wiring, set()
         for name, (_, use) in wiring.trace.first_uses.items():
             size = wiring.trace.parameters[name].tensor.values.rms
             if (use.role != "matrix" and size > _LARGE) or (

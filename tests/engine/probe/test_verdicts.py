@@ -70,9 +70,9 @@ SOUND = {
 # The code, the module or tensor that it names (None for any), and words of its cause.
 BROKEN = {
     "30 default convolutions": (lambda: models.convnet(30), "input_collapse", None, "too small"),
-    "std 1": (lambda: mlp([64] * 21, normal(1)), "exploding", "5", "too large"),
+    "std 1": (lambda: mlp([64] * 21, normal(1)), "exploding", "4", "too large"),
     "std 1 until overflow": (lambda: mlp([64] * 61, normal(1)), "overflow", None, "too large"),
-    "std 0.01": (lambda: mlp([64] * 11, normal(0.01)), "vanishing", "3", "too small"),
+    "std 0.01": (lambda: mlp([64] * 11, normal(0.01)), "vanishing", "2", "too small"),
     "std 0.01 until underflow": (lambda: mlp([64] * 51, normal(0.01)), "underflow", None, "32"),
     "sigmoids": (lambda: mlp([64] * 21, None, nn.Sigmoid), "gradient_vanishing", None, "0.25"),
     "chaotic tanh": (lambda: mlp([64] * 21, normal(1), nn.Tanh), "gradient_exploding", None, "lar"),

@@ -203,9 +203,22 @@ class Recorder(TorchFunctionMode):
         layer.log_softmax |= name == "log_softmax"
         layer.normalizes |= functions.normalizes(name)
         layer.stale |= name == "batch_norm" and not call.kwargs.get("training", True)
-        layer.merges |= name in functions.ADDITIONS and _two_paths(call)
+        layer.merges |= name in functions.ADDITIONS and self._two_paths(call)
         acts = uses or curve or softmax or layer.merges or layer.log_softmax
         return bool(curve if leaf else acts and call.result.ndim)
+
+    def _two_paths(self, call: Call) -> bool:
+        """Unlike a sum with a mask or a bias, or of two rotations of one tensor."""
+        paths = [
+            origin.layers
+            for tensor, origin in zip(call.operands, call.origins, strict=True)
+            # What frozen weights make of token ids has no gradient, and is a path all the same.
+            if origin.signal
+            and (
+                tensor.requires_grad or any(self.layers[i].weights for i in origin.layers if i > 0)
+            )
+        ]
+        return len(paths) == len(call.operands) == 2 and paths[0] != paths[1]
 
     def _add_composed(self, tensor: Tensor) -> None:
         """An activation that is composed in line, such as x·sigmoid(x), is one layer as a whole."""
@@ -304,12 +317,6 @@ class Recorder(TorchFunctionMode):
         self.flow[own[0]] = made._replace(version=version_of(own[0]))
         if layer.signal:
             self.flow.latest = layer.index
-
-
-def _two_paths(call: Call) -> bool:
-    """Unlike a sum with a mask or a bias, or of two rotations of one tensor."""
-    origins = call.origins
-    return len(origins) == len(call.signals) == 2 and origins[0].layers != origins[1].layers
 
 
 def _children(module: nn.Module) -> list[nn.Module]:

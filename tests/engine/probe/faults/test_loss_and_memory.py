@@ -42,8 +42,19 @@ def test_plain_logits_are_recognized_in_any_layout(head, shape, arrange, axis):
     assert finding(report, "initial_loss").name == "head"
 
 
-def test_a_large_output_is_no_fault_of_a_head_of_ordinary_size():
-    assert not initx.check(nn.Linear(64, 20), 30 * torch.randn(8, 64)).runs[0].findings
+def test_large_outputs_of_an_ordinary_head_are_a_fault_only_of_an_unscaled_input():
+    model = Wired(lambda net, x: net.head(30 * x), head=nn.Linear(64, 20))
+    assert not initx.check(model, torch.randn(8, 64)).runs[0].findings
+    report = initx.check(model.head, 30 * torch.randn(8, 64))
+    assert report.ok and report.fix.code is None and "scale it to about 1" in report.fix.reason
+
+
+def test_a_temperature_is_not_put_down_to_the_head():
+    def forward(net, x):
+        return functional.cross_entropy(net.head(x) / 1e-3, torch.arange(8))
+
+    fix = initx.check(Wired(forward, head=nn.Linear(64, 20)), torch.randn(8, 64)).fix
+    assert fix.code is None and "temperature" in fix.reason
 
 
 @pytest.mark.skipif(not hasattr(functional, "linear_cross_entropy"), reason="needs PyTorch 2.13")

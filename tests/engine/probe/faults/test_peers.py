@@ -66,3 +66,7 @@ def test_a_norm_scale_unlike_its_peers_gets_their_value():
 def test_rows_are_named_only_if_they_are_a_loud_block(rows, factor, named):
     built = models.changed(models.language_model(), "tokens.weight", lambda p: p[rows].mul_(factor))
     assert unlike(*built) == ["tokens.weight"] * named
+
+
+def test_default_biases_of_unlike_fan_ins_are_no_peers():
+    assert unlike(*models.mlp([16, 4096, 64, 64, 64, 64])) == []

@@ -83,3 +83,22 @@ def test_steps_are_those_of_pytorchs_adam():
 def test_without_a_loss_a_model_trains_if_it_learns_a_label_for_each_example(init, outcome):
     report = initx.check(*models.mlp([32, 64, 64, 10], init), steps=60, fix=False)
     assert report.training["outcome"] == outcome
+
+
+def test_norm_scales_that_a_loop_drew_like_weights_are_set_to_one():
+    model, ids = models.language_model(own_loss=True)
+    for parameter in model.parameters():
+        nn.init.normal_(parameter, std=0.02)
+    scales = [name for name, _ in model.named_parameters() if "norm" in name and "weight" in name]
+    report = initx.check(model, ids)
+    assert report.fix.training.after < report.fix.training.before - 1
+    assert touched(report, model) == scales
+
+
+def test_an_adapter_that_starts_loud_is_silenced_and_gives_the_trained_loss_back():
+    model, inputs = pairs.lora_zero(False)
+    trained = model(**inputs)["loss"].item()
+    for block in model.blocks:
+        nn.init.normal_(block.attention.qkv.lora_b.weight)
+    assert all("lora_b" in name for name in touched(initx.check(model, inputs), model))
+    assert model(**inputs)["loss"].item() == pytest.approx(trained)
