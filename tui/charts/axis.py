@@ -10,6 +10,7 @@ import numpy as np
 from ...engine.arrays import Array
 
 _LIMIT_REACH = 6  # a format's limit within this many decades of the data is brought into view
+_TALL_DECADE = 9  # rows, from which it has ticks at 2 and 5 as well
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Axis:
         step = round_step(span / max(1, (rows - 1) // 2), 1 if self.log else 0.1)
         steps = range(math.ceil(self.low / step), math.floor(self.high / step + 1e-9) + 1)
         values = [k * step for k in steps]
+        if self.log and rows >= _TALL_DECADE * span:
+            values += [power + math.log10(digit) for power in values[:-1] for digit in (2, 5)]
         for end in (self.low, self.high):  # an end far from every round value is a tick too
             if all(abs(end - value) / span * rows >= 1.5 for value in values):
                 values.append(end)
@@ -56,7 +59,8 @@ class Axis:
     def _label(self, value: float) -> str:
         if not self.log:
             return f"{value:.3g}"
-        return f"{10.0**value:g}" if abs(value) <= 2 else f"1e{int(value):+03d}"
+        power, digit = math.floor(value), round(10 ** (value % 1))
+        return f"{digit * 10.0**power:g}" if abs(power) <= 2 else f"{digit}e{power:+03d}"
 
 
 def round_step(least: float, unit: float = 1) -> float:

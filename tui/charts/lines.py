@@ -10,9 +10,9 @@ import numpy as np
 from ...engine.arrays import Array
 from ...engine.network.precision import FORMATS
 from ...engine.results.run import Run
-from .axis import Axis, round_step
-from .cells import Grid, Line
-from .trace import trace
+from .axis import Axis
+from .cells import Line
+from .plot import Plot
 
 TITLES = {
     "activation_std": "Activation std",
@@ -32,8 +32,6 @@ TITLES = {
 _LINEAR = {"dead_fraction", "saturated_fraction", "attention_entropy", "token_cosine"}
 _UNITLESS = _LINEAR | {"input_variation"}
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase + string.digits + "@$"
-_ASCII_MARKERS = "*ox#+="
-_X_LABEL = "layer"
 PREVIEW = -1
 
 
@@ -62,6 +60,12 @@ class Series:
         return "dim" if self.awaited else self.colour
 
     @property
+    def pen(self) -> tuple[str, str]:
+        """Its line's marker on a plain terminal, and its style."""
+        marker = "%" if self.slot == PREVIEW else "*ox#+="[self.slot % 6]
+        return marker, f"{self.style} bold" if self.selected else self.style
+
+    @property
     def badge(self) -> Line:
         return [(self.letter, f"{self.colour} bold")]
 
@@ -83,11 +87,10 @@ class Chart:
     ) -> None:
         """`fit` takes the axis's range from the selected series alone. `layers` numbers the runs'
         figures, where they are a selection of the layers."""
-        self._figure, self._theory, self._ascii = figure, theory, ascii
+        self._figure, self._theory = figure, theory
         newest = [s.awaited or s.run for s in series]
         self._depth = max((run.depth for run in newest), default=1)
         self._layers = layers or range(self._depth + 1)
-        self._grid = Grid(width, height)
         dtype = newest[0].dtype if newest and figure not in _UNITLESS else None
         format = FORMATS.get(dtype or "")
         self._limits = {"max": format.largest, "min": format.smallest} if format else {}
@@ -97,13 +100,12 @@ class Chart:
             drawn, figure not in _LINEAR, () if fit else self._limits.values()
         )
 
-        self._rows = height - 1
-        ticks = self._axis.ticks(self._rows)
-        self._left = max(len(_X_LABEL), *(len(label) for _, label in ticks)) + 1
-        self._right = 1 + max((len(one.letter) for one in series), default=1)
-        self._columns = width - self._left - self._right
-        if self._rows >= 2 and self._columns >= 4:
-            self._draw_axes(ticks)
+        longest = max((len(one.letter) for one in series), default=1)
+        self._plot = Plot(
+            self._axis, "layer", self._layers, (width, height), longest_label=longest, ascii=ascii
+        )
+        self._grid = self._plot.grid
+        if self._plot.has_room:
             ordered = sorted(series, key=lambda s: (s.selected, s.slot == PREVIEW))
             for draw in (self._draw_band, self._draw_prediction, self._draw_line):
                 for one in ordered:
@@ -113,18 +115,17 @@ class Chart:
         self._lines = self._grid.lines()
 
     def lines(self, cursor: int | None = None) -> list[Line]:
-        if cursor is None or self._rows < 2 or self._columns < 4:
+        if cursor is None or not self._plot.has_room:
             return self._lines
-        x, lines = self._column(cursor), self._lines.copy()
-        for y, row in enumerate(self._grid.rows[: self._rows]):
+        x, lines = self._plot.column(cursor), self._lines.copy()
+        for y, row in enumerate(self._grid.rows[: self._plot.rows]):
             cell = row[x]
             row[x] = ("│", "cursor") if cell[0] in " ░" else (cell[0], f"{cell[1]} bold")
             lines[y], row[x] = self._grid.line(y), cell
         return lines
 
     def layer_at(self, x: int) -> int:
-        share = (x - self._left) / max(1, self._columns - 1)
-        return self._layers[round(min(max(share, 0), 1) * self._depth)]
+        return self._layers[self._plot.position_at(x)]
 
     def _values(self, run: Run | None, key: str) -> Array | None:
         """Over this chart's layers, which an outdated run may not share."""
@@ -143,37 +144,13 @@ class Chart:
             *(self._values(run, f"{figure}_{edge}") for edge in ("p05", "p95")),
         ]
 
-    def _column(self, layer: int) -> int:
-        dots = 1 if self._ascii else 2
-        share = min(1, layer / self._depth)
-        return self._left + int(0.5 + share * (dots * self._columns - 1)) // dots
-
-    def _row(self, height: float) -> int:
-        dots = 1 if self._ascii else 4
-        return self._rows - 1 - int(0.5 + min(max(height, 0), 1) * (dots * self._rows - 1)) // dots
-
-    def _draw_axes(self, ticks: list[tuple[float, str]]) -> None:
-        for y in range(self._rows):
-            self._grid.put(self._left - 1, y, "│", "frame")
-        for height, label in sorted(ticks, key=lambda tick: tick[1] == "1"):
-            self._grid.put(0, self._row(height), label.rjust(self._left - 1), "dim")
-            self._grid.put(self._left - 1, self._row(height), "┤", "frame")
-        self._grid.put(0, self._rows, _X_LABEL, "dim")
-        room = len(str(self._layers[-1])) + 3
-        least = self._depth / max(1, self._columns // room)
-        step = int(round_step(least)) if isinstance(self._layers, range) else math.ceil(least)
-        for position in range(0, self._depth + 1, step):
-            text = str(self._layers[position])
-            x = max(self._column(position) - len(text) // 2, self._left)
-            self._grid.put(min(x, self._grid.width - len(text)), self._rows, text, "dim")
-
     def _draw_limits(self, dtype: str | None) -> None:
         """In the cells that the lines have left free, and named where there is room."""
         for name, value in self._limits.items():
             height = float(self._axis.heights(np.array(value)))
             if -0.001 <= height <= 1.001:
-                y, label = self._row(height), f" {dtype} {name} "
-                columns = range(self._left, self._left + self._columns)
+                y, label = self._plot.row(height), f" {dtype} {name} "
+                columns = range(self._plot.left, self._plot.left + self._plot.columns)
                 rule = "".join("╌" if self._grid.is_blank(x, y) else "\0" for x in columns)
                 rule = rule.replace("╌" * (len(label) + 2), f"╌{label}╌", 1)
                 for x, character in zip(columns, rule, strict=True):
@@ -185,24 +162,21 @@ class Chart:
         *_, low, high = self._curves(series)
         if low is None or high is None:
             return
-        layers = np.linspace(0, self._depth, self._columns).round().astype(int)
+        layers = np.linspace(0, self._depth, self._plot.columns).round().astype(int)
         lows, highs = (self._axis.heights(edge[layers]).tolist() for edge in (low, high))
-        for x, (bottom, top) in enumerate(zip(lows, highs, strict=True), self._left):
-            if top >= 0 and bottom <= 1 and (top - bottom) * self._rows > 0.3:
-                for y in range(self._row(top), self._row(bottom) + 1):
+        for x, (bottom, top) in enumerate(zip(lows, highs, strict=True), self._plot.left):
+            if top >= 0 and bottom <= 1 and (top - bottom) * self._plot.rows > 0.3:
+                for y in range(self._plot.row(top), self._plot.row(bottom) + 1):
                     self._grid.put(x, y, "░", f"{series.style} faint")
                     self._grid.tints[x, y] = f" on-{series.style}"
 
     def _draw_prediction(self, series: Series) -> None:
         if (values := self._curves(series)[1]) is not None:
-            self._trace(values, "." if self._ascii else "braille", series.colour, dotted=True)
+            self._trace(values, ".", series.colour, dotted=True)
 
     def _draw_line(self, series: Series) -> None:
-        if (values := self._curves(series)[0]) is None:
-            return
-        marker = "%" if series.slot == PREVIEW else _ASCII_MARKERS[series.slot % 6]
-        style = f"{series.style} bold" if series.selected else series.style
-        self._trace(values, marker if self._ascii else "braille", style)
+        if (values := self._curves(series)[0]) is not None:
+            self._trace(values, *series.pen)
 
     def _trace(self, values: Array, marker: str, style: str, dotted: bool = False) -> None:
         heights = self._axis.heights(values)
@@ -212,12 +186,7 @@ class Chart:
         shown = np.where(
             (inside if dotted else near) & np.isfinite(heights), heights.clip(0, 1), math.nan
         )
-        for x, y, character in trace(shown, self._columns, self._rows, marker, dotted):
-            # A cell has one colour, but it can keep the braille dots of the line beneath.
-            beneath = self._grid.rows[y][self._left + x][0]
-            if "\u2800" <= beneath <= "\u28ff":
-                character = chr(ord(character) | ord(beneath))
-            self._grid.put(self._left + x, y, character, style)
+        self._plot.line(shown, marker, style, dotted)
 
     def _draw_labels(self, ordered: Sequence[Series]) -> None:
         """A letter at each line's right end. Of lines that end together, each has its letter on
@@ -229,16 +198,18 @@ class Chart:
                 self._mark_losses(series, heights)
                 if not np.isinf(heights[-1]):  # else its mark has its letter
                     lines[series] = heights
-        ends = [self._row(float(heights[~np.isnan(heights)][-1])) for heights in lines.values()]
-        free = set(range(self._rows))
+        ends = [
+            self._plot.row(float(heights[~np.isnan(heights)][-1])) for heights in lines.values()
+        ]
         for (series, heights), end in zip(lines.items(), ends, strict=True):
             others = [h for other, h in lines.items() if other is not series]
             crowded = ends.count(end) > 1 and not series.name
             if crowded and (layer := self._furthest_apart(heights, others)):
-                self._grid.put(self._column(layer), self._row(heights[layer]), *series.badge[0])
-            elif free:
-                free.remove(y := min(free, key=lambda row: (abs(row - end), -row)))
-                self._grid.put(self._grid.width - self._right + 1, y, *series.badge[0])
+                self._grid.put(
+                    self._plot.column(layer), self._plot.row(heights[layer]), *series.badge[0]
+                )
+            else:
+                self._plot.label(end, series.badge[0])
 
     def _furthest_apart(self, heights: Array, others: list[Array]) -> int | None:
         """The layer, clear of the chart's sides, where this line has the most room: over a row."""
@@ -246,17 +217,17 @@ class Chart:
         own = heights[layers]
         layers, own = (values[(own >= 0) & (own <= 1)] for values in (layers, own))
         room = np.fmin(np.abs([other[layers] - own for other in others]), 1).min(0)
-        return int(layers[room.argmax()]) if room.max(initial=0) * self._rows > 1 else None
+        return int(layers[room.argmax()]) if room.max(initial=0) * self._plot.rows > 1 else None
 
     def _mark_losses(self, series: Series, heights: Array) -> None:
         backward = "gradient" in self._figure
         for lost, text, y, inward in (
             (math.inf, "▲inf", 0, 1),
-            (-math.inf, "▼0", self._rows - 1, -1),
+            (-math.inf, "▼0", self._plot.rows - 1, -1),
         ):
             if len(layers := np.flatnonzero(heights == lost)):
-                x = self._column(int(layers[-1 if backward else 0]))
-                x = min(x, self._left + self._columns - len(text) - self._right)
+                x = self._plot.column(int(layers[-1 if backward else 0]))
+                x = min(x, self._plot.left + self._plot.columns - len(text) - self._plot.right)
                 taken = any(c in "▲▼" for c, _ in self._grid.rows[y][max(0, x - 4) : x + 5])
                 self._grid.put(
                     x, y + inward * taken, f"{text} {series.letter}", f"{series.style} bold"

@@ -7,10 +7,10 @@ import numpy as np
 
 from ...engine.arrays import Array
 from ...engine.results.race import Attempt
-from .axis import Axis, round_step
-from .cells import Grid, Line
-from .lines import _ASCII_MARKERS, Series
-from .trace import trace
+from .axis import Axis
+from .cells import Line
+from .lines import Series
+from .plot import Plot
 
 _RANGE = 0.01, 10.0
 """What is worth seeing of a cross-entropy. A line beyond it runs along the edge."""
@@ -25,51 +25,22 @@ def loss_chart(
     ascii: bool = False,
 ) -> list[Line]:
     """An attempt that is still running ends short of `steps`."""
-    grid, rows = Grid(width, height), height - 1
     curves = sorted(curves, key=lambda curve: curve[0].selected)
     losses = [_smoothed(attempt.losses, steps) for _, attempt in curves]
     axis = Axis.covering(losses, log=True)
-    ticks = axis.ticks(rows)
-    left = max(len(label) for _, label in ticks) + 1
-    columns = width - left - 2
-    if rows < 2 or columns < 4:
-        return grid.lines()
-
-    def row(share: float) -> int:
-        dots = 1 if ascii else 4
-        return rows - 1 - int(0.5 + share * (dots * rows - 1)) // dots
-
-    def column(step: int) -> int:
-        return left + round(step / steps * (columns - 1))
-
-    for y in range(rows):
-        grid.put(left - 1, y, "│", "frame")
-    for share, label in ticks:
-        grid.put(0, row(share), label.rjust(left - 1), "dim")
-        grid.put(left - 1, row(share), "┤", "frame")
-    apart = int(round_step(steps / max(1, columns // (len(str(steps)) + 4))))
-    for step in range(0, steps + 1, apart):
-        label = str(step)
-        grid.put(min(column(step) - len(label) // 2, width - len(label)), rows, label, "dim")
-
-    heights = [axis.heights(values).clip(0, 1) for values in losses]
-    for (series, _), line in zip(curves, heights, strict=True):
-        marker = _ASCII_MARKERS[series.slot % 6] if ascii else "braille"
-        for x, y, character in trace(line, columns, rows, marker):
-            grid.put(left + x, y, character, series.style + " bold" * series.selected)
-
-    free, marked = set(range(rows)), 0
-    for (series, attempt), line in zip(curves, heights, strict=True):
-        if attempt.diverged:
-            text = f"▲{series.letter} diverged"
-            x = min(column(len(attempt.losses)), width - 2 - len(text))
-            grid.put(x, marked % rows, text, f"{series.style} bold")
-            marked += 1
-        elif len(attempt.losses) and free:
-            end = row(line[len(attempt.losses) - 1])
-            free.remove(y := min(free, key=lambda other: abs(other - end)))
-            grid.put(width - 1, y, *series.badge[0])
-    return grid.lines()
+    plot = Plot(axis, "step", range(steps + 1), (width, height), ascii=ascii)
+    if not plot.has_room:
+        return plot.grid.lines()
+    for (series, attempt), values in zip(curves, losses, strict=True):
+        heights = axis.heights(values).clip(0, 1)
+        plot.line(heights, *series.pen)
+        if len(attempt.losses) and not attempt.diverged:
+            plot.label(plot.row(heights[len(attempt.losses) - 1]), series.badge[0])
+    for y, (series, attempt) in enumerate(curve for curve in curves if curve[1].diverged):
+        text = f"▲{series.letter} diverged"
+        x = min(plot.column(len(attempt.losses)), width - plot.right - len(text))
+        plot.grid.put(x, y % plot.rows, text, f"{series.style} bold")
+    return plot.grid.lines()
 
 
 def _smoothed(losses: Array, steps: int) -> Array:

@@ -1,0 +1,81 @@
+"""The place that every line chart is drawn on: its two axes, and a margin for the lines' labels."""
+
+import math
+from collections.abc import Sequence
+
+from ...engine.arrays import Array
+from .axis import Axis, round_step
+from .cells import Grid, Span
+from .trace import trace
+
+
+class Plot:
+    """A height goes from 0 at the bottom to 1 at the top. A position indexes `numbers`."""
+
+    def __init__(
+        self,
+        axis: Axis,
+        x_label: str,
+        numbers: Sequence[int],
+        size: tuple[int, int],
+        *,
+        longest_label: int = 1,
+        ascii: bool = False,
+    ) -> None:
+        self.grid, self.rows = Grid(*size), size[1] - 1
+        ticks = axis.ticks(self.rows)
+        self.left = max(len(x_label), *(len(label) for _, label in ticks)) + 1
+        self.right = 1 + longest_label
+        self.columns = size[0] - self.left - self.right
+        self.has_room = self.rows >= 2 and self.columns >= 4
+        self._last, self._ascii = len(numbers) - 1, ascii
+        self._unlabelled = set(range(self.rows))
+        if self.has_room:
+            self._draw_y_axis(ticks)
+            self._draw_x_axis(x_label, numbers)
+
+    def column(self, position: int) -> int:
+        dots = 1 if self._ascii else 2
+        share = min(1, position / self._last)
+        return self.left + int(0.5 + share * (dots * self.columns - 1)) // dots
+
+    def row(self, height: float) -> int:
+        dots = 1 if self._ascii else 4
+        return self.rows - 1 - int(0.5 + min(max(height, 0), 1) * (dots * self.rows - 1)) // dots
+
+    def position_at(self, x: int) -> int:
+        share = (x - self.left) / max(1, self.columns - 1)
+        return round(min(max(share, 0), 1) * self._last)
+
+    def line(self, heights: Array, marker: str, style: str, dotted: bool = False) -> None:
+        """`marker` stands in for braille dots on a plain terminal."""
+        marker = marker if self._ascii else "braille"
+        for x, y, character in trace(heights, self.columns, self.rows, marker, dotted):
+            # A cell has one colour, but it can keep the braille dots of the line beneath.
+            beneath = self.grid.rows[y][self.left + x][0]
+            if "\u2800" <= beneath <= "\u28ff":
+                character = chr(ord(character) | ord(beneath))
+            self.grid.put(self.left + x, y, character, style)
+
+    def label(self, row: int, label: Span) -> None:
+        """In the margin, on the nearest row that has none yet."""
+        if self._unlabelled:
+            y = min(self._unlabelled, key=lambda other: (abs(other - row), -other))
+            self._unlabelled.remove(y)
+            self.grid.put(self.grid.width - self.right + 1, y, *label)
+
+    def _draw_y_axis(self, ticks: list[tuple[float, str]]) -> None:
+        for y in range(self.rows):
+            self.grid.put(self.left - 1, y, "│", "frame")
+        for height, label in sorted(ticks, key=lambda tick: tick[1] == "1"):
+            self.grid.put(0, self.row(height), label.rjust(self.left - 1), "dim")
+            self.grid.put(self.left - 1, self.row(height), "┤", "frame")
+
+    def _draw_x_axis(self, label: str, numbers: Sequence[int]) -> None:
+        self.grid.put(0, self.rows, label, "dim")
+        least = self._last / max(1, self.columns // (len(str(numbers[-1])) + 3))
+        step = int(round_step(least)) if isinstance(numbers, range) else math.ceil(least)
+        for position in range(0, len(numbers), step):
+            text = str(numbers[position])
+            x = max(self.column(position) - len(text) // 2, self.left)
+            self.grid.put(min(x, self.grid.width - len(text)), self.rows, text, "dim")
