@@ -59,7 +59,8 @@ def elements(screen: pyte.Screen) -> Iterator[str]:
         x, y = 0, row * HEIGHT
         cells = (screen.buffer[row][column] for column in range(screen.columns))
         for style, alike in groupby(cells, lambda cell: cell._replace(data="")):
-            text, colours = "".join(cell.data for cell in alike), (f"#{style.fg}", f"#{style.bg}")
+            text = [cell.data or " " for cell in alike]  # the second half of a wide one is empty
+            colours = f"#{style.fg}", f"#{style.bg}"
             ink, paper = colours[::-1] if style.reverse else colours
             backgrounds[paper] += rectangle(x, y, WIDTH * len(text), HEIGHT)
             glyphs = ""

@@ -9,6 +9,7 @@ from initx.cli.output import Output
 from initx.engine.results.run import FIGURES
 
 PARTS = ("ln", "attn.proj", "mlp.fc", "mlp.proj")
+LOUD = "'h.5.mlp.proj.weight' is loud [b]."
 FIX = "import torch\n\ntorch.nn.init.normal_(model.h[5].mlp.proj.weight, 0, 0.004)"
 
 
@@ -39,7 +40,7 @@ def model(blocks=12):
             "message": "Early.",
             "name": names[9],
         },
-        {"code": "unlike_peers", "severity": "error", "layer": None, "message": "Loud [b]."},
+        {"code": "unlike_peers", "severity": "error", "layer": None, "message": LOUD},
     ]
     findings[1]["name"] = "h.5.mlp.proj.weight"
     drifts = dict.fromkeys(("activation_drift", "gradient_drift", "cross_entropy"))
@@ -75,10 +76,11 @@ def model(blocks=12):
 @pytest.mark.parametrize("size", [(80, 24), (160, 48)])
 def test_it_opens_on_the_worst_finding_with_the_fix_in_view(explore, size):
     screen = explore(report=model(), size=size)
-    assert screen.row("initx", "model.py:build", "PyTorch", "147k parameters", "1 error")
+    header = screen.row("initx", "model.py:build", "loss 63.2 (ln 50257 = 10.8)", "1 error")
+    assert ("PyTorch · 147k parameters" in header, "…" in header) == (size[0] > 80, False)
     assert screen.row("3 h.5.mlp.proj")
     assert screen.row(" proj ✕") and screen.row("▾ mlp ✕")
-    assert "unlike_peers: Loud [b]." in screen.words
+    assert "unlike_peers: 'weight' is loud [b]." in screen.words
     assert screen.row("weight 64×64 std 12.3")
     assert screen.row("Activation std", "Gradient std")
     assert screen.row(FIX.splitlines()[-1])
@@ -88,7 +90,6 @@ def test_it_opens_on_the_worst_finding_with_the_fix_in_view(explore, size):
 
 def test_the_keys_lead_to_findings_to_names_and_through_the_tree(explore):
     screen = explore(report=model())
-    assert screen.row("loss 63.2 (ln 50257 = 10.8)")
     assert screen.press("n").row("3 h.1.mlp.proj") and screen.row("drifting: Early.")
     assert screen.press("n").row("3 h.5.mlp.proj")
     assert screen.press("up up").row("3 h.5.mlp ─")
@@ -111,7 +112,7 @@ def test_the_charts_show_like_layers_alone(explore):
 
 def test_the_tree_of_5000_layers_holds_only_what_is_open(explore):
     screen = explore(report=model(1000)).press("G")
-    assert screen.row("3 h.999 ") and screen.row("└ ▸ 999")
+    assert screen.row("3 h.999 ") and screen.row("└ ▸ h.999")
     assert screen.app.screen.query_one("Tree").last_line < 200
 
 
@@ -132,7 +133,9 @@ def test_a_newer_result_adds_its_trunk_peers_authors_and_the_fixed_model(explore
     screen = explore(report=document)
     assert screen.row("initx", "Keras")
     assert screen.row("std 12.3, 3,000× its 11 peers' 0.00410 · drawn at model.py:88")
-    assert screen.row("Activation std · trunk") and screen.row("now 30.00  fixed 0.2500  at 30")
+    assert screen.row("Activation std · trunk") and screen.row(
+        "now 30.00  fixed 0.2500  at layer 30"
+    )
     assert screen.row("4 Fix · loss after 30 steps 9.80 → 4.10")
     assert screen.press("r").row("Activation std · h.N.mlp.proj")
 

@@ -35,7 +35,8 @@ def block_rows(counts: Array, rows: int) -> list[str]:
 
 def _range(histogram: Histogram, width: int) -> Line:
     digits = 2 if width >= 18 else 1
-    low, high = (short(edge, digits) for edge in (histogram.low, histogram.high))
+    edges = histogram.low, histogram.high
+    low, high = (f"{edge:.0f}" if 9.5 <= abs(edge) < 1e4 else short(edge, digits) for edge in edges)
     room = width - len(low) - len(high)
     if histogram.low < 0 < histogram.high:
         zero = int(width / (1 - histogram.high / histogram.low))

@@ -77,7 +77,7 @@ class LayerChart(Drawing):
         if self._built is None or self._built[0] != key:
             self._built = key, Chart(series, figure, width, height - 1, layers=layers, **options)
         at = selection.position(view.layer) if selection else view.layer
-        nearest = f"at {layers[at]}" if layers and layers[at] != view.layer else ""
+        nearest = f"at layer {layers[at]}" if layers and layers[at] != view.layer else ""
         values = [*_values(series, figure, at, width - len(nearest)), (nearest, "dim")]
         return [values, *self._built[1].lines(at)]
 

@@ -1,5 +1,7 @@
 """One module of a model: its findings, its parameters beside their peers, and its histograms."""
 
+import math
+from dataclasses import replace
 from typing import Any
 
 from textual.app import ComposeResult
@@ -38,20 +40,23 @@ class DetailsPane(Pane):
         inside = [module] if module.parameters else module.walk()
         parameters = list({p["name"]: p for m in inside for p in m.parameters}.values())
         findings = module.findings or [f for m in module.walk() for f in m.findings]
-        lines = paragraphs(session, findings) + self._figures()
-        lines += map(self._parameter, parameters[:_MOST_PARAMETERS])
+        own = f"'{module.path}."  # the title has that part of a name
+        lines = paragraphs(
+            session, (replace(f, message=f.message.replace(own, "'")) for f in findings)
+        )
+        rows = list(map(self._parameter, parameters[:_MOST_PARAMETERS]))
         if (hidden := len(parameters) - _MOST_PARAMETERS) > 0:
-            lines.append([(f"and {hidden:,} more parameters", "dim")])
+            rows.append([(f"and {hidden:,} more parameters", "dim")])
+        lines += rows + self._figures() if module.parameters else self._figures() + rows
         self._text.show([[(session.text(text), style) for text, style in line] for line in lines])
         self._histograms.show()
 
     def _figures(self) -> list[Line]:
         if (layer := self.module.last_layer) is None:
             return []
-        stds = (
-            short(self._run.at(f"{tensor}_std", layer)) for tensor in ("activation", "gradient")
-        )
-        text = "std {} · gradient {}".format(*stds)
+        text = f"std {short(self._run.at('activation_std', layer))}"
+        if not math.isnan(gradient := self._run.at("gradient_std", layer)):
+            text += f" · gradient {short(gradient)}"
         for share in ("dead", "saturated"):
             if (fraction := self._run.at(f"{share}_fraction", layer)) >= 0.005:
                 text += f" · {fraction:.0%} {share}"

@@ -96,7 +96,7 @@ class KernelPane(Pane):
 
     def show(self) -> None:
         session, badge = self.session, self.session.described.badge
-        self.entitle([*self.title(), (f"  {self._kernel.layout} layout", "dim")])
+        self.entitle(self.title(f" · {self._kernel.layout} layout"))
         self._shape.show()
         subject = self._text, self._kernel, session.scheme, badge, self._error, self.app.theme
         if self._shown == subject:

@@ -142,7 +142,7 @@ def _explanation(lane: Lane) -> list[tuple[str, str]]:
         return [(lane.error, "error") if lane.error else (about, "dim")]
     race, training = lane.race, lane.training
     results = (
-        f"{a.title} {'diverged' if a.diverged else percent(a.accuracy)}" for a in lane.attempts
+        f"{a.title}: {'diverged' if a.diverged else percent(a.accuracy)}" for a in lane.attempts
     )
     return [
         (training.message.replace("`initx tune --train`", "press t"), ""),

@@ -10,7 +10,7 @@ from ...engine.errors import InputError
 from ...engine.numbers import short
 from ...engine.results.check import Check
 from .. import keys
-from ..charts.cells import Line
+from ..charts.cells import Line, width_of
 from ..charts.model import ModelCharts
 from ..panes.chart import ChartsPane
 from ..panes.details import DetailsPane
@@ -63,18 +63,25 @@ class ModelScreen(LayeredScreen):
 
     @property
     def summary(self) -> str:
-        settings, loss = self._check.experiment, self._check.loss
-        classes = loss.get("classes")
+        """The parts that fit, of which the loss matters most."""
+        settings, loss = self._check.experiment, self._loss_in_words()
         framework = str(settings.get("framework", "torch"))
-        parts = [settings["target"], _FRAMEWORKS.get(framework, framework.capitalize())]
-        parts.append(f"{self._size_in_words} parameters")
-        if loss["cross_entropy"] is not None and isinstance(classes, int) and classes > 0:
-            parts.append(
-                f"loss {short(loss['cross_entropy'])} (ln {classes} = {short(math.log(classes))})"
-            )
-        elif loss["value"] is not None:
-            parts.append(f"loss {short(loss['value'])}")
-        return " · ".join([*map(str, parts), f"{settings['mode']} mode"])
+        framework = _FRAMEWORKS.get(framework, framework.capitalize())
+        parts = [framework, f"{self._size_in_words} parameters", loss, f"{settings['mode']} mode"]
+        shown = [str(settings["target"])]
+        room = self.app.size.width - width_of([(f" initx  {shown[0]}  ", ""), *self.status()])
+        for part in filter(None, dict.fromkeys([loss, *parts])):
+            if (width := len(f" · {part}")) <= room:
+                room -= width
+                shown.append(part)
+        return " · ".join([shown[0], *(part for part in parts if part in shown[1:])])
+
+    def _loss_in_words(self) -> str:
+        loss = self._check.loss
+        entropy, classes = loss["cross_entropy"], loss.get("classes")
+        if entropy is not None and isinstance(classes, int) and classes > 0:
+            return f"loss {short(entropy)} (ln {classes} = {short(math.log(classes))})"
+        return "" if loss["value"] is None else f"loss {short(loss['value'])}"
 
     def status(self) -> Line:
         series = self.session.series()[0]

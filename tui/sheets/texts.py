@@ -79,7 +79,8 @@ def findings(session: Session) -> Reader:
 
     def paragraphs() -> list[Line]:
         series = session.series()[session.view.selected]
-        lines = [[*series.badge, (session.text(f" {series.run.title}: "), ""), verdict(series)]]
+        badge = [] if isinstance(report, Check) else [*series.badge, (" ", "")]
+        lines = [[*badge, (session.text(f"{series.run.title}: "), ""), verdict(series)]]
         lines += diagnosis(session)
         lines += [[(session.text(note), "accent")] for note in session.comparison.notes]
         if reason:

@@ -83,6 +83,7 @@ class Outline:
             *above, label = _DOT.split(path)
             parent = self._module(".".join(above))
             label = label.replace(f"({parent.path}.", "(")
+            label = ".".join([*above[-1:], label]) if label.isdigit() else label
             parent.children.append(self._by_path.setdefault(path, Module(label, path, parent)))
         return self._by_path[path]
 

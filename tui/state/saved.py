@@ -49,7 +49,7 @@ def save(report: Report) -> Path:
 def reopened(result: Result) -> tuple[Comparison, View]:
     """What the explorer shows of a result, and where it looks first."""
     if isinstance(result, Check):
-        return _read_only(result), View()
+        return _read_only(result), View(tensor="weight")
     if isinstance(result, Report):
         recommends = isinstance(result, Tuning) and result.ok
         return _simulation(result), View(selected=len(result.runs) - 1 if recommends else 0)
