@@ -12,8 +12,10 @@ from collections import deque
 from textual import events
 from textual.app import App
 from textual.message import Message
+from textual.widget import Widget
 
-_PATIENCE_SECONDS = 2  # with a widget whose queue never empties
+_PATIENCE_SECONDS = 3
+"""With a widget whose queue never empties. In CPU time, which a busy machine does not use up."""
 
 
 class InputWaiting(Message):
@@ -28,16 +30,17 @@ class OrderedInputApp(App[None], inherit_bindings=False):
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.InputEvent | events.Paste) and not event.is_forwarded:
-            self.held_input.append(event)
-            if len(self.held_input) == 1:
+            if not self.held_input:
+                self._deadline = time.thread_time() + _PATIENCE_SECONDS
                 self.post_message(InputWaiting())
+            self.held_input += _as_typed(event)
         else:
             await super().on_event(event)
 
     async def on_input_waiting(self) -> None:
-        if self.settled or time.monotonic() > self._deadline:
+        if self.settled or time.thread_time() > self._deadline:
             event = self.held_input.popleft()
-            self._deadline = time.monotonic() + _PATIENCE_SECONDS
+            self._deadline = time.thread_time() + _PATIENCE_SECONDS
             self.before_input(event)
             await super().on_event(event)
         if self.held_input:
@@ -46,9 +49,18 @@ class OrderedInputApp(App[None], inherit_bindings=False):
 
     @property
     def settled(self) -> bool:
-        """Whether no message is on its way between the focused widget and the app."""
-        path = (self.focused or self.screen).ancestors_with_self
-        return self.screen.is_mounted and not any(node.message_queue_size for node in path)
+        """Whether no message is on its way. That of a click starts far from the focus."""
+        widgets = (w for s in self.screen_stack for w in s.walk_children(Widget, with_self=True))
+        return not self.message_queue_size and all(
+            widget.is_mounted and not widget.message_queue_size for widget in widgets
+        )
 
     def before_input(self, event: events.Event) -> None:
         """For a subclass to act on."""
+
+
+def _as_typed(event: events.Event) -> list[events.Event]:
+    """Esc and a letter that arrive together look like Alt and that letter, which is not bound."""
+    if isinstance(event, events.Key) and event.key.startswith("alt+") and event.is_printable:
+        return [events.Key("escape", "\x1b"), events.Key(event.character or "", event.character)]
+    return [event]
