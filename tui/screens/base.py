@@ -60,7 +60,8 @@ class PaneScreen(SessionScreen):
         text = self.session.text(" ".join(notes))
         self._notes.show([[(text, "accent"), ("  esc\N{NO-BREAK SPACE}hides", "dim")]] * bool(text))
         for pane in self.panes:
-            pane.show()
+            if pane.is_mounted:
+                pane.show()
 
     def collect_tuning(self) -> None:
         """Shows a finished tuning, unless the user is typing or reading a sheet."""

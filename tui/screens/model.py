@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from ...engine.errors import InputError
+from ...engine.frameworks import TITLES
 from ...engine.numbers import short
 from ...engine.results.check import Check
 from .. import keys
@@ -20,8 +21,6 @@ from ..panes.modules import ModuleChosen, ModulesPane, following
 from ..state.outline import Module, Outline
 from ..state.session import Session
 from .layered import LayeredScreen
-
-_FRAMEWORKS = {"torch": "PyTorch", "pytorch": "PyTorch", "jax": "JAX"}
 
 
 class ModelScreen(LayeredScreen):
@@ -66,7 +65,7 @@ class ModelScreen(LayeredScreen):
         """The parts that fit, of which the loss matters most."""
         settings, loss = self._check.experiment, self._loss_in_words()
         framework = str(settings.get("framework", "torch"))
-        framework = _FRAMEWORKS.get(framework, framework.capitalize())
+        framework = TITLES.get(framework, framework.capitalize())
         parts = [framework, f"{self._size_in_words} parameters", loss, f"{settings['mode']} mode"]
         shown = [str(settings["target"])]
         room = self.app.size.width - width_of([(f" initx  {shown[0]}  ", ""), *self.status()])

@@ -41,7 +41,7 @@ class SimulationScreen(LayeredScreen):
         if session.editable:
             self._kernel = KernelPane(session, 2, "Kernel")
             self._editors = [InitializerPane(session, 1, "Initializer"), self._kernel]
-        self._side = Vertical(*self._editors, id="side")
+        self._side = Vertical(id="side")
         charts, self._histogram = ChartsPane(session, 3), HistogramPane(session, 4, "Histogram")
         self._comparison = ComparisonPane(session, 5, "Comparison")
         super().__init__(
@@ -56,6 +56,15 @@ class SimulationScreen(LayeredScreen):
             self.call_later(self.app.push_screen, texts.tuned(self.session, report))
         elif isinstance(report, Race):
             self.call_later(self.action_race)
+
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
+        self.call_later(self._mount_editors)
+
+    async def _mount_editors(self) -> None:
+        """They have half of the widgets, and the first chart need not wait for those."""
+        if not self._side.children:
+            await self._side.mount_all(self._editors)
+            self.show()
 
     def arrange_panes(self) -> None:
         """On a small screen three panes are tabs of one place, which pane 5 takes for its text."""
