@@ -3,6 +3,7 @@
 import fcntl
 import os
 import select
+import signal
 import struct
 import subprocess
 import termios
@@ -30,6 +31,10 @@ class Terminal:
         self.fd, device = os.openpty()
         _set_size(device, size)
         variables |= environment or {}
+        for number in (signal.SIGINT, signal.SIGHUP):
+            # A background job or nohup ignores them, and so would the program. A handler is reset.
+            if signal.getsignal(number) == signal.SIG_IGN:
+                signal.signal(number, lambda *_: None)
         self.started = time.perf_counter()
         # A new session's first open of a terminal makes it the one that controls the session.
         opening = ["sh", "-c", 'exec "$@" <>"$0" >&0 2>&0', os.ttyname(device), *command]

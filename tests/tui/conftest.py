@@ -6,12 +6,15 @@ from pathlib import Path
 
 import pytest
 from textual import events
+from textual._compositor import Compositor
 from textual.keys import _character_to_key, key_to_character
 
 import initx
 from initx.engine.experiments.examples import experiment_from
 from initx.tui.app import Explorer
 from initx.tui.state.session import Session
+
+paint = Compositor.render_update
 
 
 class Screen:
@@ -36,14 +39,20 @@ class Screen:
         finally:
             self._stop()
 
+    async def _settle(self):
+        """Until the loop has gone round a few times with nothing to do. No clock is involved."""
+        quiet = 0
+        while self.app.is_running and quiet < 3:
+            await asyncio.sleep(0)
+            quiet = quiet + 1 if not self.app.held_input and self.app.settled else 0
+
     def send(self, *inputs):
         """All at once, as over a slow link."""
 
         async def send():
             for event in inputs:
                 self.app.post_message(event.set_sender(self.app))
-            while self.app.is_running and (self.app.held_input or not self.app.settled):
-                await asyncio.sleep(0.001)
+            await self._settle()
 
         self._text = None
         self._run(send())
@@ -85,10 +94,11 @@ class Screen:
 
         async def draw():
             for _ in range(4):  # a change, its layout, the resized widgets' changes, their layout
-                await self.pilot.pause(0)
+                await self._settle()
+                self.app.screen._on_timer_update()
             if self.app.screen.is_modal:
                 self.app.screen.refresh()  # its picture of what lies behind it
-            update = self.app.screen._compositor.render_update(True, self.app._background_screens)
+            update = paint(self.app.screen._compositor, True, self.app._background_screens)
             return ["".join(strip.text for strip in row) for row in update.strips]
 
         return "\n".join(self._run(draw()))
@@ -123,7 +133,9 @@ class Screen:
 @pytest.fixture
 def explore(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("textual.screen.UPDATE_PERIOD", 60)  # `draw` paints, when it is wanted
+    # `draw` lays out and paints, when it is wanted. test_terminal.py sees the frames in between.
+    monkeypatch.setattr("textual.screen.UPDATE_PERIOD", 60)
+    monkeypatch.setattr(Compositor, "render_update", lambda *arguments, **options: None)
     screens, thresholds = [], gc.get_threshold()
     gc.freeze()  # as the program does, or each test would walk over every imported framework
     gc.set_threshold(50_000)

@@ -31,7 +31,7 @@ def start():
 
 
 def opened(terminal):
-    terminal.until("vanishing", "exploding", "stable", absent="running")
+    terminal.until("vanishing", "exploding", "stable", "q quit", absent="running")
     terminal.settle()
     return terminal
 
@@ -68,14 +68,20 @@ def test_a_step_sends_little_and_leaves_what_a_full_repaint_would(start):
     assert cells(terminal) == patched
 
 
-def test_a_burst_of_keys_is_taken_in_order_and_the_command_is_copied(start):
+def test_a_burst_of_keys_is_taken_in_order_and_the_screen_comes_back_after_ctrl_z(start):
     terminal = opened(start(NO_COLOR="", size=(80, 24)))
     assert len(colours(terminal)) > 3  # an empty NO_COLOR counts as unset
-    terminal.send("n12\rnc")
+    terminal.send("n12\r\x1bc")
     terminal.until("initx propagate --depth 12")
     terminal.settle()
     (copied,) = re.findall(rb"\x1b]52;c;([^\x07]*)", terminal.output)
     assert base64.b64decode(copied) == b"initx propagate --depth 12"
+
+    terminal.send("\x1a")
+    terminal.settle()
+    terminal.screen.reset()
+    os.kill(terminal.pid, signal.SIGCONT)
+    terminal.until("Activation std", "Initializer", "initx propagate --depth 12")
 
 
 def colours(terminal):
@@ -112,15 +118,6 @@ def test_quitting_in_the_middle_of_long_work_leaves_the_terminal_sane(start, key
     os.close(watcher)
     for mode, last in ((b"1049", b"l"), (b"25", b"h"), (b"1000", b"l")):  # screen, cursor, mouse
         assert re.findall(rb"\x1b\[\?" + mode + b"([hl])", terminal.output)[-1] == last
-
-
-def test_the_screen_comes_back_after_a_suspension(start):
-    terminal = opened(start())
-    terminal.send("\x1a")
-    terminal.settle()
-    terminal.screen.reset()
-    os.kill(terminal.pid, signal.SIGCONT)
-    terminal.until("Initializer", "Comparison", "vanishing")
 
 
 def test_a_saved_models_findings_and_fix_stay_on_the_terminal(start):
