@@ -48,7 +48,9 @@ def test_a_program_in_the_docs_runs_and_its_assertions_hold(code, monkeypatch):
 
 def test_every_link_leads_somewhere():
     for page, text in PAGES.items():
-        for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+        for file, anchor in re.findall(
+            r"\]\(([^)#]*)#?([^)]*)\)", re.sub(r"(?s)```.*?```", "", text)
+        ):
             target = (page.parent / file).resolve() if file else page
             assert target.exists(), (page, file)
             if anchor:

@@ -1,7 +1,7 @@
 """From a trace to its findings, and to the Run that tables and charts show."""
 
 import gc
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -37,14 +37,16 @@ class Examination:
     figures: Figures
     trained: frozenset[str]
     peers: dict[str, Peers]
-    stages: tuple[tuple[Fault, ...], ...] = ()
-    """The faults of the stored values, those of the passes, and the blemishes. A fault of one
-    stage may be no more than the effect of an earlier one."""
+    stored: Sequence[Fault] = ()
+    """The faults of the stored values."""
+    carried: Sequence[Fault] = ()
+    """Those of the two passes, which may be no more than effects of the first kind."""
+    blemishes: Sequence[Fault] = ()
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
-        placed = (_placed(self.wiring, fault.finding) for stage in self.stages for fault in stage)
-        return by_severity(_folded(placed))
+        faults = (*self.stored, *self.carried, *self.blemishes)
+        return by_severity(_folded(_placed(self.wiring, fault.finding) for fault in faults))
 
     @property
     def alarms(self) -> list[Finding]:
@@ -113,36 +115,53 @@ def examine(trace: Trace) -> Examination:
     figures = {key: np.array([layer.figures[key] for layer in trace.layers]) for key in keys}
     peers, anatomy = peers_of(wiring, trained), anatomy_of(wiring, trained)
     examination = Examination(wiring, anatomy, figures, trained, peers)
-    raw = tuple(parameters.raw_memory(trace))
+    raw = list(parameters.raw_memory(trace))
     if raw and not parameters.blank(trace):  # what raw memory does to a signal says nothing
-        return replace(examination, stages=(raw,))
-
-    stored = [*raw, *parameters.zeros(wiring), *parameters.symmetric(wiring), *loud_rows(wiring)]
+        return replace(examination, stored=raw)
+    stored = _once_each(
+        *raw,
+        *parameters.zeros(wiring),
+        *parameters.symmetric(wiring),
+        *loud_rows(wiring),
+        *unlike_peers(wiring, peers, trained),
+        *parameters.odd_scales(anatomy),
+        *parameters.loud_additions(wiring, trained),
+    )
     named = {name for fault in stored for name in fault.changes}
-    stored += (f for f in unlike_peers(wiring, peers, trained) if f.finding.name not in named)
-    named |= {fault.finding.name for fault in stored if fault.finding.name}
-    stored += (fault for fault in parameters.odd_scales(anatomy) if fault.finding.name not in named)
-    stored += parameters.loud_additions(wiring, trained)
-    passes = list(memory.faults(trace, trained))
+    blemishes = list(parameters.blemishes(trace, trained | named))
+    return replace(
+        examination, stored=stored, carried=_carried(examination, stored), blemishes=blemishes
+    )
+
+
+def _once_each(*faults: Fault) -> list[Fault]:
+    """Without those that name a parameter which an earlier one would change."""
+    kept: list[Fault] = []
+    named: set[str] = set()
+    for fault in faults:
+        if fault.finding.name not in named:
+            kept.append(fault)
+            named |= fault.changes.keys()
+    return kept
+
+
+def _carried(examination: Examination, stored: Sequence[Fault]) -> list[Fault]:
+    wiring, anatomy, trained = examination.wiring, examination.anatomy, examination.trained
+    trace, figures = wiring.trace, examination.figures
+    found = list(memory.faults(trace, trained))
     # What is told by name already need not be told by its effects.
-    told = {f.finding.code.removeprefix(prefix) for f in passes for prefix in ("", "gradient_")}
+    told = {f.finding.code.removeprefix(prefix) for f in found for prefix in ("", "gradient_")}
     told |= {"drifting"} if stored else set()
     if any(fault.finding.code == "dead" for fault in stored):
         told |= {"dead", "input_collapse", "dead_units"}
-    passes += (Fault(finding) for finding in judge(anatomy, figures) if finding.code not in told)
-    if no_error(fault.finding for fault in passes):
-        passes += [*loss.not_finite(wiring), *parameters.faint(anatomy)]
-    broken = not no_error(fault.finding for fault in (*stored, *passes))
-    advice = "" if anatomy.ids else unscaled_input(figures)
-    passes += [*loss.initial_loss(wiring, trained, advice), *loss.missing_prior(wiring, trained)]
-    in_code = (
-        *code.no_gradient(trace, broken),
-        *code.overwritten(trace),
-        *code.zero_buffers(trace),
-    )
-    passes += map(Fault, in_code)
-    blemishes = tuple(parameters.blemishes(trace, trained | named))
-    return replace(examination, stages=(tuple(stored), tuple(passes), blemishes))
+    found += (Fault(finding) for finding in judge(anatomy, figures) if finding.code not in told)
+    if no_error(fault.finding for fault in found):
+        found += [*loss.not_finite(wiring), *parameters.faint(anatomy)]
+    broken = not no_error(fault.finding for fault in (*stored, *found))
+    found += loss.initial_loss(wiring, trained, "" if anatomy.ids else unscaled_input(figures))
+    found += loss.missing_prior(wiring, trained)
+    in_code = code.no_gradient(trace, broken), code.overwritten(trace), code.zero_buffers(trace)
+    return found + [Fault(finding) for findings in in_code for finding in findings]
 
 
 def _placed(wiring: Wiring, finding: Finding) -> Finding:

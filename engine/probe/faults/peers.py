@@ -43,39 +43,42 @@ class Peers:
 
 def peers_of(wiring: Wiring, trained: Collection[str]) -> dict[str, Peers]:
     """For each parameter that has at least two."""
-    trace, groups = wiring.trace, defaultdict(list)
-    for name, parameter in trace.parameters.items():
-        kernel, (layer, use) = parameter.tensor.kernel, trace.first_uses.get(name, (None, None))
-        if parameter.tensor.real and (role := role_of(name)) != name:
-            kind = len(kernel.shape), kernel.window, kernel.inputs == 1, use and use.role
-            # A bias is often drawn by the fan-in of its matrix.
-            fans = (
-                tuple(u.fan_in for u in layer.using("matrix"))
-                if layer and len(kernel.shape) < 2
-                else ()
-            )
-            # A first layer, a head and a branch's end have scales of their own.
-            own = layer and layer.signal and (wiring.depth(layer) < 2 or layer in wiring.heads)
-            groups[role, *kind, fans, layer in wiring.branch_ends, name in trained].append(
-                (parameter.tensor, own)
-            )
+    groups = defaultdict(list)
+    for name, parameter in wiring.trace.parameters.items():
+        if parameter.tensor.real and role_of(name) != name:
+            groups[_kind(wiring, parameter.tensor)].append(parameter.tensor)
     found: dict[str, Peers] = {}
-    for (*_, is_trained), group in groups.items():
-        sound = [t for t, _ in group if t.values.rms > 0 and not garbage(t, masks=False)]
-        gap = _TRAINED_GAP if is_trained else _GAP
-        across, shapes = _Comparison(sound, gap), {t.kernel.shape for t in sound}
-        within = {
-            shape: _Comparison([t for t in sound if t.kernel.shape == shape], gap)
-            if len(shapes) > 1
-            else across
-            for shape in shapes
-        }
-        for tensor, own in group:
-            same = within.get(tensor.kernel.shape)
-            peers = (same and same.peers(tensor)) or (None if own else across.peers(tensor))
+    for group in groups.values():
+        gap = _TRAINED_GAP if any(tensor.name in trained for tensor in group) else _GAP
+        sound = [t for t in group if t.values.rms > 0 and not garbage(t, masks=False)]
+        shapes = {tensor.kernel.shape for tensor in group}
+        within = {s: _Comparison([t for t in sound if t.kernel.shape == s], gap) for s in shapes}
+        across = _Comparison(sound, gap) if len(shapes) > 1 else None
+        for tensor in group:
+            peers = within[tensor.kernel.shape].peers(tensor)
+            if across and not (peers or _at_an_end(wiring, tensor)):
+                peers = across.peers(tensor)
             if peers:
                 found[tensor.name] = peers
     return found
+
+
+def _kind(wiring: Wiring, tensor: Tensor) -> tuple[object, ...]:
+    """What peers have in common, beside their name."""
+    kernel, role = tensor.kernel, role_of(tensor.name)
+    shape = len(kernel.shape), kernel.window, kernel.inputs == 1
+    if tensor.name not in wiring.trace.first_uses:
+        return role, shape
+    layer, use = wiring.trace.first_uses[tensor.name]
+    # A bias is often drawn by the fan-in of its matrix.
+    fans = [matrix.fan_in for matrix in layer.using("matrix") if use.role == "shift"]
+    return role, shape, use.role, layer in wiring.branch_ends, *fans
+
+
+def _at_an_end(wiring: Wiring, tensor: Tensor) -> bool:
+    """A first layer and a head often have scales of their own."""
+    layer, _ = wiring.trace.first_uses.get(tensor.name, (None, None))
+    return bool(layer and layer.signal and (wiring.depth(layer) < 2 or layer in wiring.heads))
 
 
 class _Comparison:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ...checkpoints.tensors import named
+from ...checkpoints.tensors import named, some
 from ...diagnosis.causes import unscaled_input
 from ...diagnosis.judge import matrices_in
 from ...errors import InputError, listed
@@ -15,12 +15,12 @@ from ...results.run import BANDED
 from ..adapter import Subject
 from ..examination import Examination, examine
 from ..plan import Change, Draw, Orthogonal, Plan, Rows
-from .proposals import Proposer, mending
+from .proposals import Proposer
 from .training import LARGE_MODEL, NotConfirmedError, Trainer
 
 _DRAWS = 3
 _ROUNDS = 4
-_LOCAL = {"unlike_peers", "outliers", "duplicate_weights"}
+_LOCAL = {"unlike_peers", "loud_adapter", "outliers", "duplicate_weights"}
 """Findings that are no reason to draw everything again."""
 
 
@@ -58,7 +58,7 @@ class Search:
             return None
         # A redraw could hide a mistake in the code, but a fault in the stored values comes first.
         if all(f.in_code for f in alarms) or (
-            alarms[0].in_code and not (before.ok or before.stages[0])
+            alarms[0].in_code and not (before.ok or before.stored)
         ):
             where, (_, _, remedy) = named(alarms[0].name or ""), alarms[0].message.rpartition(". ")
             return Fix(
@@ -89,7 +89,8 @@ class Search:
         for _ in range(_ROUNDS):
             if not (more := proposer.local()).keys() - changes.keys():
                 break
-            yield (attempt := self._try(mending(changes := more | changes)))
+            changes = more | changes
+            yield (attempt := self._try(Plan(f"Change only {some(changes)}", changes)))
             if not attempt.draws:
                 break
             proposer = Proposer(attempt.draws[-1], self.kept, self.before.trained)
