@@ -10,7 +10,6 @@ from ..arrays import Array, Shape
 from ..errors import InputError, listed, quoted
 from ..numbers import dimensions
 from .files import ArrayChoice, contents, is_bfloat16, widened
-from .tables import numbers_in
 
 _BLOCK = 1 << 20
 _IN_ARCHIVE = ArrayChoice(
@@ -55,6 +54,8 @@ class Data:
         name = f"input {quoted(path, 200)}"
         if not isinstance(content, bytes):
             return cls(content, path, (f"{name} is its array {quoted(key)}",) * bool(key))
+        from .tables import numbers_in
+
         rows, left_out = numbers_in(content, name)
         columns = listed(map(quoted, left_out), "and") if left_out else ""
         return cls(rows, path, (f"{name} is read without {columns}",) * bool(columns))

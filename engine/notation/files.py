@@ -2,18 +2,20 @@
 
 import os
 import struct
-import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..arrays import Array, Shape
 from ..errors import InputError, listed, quoted
 from ..numbers import megabytes
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile, ZipInfo
 
 MAX_TEXT_BYTES = 200e6
 MAX_COMPRESSED_BYTES = 2e9
@@ -82,6 +84,8 @@ def _reading(name: str) -> Iterator[None]:
 def _from_archive(
     path: Path, stream: IO[bytes], name: str, key: str | None, choice: ArrayChoice
 ) -> tuple[Array, str | None]:
+    import zipfile
+
     with zipfile.ZipFile(stream) as archive:
         members = {m.filename[:-4]: m for m in archive.infolist() if m.filename.endswith(".npy")}
         if not members:
@@ -111,7 +115,7 @@ def _from_archive(
 
 
 def _likeliest(
-    archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo], choice: ArrayChoice
+    archive: "ZipFile", members: dict[str, "ZipInfo"], choice: ArrayChoice
 ) -> str | None:
     """The only array, the one with a usual name, or the only one whose shape fits."""
     usual = [key for name in choice.names for key in members if key.lower() == name]

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from ..arrays import Array
 from ..errors import printable
-from ..figures.panels import LinePanel, PanelLine
-from ..figures.picture import Picture
 from ..numbers import percent
 from .formats import figure, typed
 from .report import Report
+
+if TYPE_CHECKING:
+    from ..figures.picture import Picture
 
 TITLES = {"adam": "Adam", "sgd": "SGD"}
 
@@ -139,7 +140,10 @@ class Race(Report):
             for attempt in training.attempts
         ]
 
-    def picture(self) -> Picture:
+    def picture(self) -> "Picture":
+        from ..figures.panels import LinePanel, PanelLine
+        from ..figures.picture import Picture
+
         # One scheme's loss of 1e30 would flatten all the others'.
         starts = [loss for t in self.trainings for loss in t.best().losses[:1].tolist()]
         ceiling = 100 * min(starts, default=np.inf)

@@ -5,16 +5,15 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from ..errors import printable
-from ..figures import notebook
-from ..figures.picture import Picture
 from ..numbers import dimensions, short
 from .findings import in_brief
 from .formats import header, typed
-from .pictures import run_panels
 from .run import Run
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from ..figures.picture import Picture
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,7 +76,10 @@ class Report:
         """Every run's layers, with a `scheme` column."""
         return [{"scheme": run.scheme} | row for run in self.runs for row in run.rows()]
 
-    def picture(self) -> Picture:
+    def picture(self) -> "Picture":
+        from ..figures.picture import Picture
+        from .pictures import run_panels
+
         return Picture(self.summary, run_panels(self.runs))
 
     def figure(self) -> "Figure":
@@ -102,6 +104,8 @@ class Report:
         return findings + self.advice[:1], self.advice[1:]
 
     def _repr_html_(self) -> str:
+        from ..figures import notebook
+
         sentences, code = self._remarks()
         return notebook.page(
             notebook.paragraphs([self.summary, *self.notes]),
