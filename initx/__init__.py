@@ -10,6 +10,7 @@ from .api import (
     load,
     propagate,
     sample,
+    scale,
     train,
     tune,
 )
@@ -28,6 +29,7 @@ __all__ = [
     "load",
     "propagate",
     "sample",
+    "scale",
     "train",
     "tune",
 ]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import os
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
     from .engine.arrays import Array
     from .engine.checkpoints.inspection import Inspection
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .engine.results.loading import Result
     from .engine.results.race import Race
     from .engine.results.report import Report
+    from .engine.results.scaling import CoordinateCheck
     from .engine.results.tuning import Tuning
     from .engine.simulation.layer_histograms import LayerHistograms
 
@@ -154,6 +155,25 @@ def check(
         strict=strict,
         keep=keep,
     )
+
+
+def scale(
+    build: Callable[..., Any] | None = None,
+    *,
+    widths: Sequence[int] | str | None = None,
+    steps: int | None = None,
+    optimizer: str | None = None,
+    lr: float | None = None,
+    **options: Any,
+) -> CoordinateCheck:
+    """Will it still work when it is wider? `assert result.ok, result`.
+
+    `build(width)` returns (model, inputs) or (model, inputs, optimizer). Without it, this takes the
+    options of `train` and `parametrization`, which is "standard" or "mup".
+    """
+    from .engine.scaling.scale import scale
+
+    return scale(build, widths=widths, steps=steps, optimizer=optimizer, lr=lr, **options)
 
 
 class _Default(str):

@@ -50,6 +50,10 @@ class Explorer(OrderedInputApp, inherit_bindings=False):
         self.stylesheet.set_variables(self.get_css_variables())
 
     def get_default_screen(self) -> Screen[None]:
+        if scaled := self.session.comparison.scaled:
+            from .screens.widths import WidthsScreen
+
+            return WidthsScreen(self.session, scaled)
         if isinstance(report := self.session.comparison.report, Check):
             from .screens.model import ModelScreen
 

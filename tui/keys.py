@@ -97,6 +97,11 @@ SCOPES = {
         Action({"y,c": "copy_fix"}, "copy the fix", "copy the fix"),
         Action({"r": "role"}, "trunk/role", "chart the trunk, or this role across the blocks"),
     ),
+    "widths": (
+        _up_down("walk", "layer", "select a layer"),
+        Action({"n": "finding(1)", "N": "finding(-1)"}, "next finding", "go to the next or the previous finding", "n  N"),
+        Action({"v": "figure(0)", "V": "figure(1)"}, "figure", "chart another figure, left or right", "v V"),
+    ),
     "modules": (
         Action({"enter": "fold"}, "", "open or close a module"),
         Action({"escape": "end_search"}, "end the search"),

@@ -10,6 +10,7 @@ from ..notation.data import Data
 from .plan import Plan
 from .redraws import Listing
 from .trace import Objective, Practice, Trace
+from .updates import Learner
 
 _ADAPTERS = {
     ("keras", "Layer"): "keras",
@@ -83,6 +84,13 @@ def listing_of(model: object, inputs: object, setup: Setup) -> Listing:
     adapter = import_module(f".{adapter_of(model)}.listing", __package__)
     listing: Listing = adapter.listing(model, inputs, setup)
     return listing
+
+
+def learner_of(model: object, inputs: object, optimizer: object, setup: Setup) -> Learner:
+    """For `scale`, which changes the model. `optimizer` is the user's own, or None."""
+    module = import_module(f".{adapter_of(model)}.learner", __package__)
+    learner: Learner = module.learner(model, inputs, optimizer, setup)
+    return learner
 
 
 def adapter_of(value: object) -> str | None:

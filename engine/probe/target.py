@@ -41,7 +41,7 @@ def built(source: object, seed: int) -> Iterator[Built]:
     label = source.text if isinstance(source, Target) else getattr(source, "__name__", "build")
     with ExitStack() as undo:
         with building(seed) as authorship:
-            found = _find(label, undo) if isinstance(source, Target) else source
+            found = find(label, undo) if isinstance(source, Target) else source
             if callable(found) and not is_model(found):
                 with as_input_error(lambda: f"in {label.rpartition(':')[2]}()"):
                     found = found()
@@ -49,7 +49,7 @@ def built(source: object, seed: int) -> Iterator[Built]:
         yield Built(label, model, inputs, authorship(model))
 
 
-def _find(target: str, undo: ExitStack) -> object:
+def find(target: str, undo: ExitStack) -> object:
     """The target's folder stays importable until `undo` ends."""
     place, _, attribute = target.rpartition(":")
     if not (place and all(part.isidentifier() for part in attribute.split("."))):

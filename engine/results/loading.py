@@ -15,6 +15,7 @@ from .findings import Finding
 from .formats import SCHEMA, as_json, header, typed
 from .race import Race
 from .report import Report
+from .scaling import CoordinateCheck
 from .tuning import Tuning
 
 MAX_BYTES = 2e9
@@ -53,7 +54,7 @@ class Document:
         return "\n  ".join([printable(f"initx {self.command}"), *map(str, self.findings)])
 
 
-Result = Report | Diff | Document
+Result = Report | Diff | CoordinateCheck | Document
 
 
 def load(path: str | os.PathLike[str]) -> Result:
@@ -106,6 +107,8 @@ def _command(stored: Mapping[str, Any]) -> object:
 def _result(command: str, stored: Mapping[str, Any]) -> Result:
     if command == Diff.command:
         return Diff.from_dict(stored)
+    if command == CoordinateCheck.command:
+        return CoordinateCheck.from_dict(stored)
     if command not in _REPORTS:
         return Document(command, stored, tuple(map(Finding.from_dict, stored.get("findings", ()))))
     report = _REPORTS[command].from_dict(stored)

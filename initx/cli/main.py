@@ -26,6 +26,7 @@ TASKS = {
         "check": "models.check",
         "inspect": "checkpoints.inspect",
         "diff": "diff.diff",
+        "scale": "scaling.scale",
     },
     "Find what trains": {
         "train": "training.train",
@@ -122,7 +123,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     # The user's own code keeps the process as it would find it.
-    if sys.argv[1:2] not in (["check"], ["diff"]):
+    if sys.argv[1:2] not in (["check"], ["diff"], ["scale"]):
         # numpy would start BLAS threads that initx never uses, and they spin while it loads.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
         gc.set_threshold(_YOUNG_OBJECTS)

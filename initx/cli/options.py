@@ -103,7 +103,14 @@ def _constant(words: tuple[str, ...]) -> Callable[[], list[str]] | None:
 
 def with_experiment(command: Command) -> Command:
     """Gives a command the flags of an experiment, which it receives as its first argument."""
-    from ..engine.experiments.examples import EXAMPLES, experiment_from
+    from ..engine.experiments.examples import experiment_from
+
+    return with_experiment_flags(command, experiment_from)
+
+
+def with_experiment_flags(command: Command, read: Callable[..., object] = dict) -> Command:
+    """The command's first argument is what `read` makes of those flags."""
+    from ..engine.experiments.examples import EXAMPLES
     from ..engine.experiments.options import OPTIONS
 
     init_help = "A scheme, such as he_normal or normal:std=0.01. Repeat it to compare."
@@ -121,7 +128,7 @@ def with_experiment(command: Command) -> Command:
     @functools.wraps(command)
     def run(**flags: Any) -> None:
         given = {parameter.name: flags.pop(parameter.name) for parameter in shared}
-        command(experiment_from(**given), **flags)
+        command(read(**given), **flags)
 
     _, *own = inspect.signature(command).parameters.values()
     parameters = [*shared, *(p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in own)]

@@ -11,6 +11,7 @@ from ...engine.experiments.examples import EXAMPLES
 from ...engine.experiments.experiment import Experiment
 from ...engine.results.report import Report
 from ...engine.results.run import Run
+from ...engine.results.scaling import CoordinateCheck
 from ...engine.results.tuning import Tuning
 from ...engine.schemes.scheme import Scheme
 
@@ -45,6 +46,8 @@ class Comparison:
     notes: tuple[str, ...] = ()
     report: Report | None = None
     """The finished result that it shows, until the first change."""
+    scaled: CoordinateCheck | None = None
+    """A result of `scale`, which has no runs and so no rows."""
 
     @classmethod
     def of(cls, experiment: Experiment) -> "Comparison":

@@ -18,6 +18,7 @@ from ...engine.results.histogram import Histogram, read_tensor
 from ...engine.results.loading import Document, Result
 from ...engine.results.report import Report, summary_of
 from ...engine.results.run import Run
+from ...engine.results.scaling import CoordinateCheck
 from ...engine.results.tuning import Tuning
 from ...engine.schemes.scheme import Scheme
 from .comparison import MAX_COMPARED, Comparison, Row, alone, blank_run
@@ -48,6 +49,8 @@ def save(report: Report) -> Path:
 
 def reopened(result: Result) -> tuple[Comparison, View]:
     """What the explorer shows of a result, and where it looks first."""
+    if isinstance(result, CoordinateCheck):
+        return Comparison(None, (), result.notes, scaled=result), View()
     if isinstance(result, Check):
         return _read_only(result), View(tensor="weight")
     if isinstance(result, Report):
@@ -56,7 +59,7 @@ def reopened(result: Result) -> tuple[Comparison, View]:
     if not isinstance(result, Document) or result.command != "histogram":
         raise InputError(
             f"a result of {quoted(result.command)} has no layers to explore; the explorer opens "
-            "those of propagate, histogram, tune, train and check"
+            "those of propagate, histogram, tune, train, check and scale"
         )
     try:
         return _histograms(result.stored)

@@ -89,7 +89,8 @@ class Session:
 
     @property
     def depth(self) -> int:
-        report = self.comparison.report
+        if not (report := self.comparison.report) and not self.editable:
+            return 0
         return report.runs[0].depth if report else self.experiment.network.depth
 
     @property

@@ -21,7 +21,7 @@ from .recording import patterns
 from .recording.graph import INPUTS, Part, Place, Value, flattened, needed, reached
 from .recording.layers import Reading
 from .recording.recurrences import Loop, loops
-from .recording.replay import replay
+from .recording.replay import Meet, Taps, replay
 
 
 class Pass(NamedTuple):
@@ -96,6 +96,21 @@ class Program:
             done: Pass = self._compiled(*arrays, given, ends, pushes is None and loop is None)
             done.loss.block_until_ready()
         return done
+
+    def forward(
+        self,
+        parameters: Arrays,
+        state: Arrays,
+        arrays: list[Any],
+        seed: Any,
+        taps: Taps,
+        meet: Meet,
+    ) -> tuple[jax.Array, dict[Place, jax.Array]]:
+        """The loss that training lowers, and the values at the places of `taps`. Not compiled."""
+        given = jax.tree.leaves((parameters, state, arrays, seed))
+        ends: dict[Place, Any] = {x.place or (): None for x in self.starts}
+        values = replay(self._jaxpr, given, ends | dict(taps), meet)[1]
+        return self._loss([values[x.place or ()][x.steps] for x in self.starts]), values
 
     def _trace(self) -> list[str]:
         """Makes the jaxpr, and returns the field that holds each of its outputs."""

@@ -36,7 +36,7 @@ def practise(
         given = inputs.mapped(torch.clone)
         with guard:
             output = model(*given.args, **given.kwargs)
-        loss, blind = _loss(outputs_of(output), objective)
+        loss, blind = loss_of(outputs_of(output), objective)
         del output
         losses.append(float(loss.detach()))
         if not (math.isfinite(losses[-1]) and loss.requires_grad and parameters):
@@ -80,7 +80,7 @@ class _Change:
         return change and change / (float(self._start.norm()) or change)
 
 
-def _loss(outputs: list[Tensor], objective: Objective) -> tuple[Tensor, float | None]:
+def loss_of(outputs: list[Tensor], objective: Objective) -> tuple[Tensor, float | None]:
     """The model's own loss, else each output's cross-entropy against a label for each example."""
     if objective.losses:
         return torch.stack([outputs[index].mean() for index in objective.losses]).sum(), None

@@ -5,7 +5,7 @@ compiles once however deep it is: its taps go in, and its values come out, stack
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -15,10 +15,16 @@ from .graph import INPUTS, Place
 
 Taps = Mapping[Place, jax.Array | None]
 """None watches a place without a tap."""
+Meet = Callable[[jax.Array, jax.Array], tuple[jax.Array, jax.Array]]
+"""From a value and its tap to what goes on through the pass, and what is returned."""
+
+
+def _added(value: jax.Array, tap: jax.Array) -> tuple[jax.Array, jax.Array]:
+    return (total := value + tap), total
 
 
 def replay(
-    jaxpr: Any, inputs: Sequence[Any], taps: Taps
+    jaxpr: Any, inputs: Sequence[Any], taps: Taps, meet: Meet = _added
 ) -> tuple[list[jax.Array], dict[Place, jax.Array]]:
     """The outputs, and the value at each place of `taps`."""
     consts, jaxpr = getattr(jaxpr, "consts", ()), getattr(jaxpr, "jaxpr", jaxpr)
@@ -35,32 +41,34 @@ def replay(
         for number, (variable, value) in enumerate(zip(variables, results, strict=True)):
             if (number,) in by_equation[position]:
                 tap = by_equation[position][number,]
-                value = watched[position, number] = value if tap is None else value + tap
+                value, watched[position, number] = (
+                    (value, value) if tap is None else meet(value, tap)
+                )
             values[variable] = value
 
     write(INPUTS, jaxpr.invars, inputs)
     for position, equation in enumerate(jaxpr.eqns):
         inner = {place: tap for place, tap in by_equation[position].items() if len(place) > 1}
-        results, found = _run(equation, list(map(read, equation.invars)), inner)
+        results, found = _run(equation, list(map(read, equation.invars)), inner, meet)
         watched |= {(position, *place): value for place, value in found.items()}
         write(position, equation.outvars, results)
     return list(map(read, jaxpr.outvars)), watched
 
 
 def _run(
-    equation: Any, operands: list[Any], taps: Taps
+    equation: Any, operands: list[Any], taps: Taps, meet: Meet
 ) -> tuple[list[jax.Array], dict[Place, jax.Array]]:
     primitive, params = equation.primitive, equation.params
     if not taps:
         results = primitive.bind(*operands, **primitive.get_bind_params(params))
         return results if primitive.multiple_results else [results], {}
     if primitive.name != "scan":
-        return replay(params.get("jaxpr") or params["call_jaxpr"], operands, taps)
+        return replay(params.get("jaxpr") or params["call_jaxpr"], operands, taps, meet)
     consts, carried = params["num_consts"], params["num_carry"]
 
     def step(carry: list[Any], sliced: tuple[list[Any], Taps]) -> tuple[list[Any], Any]:
         results, found = replay(
-            params["jaxpr"], [*operands[:consts], *carry, *sliced[0]], sliced[1]
+            params["jaxpr"], [*operands[:consts], *carry, *sliced[0]], sliced[1], meet
         )
         return results[:carried], (results[carried:], found)
 

@@ -15,6 +15,9 @@ from .flow import ByTensor, Call, Origin
 _QUERIES = 32
 """A sample that is enough for a mean entropy."""
 
+Scored = tuple[Tensor, int]
+"""What a softmax takes over the last axis, and how many products add up to one score."""
+
 
 class Softmaxes:
     def __init__(self) -> None:
@@ -24,6 +27,10 @@ class Softmaxes:
         self._totals: ByTensor[int] = ByTensor()
 
     def see(self, call: Call, origin: Origin) -> Softmax | None:
+        found = self.scores(call, origin)
+        return _measured(*found) if found else None
+
+    def scores(self, call: Call, origin: Origin) -> Scored | None:
         name, first = call.name, call.operands[0]
         if name in PRODUCTS and len(signals := call.signals) > 1:
             self._product = origin.layers, signals[-2].shape[-1]
@@ -46,9 +53,9 @@ class Softmaxes:
             return self._of(first.detach().log(), axis, origin)
         return None
 
-    def _of(self, scores: Tensor, axis: int, origin: Origin) -> Softmax | None:
+    def _of(self, scores: Tensor, axis: int, origin: Origin) -> Scored:
         layers, terms = self._product
-        return _measured(scores.detach().movedim(axis, -1), terms * (layers <= origin.layers))
+        return scores.detach().movedim(axis, -1), terms * (layers <= origin.layers)
 
 
 def _measured(scores: Tensor, terms: int) -> Softmax | None:
@@ -60,7 +67,7 @@ def _measured(scores: Tensor, terms: int) -> Softmax | None:
 
 def _attention(
     query: Tensor, key: Tensor, mask: Tensor | None, causal: bool, scale: float | None
-) -> Softmax | None:
+) -> Scored:
     """Of the first example's last queries, for `…, heads, tokens, width`."""
     queries, keys, width = query.shape[-2], key.shape[-2], query.shape[-1]
 
@@ -77,11 +84,11 @@ def _attention(
     if causal:
         places = torch.arange(max(queries, keys), device="cpu")
         scores = scores.where(places[:keys] <= places[:queries][-_QUERIES:, None], -math.inf)
-    return _measured(scores, width)
+    return scores, width
 
 
 @torch.no_grad()
-def _multi_head(call: Call) -> Softmax | None:
+def _multi_head(call: Call) -> Scored:
     """It takes `tokens, batch, width`, and projects its queries and keys itself."""
     heads, fused = call.args[4:6]
     weights = [call.kwargs[f"{x}_proj_weight"] for x in "qk"] if fused is None else fused.chunk(3)

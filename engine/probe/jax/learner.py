@@ -1,0 +1,242 @@
+"""A few steps of the user's own optimizer, with a log of each layer that has parameters.
+
+A layer's own update comes from a second pass, in which every layer hands on its output from before
+the first step. So each works on its first input, with the parameters of now.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ...arrays import Array
+from ...errors import InputError, quoted
+from ...results.statistics import moments
+from ...training.optimizers import OPTIMIZERS
+from ..adapter import Setup
+from ..common.nonlinearities import score_rows
+from ..updates import Lesson, Movement, Scaled, UpdateLog, centred, followed
+from ..user_errors import as_input_error
+from .inputs import array_of, is_real
+from .model import Arrays, filled, name_of, named
+from .program import Program
+from .recording.graph import Operation, Part, Place, Value
+from .recording.layers import Site
+from .recording.primitives import ADDITIONS, MOVES, PRODUCTS
+from .recording.uses import applications
+from .subject import JaxSubject, subject
+
+Update = Callable[[Arrays, Arrays], Arrays]
+"""From the parameters that learn and their gradients to those parameters after a step."""
+
+_LINEAR = {*MOVES, *ADDITIONS, "mul", "sub", "neg", "select_n", "stack"}
+
+
+@dataclass(frozen=True, eq=False)
+class JaxLearner:
+    subject: JaxSubject
+    optimizer: str = ""
+    update: Update | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        own = {"optimizer": self.optimizer, "lr": None} if self.update else {}
+        return self.subject.settings | own
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.subject.notes
+
+    @property
+    def bytes(self) -> int:
+        return sum(leaf.nbytes for leaf in self.subject.program.model.parameters.values())
+
+    @np.errstate(all="ignore")  # overflow is a result here, not an accident
+    def read(self, seed: int, lesson: Lesson) -> list[Movement]:
+        program, log = self.subject.program, UpdateLog(lesson.steps, lambda x: moments(x).rms)
+        model, movements = program.model, dict(_movements(program))
+        learned = {
+            n: x for n, x in model.parameters.items() if is_real(x) and n not in model.frozen
+        }
+        fixed = {name: x for name, x in model.parameters.items() if name not in learned}
+        others = fixed, dict(model.state), program.inputs.arrays, np.uint32(seed % 2**32)
+        update = self.update or _in_numpy(lesson)
+        idle = {x.part for site in movements for x in site.applied}
+        held: dict[Place, Any] = {_watched(site).place or (): None for site in movements}
+        seen = {s: x for s in movements if s.seen and (x := s.seen.unmoved()).place}
+        held |= {value.place or (): None for value in seen.values()}
+        for value in (site.value for site in program.sites if site.applied and site.value.place):
+            held[value.place or ()] = np.zeros((*value.lengths, *value.shape), value.dtype)
+
+        @jax.jit
+        @partial(jax.grad, has_aux=True)
+        def passes(learned: Arrays, others: Any, held: Any, holding: bool) -> Any:
+            def meet(value: jax.Array, first: jax.Array) -> tuple[jax.Array, jax.Array]:
+                return jnp.where(holding, first, value), value
+
+            fixed, state, arrays, seed = others
+            return program.forward({**fixed, **learned}, state, arrays, seed, held, meet)
+
+        with as_input_error(lambda: f"in training on input {program.inputs}"):
+            for log.step in range(lesson.steps + 1):
+                gradients, values = passes(learned, others, held, False)
+                if not log.step:
+                    held = {p: None if x is None else values[p] for p, x in held.items()}
+                    for site, movement in movements.items():
+                        log.start(site, movement, _output(site, values))
+                    for site, value in seen.items():
+                        movements[site].seen = moments(_at(value, values)).rms
+                elif log.watching:
+                    second = cache(partial(passes, learned, others, held, True))
+                    for site in movements:
+                        own = partial(_own, site, second) if site.applied else None
+                        learns = any(x.part not in idle for x in site.applied)
+                        log.see(site, _output(site, values), own, learns)
+                if log.step < lesson.steps:
+                    idle = {part for part in idle if not _has_gradient(part, gradients)}
+                    learned = dict(update(learned, gradients))
+        return list(movements.values())
+
+
+def learner(model: Any, inputs: object, optimizer: Any, setup: Setup) -> JaxLearner:
+    """`optimizer` is one of optax, bare or in an nnx.Optimizer."""
+    found = subject(model, inputs, setup)
+    if optimizer is None:
+        return JaxLearner(found)
+    rule = getattr(optimizer, "tx", optimizer)
+    if not (hasattr(rule, "init") and hasattr(rule, "update")):
+        raise InputError(f"the optimizer must be optax's, not {quoted(type(optimizer).__name__)}")
+    tree = _tree(model, optimizer, found.program)
+
+    def step(parameters: Arrays, gradients: Arrays, state: Any) -> tuple[Arrays, Any]:
+        changes, state = rule.update(filled(tree, gradients), state, filled(tree, parameters))
+        moved = {name: parameters[name] + x for name, x in named(changes).items()}
+        return {
+            n: jnp.asarray(moved.get(n, x)).astype(x.dtype) for n, x in parameters.items()
+        }, state
+
+    start = jax.jit(lambda parameters: rule.init(filled(tree, parameters)))
+    return JaxLearner(found, "optax optimizer", compiled(step, start))
+
+
+def compiled(
+    step: Callable[[Arrays, Arrays, Any], tuple[Arrays, Any]], start: Callable[[Arrays], Any]
+) -> Update:
+    """From a pure step that also takes and returns a state, and from what gives the first state."""
+    run, state = jax.jit(step), None
+
+    def update(parameters: Arrays, gradients: Arrays) -> Arrays:
+        nonlocal state
+        moved, state = run(parameters, gradients, start(parameters) if state is None else state)
+        return dict(moved)
+
+    return update
+
+
+def _tree(model: Any, optimizer: Any, program: Program) -> Any:
+    """The parameters as the library's users hand them to optax, since labels go by that shape."""
+    parameters = program.model.parameters
+    if program.model.framework == "equinox":
+        import equinox as eqx
+
+        return eqx.filter(
+            model, jax.tree.map_with_path(lambda p, _: name_of(p) in parameters, model)
+        )
+    if program.model.framework == "flax.nnx":
+        from flax import nnx
+
+        state = nnx.state(model, getattr(optimizer, "wrt", nnx.Param))
+        return jax.tree.map(lambda v: v[...], state, is_leaf=lambda v: isinstance(v, nnx.Variable))
+    from flax.traverse_util import unflatten_dict
+
+    return unflatten_dict(dict(parameters), sep=".")  # type: ignore[no-untyped-call]
+
+
+def _in_numpy(lesson: Lesson) -> Update:
+    """The simulated network's optimizers, which need neither optax nor compiling."""
+    held: dict[str, tuple[Array, Any]] = {}
+
+    def update(parameters: Arrays, gradients: Arrays) -> Arrays:
+        for name, leaf in parameters.items():
+            if name not in held:
+                row = array_of(leaf).reshape(1, -1).copy()
+                held[name] = row, OPTIMIZERS[lesson.optimizer](row, np.array(lesson.lr))
+            row, optimizer = held[name]
+            optimizer.update(row, array_of(gradients[name]).reshape(1, -1).copy())
+        return {n: held[n][0].reshape(x.shape).astype(x.dtype) for n, x in parameters.items()}
+
+    return update
+
+
+def _has_gradient(part: Part, gradients: Arrays) -> bool:
+    return part.leaf in gradients and bool(array_of(gradients[part.leaf])[part.block].any())
+
+
+def _watched(site: Site) -> Value:
+    return site.scores.value if site.scores else site.value
+
+
+def _at(value: Value, values: Mapping[Place, Any]) -> Array:
+    return array_of(np.asarray(values[value.place or ()])[value.steps])
+
+
+def _output(site: Site, values: Mapping[Place, Any]) -> Array:
+    output = _at(_watched(site), values)
+    return centred(score_rows(np.moveaxis(output, site.scores.axis, -1))) if site.scores else output
+
+
+def _own(site: Site, second_pass: Callable[[], Any]) -> Array:
+    return _output(site, second_pass()[1])
+
+
+def _movements(program: Program) -> Iterator[tuple[Site, Movement]]:
+    """The layers with parameters, attention's logits, and an output that is neither."""
+    found = {site: one for site in program.sites if _watched(site).place and (one := _of(site))}
+    makers = {site.value: movement for site, movement in found.items() if site.applied}
+    scaled: dict[Value, Scaled | None] = {}
+    for operation in program.operations:
+        known = [tag for value in operation.inputs if (tag := scaled.get(value))]
+        signals = sum(x.signal and x.real for x in operation.inputs)
+        kind, factor = _kind(operation)
+        result = followed(kind, known, signals, factor)
+        scaled |= {x: Scaled(makers[x]) if x in makers else result for x in operation.outputs}
+    for site, movement in found.items():
+        if site.scores:
+            logits = scaled.get(site.scores.value)
+            movement.multiplier = logits.factor if logits else site.terms**-0.5
+    yield from found.items()
+    output = program.outputs[0]
+    if (last := scaled.get(output)) and last.movement:
+        last.settle()
+    elif (end := program.reading.site_of(output)) and end not in found and end.value.place:
+        yield end, Movement("output", "output")
+
+
+def _of(site: Site) -> Movement | None:
+    name = site.layer.name
+    if site.scores and site.terms:
+        module = site.module.rpartition(".")[0]  # the one around the keys' own
+        return Movement(f"{module}.logits".lstrip("."), "attention", site.terms)
+    if matrix := next((x for x in site.applied if x.role == "matrix"), None):
+        return Movement(name, "matrix", matrix.fan_in, matrix.operand.size / matrix.fan_in)
+    if any(x.role == "scale" for x in site.applied):
+        return Movement(name, "scale")
+    # A bias is part of the layer before it; a table of positions is a layer.
+    tables = any(sum(n > 1 for n in x.operand.unmoved().shape) > 1 for x in site.applied)
+    return Movement(name, "table") if tables else None
+
+
+def _kind(operation: Operation) -> tuple[str, float]:
+    """What `followed` asks about an operation."""
+    name, inputs = operation.name, operation.inputs
+    if name in PRODUCTS:
+        return "matrix" if any(applications(operation)) else "product", 1
+    if name in ("mul", "div") and not operation.function:
+        constants = (x.constant for x in inputs[name == "div" :] if x.constant)
+        if constant := next(constants, None):
+            return "linear", 1 / constant if name == "div" else constant
+    return "linear" if name in _LINEAR and not operation.function else "other", 1

@@ -1,0 +1,106 @@
+"""A few steps of the user's own optimizer, with a log of each layer that has parameters."""
+
+from collections.abc import Hashable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.parameter import is_lazy
+from torch.optim import SGD, Adam, Optimizer
+
+from ....errors import InputError, quoted
+from ...adapter import Setup
+from ...common import seeds
+from ...trace import Objective
+from ...updates import Lesson, Movement, UpdateLog
+from ...user_errors import as_input_error
+from ..losses import outputs_of, own_losses
+from ..practice import loss_of
+from ..restore import restored, seeded
+from ..subject import TorchSubject, subject
+from .taps import Given, Taps, rms
+
+
+@dataclass(frozen=True, eq=False)
+class TorchLearner:
+    subject: TorchSubject
+    optimizers: Sequence[Optimizer]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        names = " and ".join(type(optimizer).__name__ for optimizer in self.optimizers)
+        return self.subject.settings | ({"optimizer": names, "lr": None} if names else {})
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.subject.notes
+
+    @property
+    def bytes(self) -> int:
+        return sum(parameter.nbytes for parameter in self.subject.model.parameters())
+
+    @np.errstate(all="ignore")  # overflow is a result here, not an accident
+    def read(self, seed: int, lesson: Lesson) -> list[Movement]:
+        model, place = self.subject.model, self.subject.place
+        inputs = self.subject.inputs.mapped(lambda tensor: tensor.detach().to(place))
+        log, objective = UpdateLog(lesson.steps, rms), Objective()
+        memory: dict[Hashable, Given] = {}
+        learning: set[str] = set()
+        with (
+            as_input_error(lambda: f"in training on input {inputs}"),
+            torch.random.fork_rng([place] * (place.type != "cpu"), device_type=place.type),
+            restored(model, self.subject.device) as guard,
+        ):
+            model.train()
+            default = {"adam": Adam, "sgd": SGD}[lesson.optimizer]
+            optimizers = self.optimizers or [default(model.parameters(), lesson.lr)]
+            for log.step in range(lesson.steps + 1):
+                _reseed(seed, place)  # the same dropout in every pass
+                torch.clear_autocast_cache()
+                given, taps = inputs.mapped(torch.clone), Taps(model, log, memory, learning)
+                with ExitStack() as modes:
+                    modes.enter_context(seeds.seeded(seed))
+                    modes.enter_context(guard)
+                    if log.watching:
+                        modes.enter_context(taps.recording(given.first, given.tensors))
+                    output = model(*given.args, **given.kwargs)
+                if not (outputs := outputs_of(output)):
+                    raise InputError("the model returns no floating-point tensor to train on")
+                if not log.step:
+                    ends = [max([0, *taps.flow[tensor].layers]) for tensor in outputs]
+                    objective = Objective(own_losses(output, outputs, ends))
+                taps.finish(outputs[0])
+                if log.step == lesson.steps or not (loss := loss_of(outputs, objective)[0]).grad_fn:
+                    break
+                loss.backward()  # type: ignore[no-untyped-call]
+                for name, parameter in model.named_parameters():
+                    if name not in learning and parameter.grad is not None and parameter.grad.any():
+                        learning.add(name)
+                for optimizer in optimizers:
+                    optimizer.step()
+                model.zero_grad()
+        return list(log.movements.values())
+
+
+def learner(model: nn.Module, inputs: object, optimizer: object, setup: Setup) -> TorchLearner:
+    """`optimizer` may be several that share the parameters out."""
+    several = isinstance(optimizer, list | tuple)
+    optimizers: Any = optimizer if several else [] if optimizer is None else [optimizer]
+    for one in optimizers:
+        if not isinstance(one, Optimizer):
+            raise InputError(
+                f"the optimizer must be a torch.optim.Optimizer, not {quoted(type(one).__name__)}"
+            )
+    found = subject(model, inputs, setup)
+    if any(map(is_lazy, model.parameters())):
+        with seeded(setup.seed), as_input_error(lambda: "in the forward pass"), torch.no_grad():
+            model(*found.inputs.args, **found.inputs.kwargs)
+    return TorchLearner(found, optimizers)
+
+
+def _reseed(seed: int, device: torch.device) -> None:
+    """Seeding every kind of device takes longer than a small model's pass."""
+    (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)

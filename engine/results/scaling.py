@@ -1,0 +1,231 @@
+"""What `scale` returns: each layer's figures by width, their slopes, and the layers at fault."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from itertools import cycle
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+from ..errors import printable, quoted
+from ..figures import notebook
+from ..figures.panels import LinePanel, PanelLine
+from ..figures.picture import Picture
+from .findings import Finding, no_error
+from .formats import figure, header, optional, typed
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FIGURES = {
+    "size": "Size at the start",
+    "update": "Update",
+    "own_update": "Own update",
+    "final_size": "Size after the last step",
+}
+"""Their titles. A layer has `size_slope` and `sizes`, and so on."""
+JUDGED = ("size", "update", "own_update")
+
+
+@dataclass(frozen=True)
+class LayerScaling:
+    name: str
+    role: str
+    """The name without the number of its block."""
+    kind: str
+    """input, hidden, head, norm, attention or output."""
+    step: int | None
+    """The one at which its updates were taken: the first that moved it."""
+    figures: Mapping[str, tuple[float | None, ...]]
+    """A value for each width."""
+    slopes: Mapping[str, float | None]
+    fault: str | None = None
+    """The rule that it breaks itself."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return (
+            {key: getattr(self, key) for key in ("name", "role", "kind", "fault", "step")}
+            | {f"{key}_slope": self.slopes[key] for key in FIGURES}
+            | {f"{key}s": list(self.figures[key]) for key in FIGURES}
+        )
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(
+            typed(stored["name"], str),
+            typed(stored["role"], str),
+            typed(stored["kind"], str),
+            optional(stored["step"], int),
+            {key: tuple(map(figure, stored[f"{key}s"])) for key in FIGURES},
+            {key: figure(stored[f"{key}_slope"]) for key in FIGURES},
+            optional(stored["fault"], str),
+        )
+
+
+@dataclass(frozen=True)
+class WidthFinding(Finding):
+    """A finding of `scale`. Its `layer` is a position in the list of layers, from 0."""
+
+    rule: str = ""
+    power: float | None = None
+    """The power of the width by which the layer is off."""
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "WidthFinding":
+        rule, power = typed(stored["rule"], str), figure(stored["power"])
+        return cls(**asdict(Finding.from_dict(stored)), rule=rule, power=power)
+
+    def to_dict(self, named: bool = True) -> dict[str, Any]:
+        return super().to_dict(named) | {"rule": self.rule, "power": self.power}
+
+
+class Fold(NamedTuple):
+    """The layers that play one role in like blocks, and share a verdict."""
+
+    layers: tuple[LayerScaling, ...]
+
+    @property
+    def title(self) -> str:
+        """`h.*.mlp.fc1 ×12`, with a star for each number that differs."""
+        first, *rest = names = [layer.name for layer in self.layers]
+        parts = zip(*(re.split(r"(\d+)", name) for name in names), strict=False)
+        shared = "".join(part[0] if len(set(part)) == 1 else "*" for part in parts)
+        shared = f"{first} … {rest[-1]}" if shared == "*" else shared
+        return printable(f"{shared} ×{len(names)}" if rest else first)
+
+    @property
+    def fault(self) -> str | None:
+        return self.layers[0].fault
+
+    @property
+    def remark(self) -> str:
+        return f"✕ {printable(self.fault.replace('_', ' '))}" if self.fault else ""
+
+    def growth(self, key: str) -> list[float]:
+        """A figure at each width over that at the narrowest, as the layers' geometric mean."""
+        whole = [row for layer in self.layers if all(row := layer.figures[key])]
+        logs = [fmean(math.log(abs(value or 1)) for value in at) for at in zip(*whole, strict=True)]
+        return [math.exp(min(log - logs[0], 700)) for log in logs]
+
+    def slope(self, key: str) -> float | None:
+        slopes = [slope for layer in self.layers if (slope := layer.slopes[key]) is not None]
+        return fmean(slopes) if slopes else None
+
+    def signed(self, key: str) -> str:
+        slope = self.slope(key)
+        return "-" if slope is None else f"{round(slope, 2) + 0.0:+.2f}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CoordinateCheck:
+    command: ClassVar[str] = "scale"
+
+    experiment: dict[str, Any]
+    summary: str
+    """The settings in one line."""
+    widths: tuple[int, ...]
+    layers: tuple[LayerScaling, ...]
+    findings: tuple[WidthFinding, ...]
+    notes: tuple[str, ...] = ()
+    stored: Mapping[str, Any] | None = field(default=None, kw_only=True)
+    """The document that it was loaded from. It may hold keys that this release does not know."""
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        widths = tuple(typed(width, int) for width in stored["widths"])
+        layers = tuple(map(LayerScaling.from_dict, stored["layers"]))
+        lengths = {len(values) for layer in layers for values in layer.figures.values()}
+        if lengths != {len(widths)} or not 0 < widths[0] < widths[-1] or min(widths) < widths[0]:
+            raise ValueError("the figures do not fit the widths")
+        return cls(
+            typed(stored["experiment"], dict),
+            printable(typed(stored["summary"], str)),
+            widths,
+            layers,
+            tuple(map(WidthFinding.from_dict, stored["findings"])),
+            tuple(typed(note, str) for note in stored["notes"]),
+            stored=stored,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return header(self.command) | dict(
+            self.stored
+            or {
+                "ok": self.ok,
+                "summary": self.summary,
+                "experiment": self.experiment,
+                "widths": list(self.widths),
+                "notes": list(self.notes),
+                "findings": [finding.to_dict() for finding in self.findings],
+                "layers": [layer.to_dict() for layer in self.layers],
+            }
+        )
+
+    @property
+    def ok(self) -> bool:
+        """Whether no layer grows or dies with the width."""
+        return no_error(self.findings)
+
+    @property
+    def verdict(self) -> str:
+        span = f"from width {self.widths[0]:,} to {self.widths[-1]:,}"
+        if self.ok:
+            return f"ok: no layer grows or stops learning {span}."
+        return f"It does not scale {span}. Mend {quoted(self.findings[0].name, 200)} first."
+
+    @property
+    def folds(self) -> list[Fold]:
+        alike: dict[object, list[LayerScaling]] = {}
+        for layer in self.layers:
+            alike.setdefault((layer.role, layer.kind, layer.fault), []).append(layer)
+        return [Fold(tuple(layers)) for layers in alike.values()]
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One for each layer at each width."""
+        return [
+            {"name": layer.name, "kind": layer.kind, "fault": layer.fault, "width": width}
+            | {key: layer.figures[key][index] for key in FIGURES}
+            | {f"{key}_slope": layer.slopes[key] for key in FIGURES}
+            for layer in self.layers
+            for index, width in enumerate(self.widths)
+        ]
+
+    def table(self) -> list[list[str]]:
+        """A heading, and the slopes of each fold."""
+        rows = [
+            [fold.title, fold.layers[0].kind, *map(fold.signed, JUDGED), fold.remark]
+            for fold in self.folds
+        ]
+        return [["layer", "kind", *(key.replace("_", " ") for key in JUDGED), ""], *rows]
+
+    def picture(self) -> Picture:
+        """The layers that break one rule share a colour, as do those that break none."""
+        looks: dict[str | None, tuple[str, int]] = {None: ("breaks no rule itself", 5)}
+        for finding, colour in zip(self.findings, cycle((4, 1, 3, 6))):
+            looks[finding.rule] = f"{finding.rule.replace('_', ' ')}, at {finding.name}", colour
+
+        def panel(key: str) -> LinePanel:
+            lines = [
+                PanelLine(*looks.get(fold.fault, looks[None]), self.widths, growth)
+                for fold in sorted(self.folds, key=lambda fold: bool(fold.fault))
+                if (growth := fold.growth(key))
+            ]
+            return LinePanel(f"{FIGURES[key]}, over the narrowest's", "width", lines, log_x=True)
+
+        return Picture(self.summary, [panel for panel in map(panel, JUDGED) if panel.lines])
+
+    def figure(self) -> "Figure":
+        """The chart of `--figure`, to change or to save."""
+        return self.picture().figure()
+
+    def _repr_html_(self) -> str:
+        return notebook.page(
+            notebook.paragraphs([self.summary, *self.notes]),
+            notebook.table(self.table()),
+            notebook.image(self.picture()),
+            notebook.paragraphs([*map(str, self.findings), self.verdict]),
+        )
+
+    def __repr__(self) -> str:  # pytest shows the repr of an assertion's message
+        return "\n  ".join([self.verdict, *map(str, self.findings)])

@@ -1,0 +1,1 @@
+"""`scale`: the coordinate check, which tells whether a start still works in a wider model."""

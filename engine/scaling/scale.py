@@ -1,0 +1,137 @@
+"""`scale`: trains a model for a few steps at each width, and judges how its layers follow."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Protocol
+
+from ..errors import InputError, quoted
+from ..notation import syntax
+from ..numbers import finite
+from ..probe.trace import role_of
+from ..probe.updates import Lesson, Movement
+from ..results.race import TITLES
+from ..results.scaling import FIGURES, CoordinateCheck, LayerScaling
+from .trends import trends
+from .verdict import breaches, findings
+
+WIDTHS, STEPS = (64, 128, 256, 512), 3
+RATES = {"adam": 1e-3, "sgd": 1e-2}
+MAX_WIDTHS, MAX_STEPS = 64, 10_000
+
+
+class Family(Protocol):
+    """One model at any width."""
+
+    trials: int
+    notes: tuple[str, ...]
+    settings: dict[str, Any]
+    title: str
+
+    def read(self, width: int, trial: int, lesson: Lesson) -> list[Movement]:
+        """Builds it, trains it and lets it go. The widths come in rising order."""
+
+
+def scale(
+    build: object = None,
+    *,
+    widths: object = None,
+    steps: object = None,
+    optimizer: object = None,
+    lr: object = None,
+    progress: Callable[[float], None] = lambda share: None,
+    **options: Any,
+) -> CoordinateCheck:
+    """`build` is a function of the width or a Target. Without one, the network is simulated."""
+    span = WIDTHS if widths is None else _read_widths(widths)
+    name = "adam" if optimizer is None else syntax.choice(*RATES)(optimizer, "optimizer")
+    lesson = Lesson(
+        STEPS if steps is None else syntax.whole(1, MAX_STEPS)(steps, "steps"),
+        name,
+        RATES[name] if lr is None else syntax.number(0, strict=True)(lr, "lr"),
+    )
+    given = {key: value for key, value in options.items() if value is not None}
+    with _family(build, span, lesson, given, optimizer is not None or lr is not None) as family:
+        movements: list[list[Movement]] = []
+        for width in span:
+            movements.append([])
+            for trial in range(family.trials):
+                movements[-1] += family.read(width, trial, lesson)
+                done = (
+                    sum(w * w for w in span if w < width) + width**2 * (trial + 1) / family.trials
+                )
+                progress(done / sum(w * w for w in span))
+
+    layers = trends(span, movements)
+    settings = {"steps": lesson.steps, "optimizer": name, "lr": lesson.lr} | family.settings
+    found = breaches(span, layers, sgd="sgd" in str(settings["optimizer"]).lower())
+    faults = {breach.index: breach.rule for breach in reversed(found)}
+    left_out = len({one.name for at_width in movements for one in at_width}) - len(layers)
+    still = [layer.name for layer in layers if layer.step is None]
+    return CoordinateCheck(
+        settings,
+        " · ".join([family.title, *_described(span, settings)]),
+        span,
+        tuple(
+            LayerScaling(
+                *(layer.name, role_of(layer.name), layer.kind, layer.step),
+                {key: tuple(map(finite, layer.figures[key])) for key in FIGURES},
+                {key: finite(layer.slopes[key]) for key in FIGURES},
+                faults.get(index),
+            )
+            for index, layer in enumerate(layers)
+        ),
+        findings(layers, found),
+        (*family.notes, *_notes(span, left_out, still)),
+    )
+
+
+def _family(
+    build: object, widths: tuple[int, ...], lesson: Lesson, options: dict[str, Any], chosen: bool
+) -> AbstractContextManager[Family]:
+    """`chosen` says whether the user named an optimizer or a rate."""
+    if build is None:
+        from .simulated import SimulatedFamily
+
+        return nullcontext(SimulatedFamily(widths, lesson, **options))
+    from .built import built_family
+
+    return built_family(build, widths, options, chosen)
+
+
+def _read_widths(given: object) -> tuple[int, ...]:
+    try:
+        widths = tuple(sorted(set(syntax.sizes(MAX_WIDTHS)(given, "widths"))))
+    except InputError as error:
+        if "limit" in str(error):
+            raise
+        widths = ()
+    if len(widths) < 3:
+        raise InputError(
+            "a slope needs three or more different widths, as in --widths 64,128,256, not "
+            f"{quoted(given)}"
+        )
+    return widths
+
+
+def _described(widths: tuple[int, ...], settings: dict[str, Any]) -> Iterator[str]:
+    yield f"widths {', '.join(map(str, widths))}"
+    steps, name, lr = (settings[key] for key in ("steps", "optimizer", "lr"))
+    rule = f"{TITLES[name]} at {lr:g}" if lr else f"your {name}"
+    yield f"{steps:,} step{'s' * (steps > 1)} of {rule}"
+    if settings["trials"] > 1:
+        yield f"{settings['trials']:,} trials"
+    if settings["seed"] != 1:
+        yield f"seed {settings['seed']}"
+
+
+def _notes(widths: tuple[int, ...], left_out: int, still: list[str]) -> Iterator[str]:
+    if widths[-1] < 4 * widths[0]:
+        yield "The widths span less than a factor of 4, so chance may decide a slope."
+    if left_out:
+        yield f"Only layers that every width has are judged, which leaves out {left_out:,}."
+    if still:
+        more = f" and {len(still) - 1:,} more" * (len(still) > 1)
+        yield (
+            f"No step moved {quoted(still[0])}{more}, so only sizes are judged there. A layer "
+            "behind zeros needs more --steps."
+        )
