@@ -16,8 +16,8 @@ from ..probe.check import one_at_a_time
 from ..probe.redraws import Region
 from ..results.diff import Compared, Diff, Pair, Remedy, Unmatched
 from .contrast import contrast
-from .layers import Weights
-from .pairing import Match, Pairing, pair
+from .pairing.layers import Weights
+from .pairing.matches import Match, Pairing, pair
 from .restarting import condensed, regions_for
 from .sides import Side, opened
 from .starts import Reader, Start, side_by_side

@@ -8,7 +8,7 @@ from ..checkpoints.readers.stored import Stored
 from ..probe.redraws import Region
 from ..schemes.distributions import Constant, Distribution
 from ..schemes.structured import Orthogonal, Structured
-from .slices import Slice
+from .pairing.slices import Slice
 from .starts import Start
 
 _ZEROS = Constant(0.0)

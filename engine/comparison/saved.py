@@ -25,6 +25,8 @@ class SavedListing:
     @classmethod
     def of(cls, tensors: Sequence[Stored], seed: int) -> Self:
         """A file that sorts its names as text is put in the order of their numbers."""
+        # Equinox stores a model's Python numbers too, such as a dropout's rate.
+        tensors = [tensor for tensor in tensors if tensor.shape or not tensor.name.isdecimal()]
         if any(split(tensor.name)[1].endswith("kernel") for tensor in tensors):
             tensors = [
                 t if split(t.name)[1].startswith("weight") else replace(t, layout="keras")

@@ -13,9 +13,9 @@ from ..checkpoints.readers.stored import Stored
 from ..kernel import Kernel
 from ..schemes.distributions import Constant
 from .fitting import Fit, fit, known_schemes
-from .layers import LayerWeights, Weights
+from .pairing.layers import LayerWeights, Weights
+from .pairing.slices import Slice
 from .samples import Sample, difference
-from .slices import Slice
 
 Reader = Callable[[Stored], Array]
 

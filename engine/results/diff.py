@@ -129,18 +129,15 @@ class Diff:
 
     @property
     def verdict(self) -> str:
-        total, different = len(self.pairs), sum(pair.differs for pair in self.pairs)
-        said = f"{different:,} of {total:,} pairs {'differs' if different == 1 else 'differ'}"
-        if not different:
-            said = (
-                "B starts as A does, within sampling error" if total else "nothing could be paired"
-            )
-        alone = len(self.unmatched)
-        return (
-            said
-            + f"; {alone:,} {'parameter has' if alone == 1 else 'parameters have'} no partner"
-            * bool(alone)
-        )
+        total, alone = len(self.pairs), len(self.unmatched)
+        if different := sum(pair.differs for pair in self.pairs):
+            said = f"{different:,} of {total:,} pairs {'differs' if different == 1 else 'differ'}"
+        elif not alone:
+            said = "B starts as A does, within sampling error"
+        else:
+            said = "no pair differs" if total else "nothing could be paired"
+        have = "parameter has" if alone == 1 else "parameters have"
+        return f"{said}; {alone:,} {have} no partner" if alone else said
 
     def rows(self) -> list[dict[str, Any]]:
         """The pairs, then each parameter without a partner with the other side's cells empty."""

@@ -109,6 +109,21 @@ def test_fused_attention_pairs_with_separate(diff, fused):
     assert mended(diff, a, b).ok
 
 
+def block(index, **layers):
+    return {f"h.{index}.{name}.weight": normal(units, 16) for name, units in layers.items()}
+
+
+def test_a_fused_layer_is_not_confused_with_another_of_its_shape(diff):
+    """With fewer heads for keys and values, the fused attention is as wide as the gate."""
+    separate = {"q_proj": 16, "k_proj": 8, "v_proj": 8, "gate_proj": 32, "up_proj": 32}
+    a = block(0, **separate) | block(1, **separate)
+    result = diff(a, block(0, qkv=32, gate_up=64) | block(1, qkv=32, gate_up=64), strict=True)
+    assert result.ok and partners(result)["h.1.v_proj.weight"] == "h.1.qkv.weight[24:32]"
+    shallow = diff(a, block(0, **separate))
+    assert all(ours == theirs for ours, theirs in partners(shallow).items())
+    assert [x.name for x in shallow.unmatched] == list(block(1, **separate))
+
+
 def keras_cell(gates):
     bias = np.repeat([0.0, 1, 0, 0], 16) if gates == 4 else np.zeros((2, 48))
     kernels = {"kernel": normal(8, 16 * gates), "recurrent_kernel": orthogonal(16, 16 * gates)}

@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from ..checkpoints.readers.stored import Stored
-from ..checkpoints.roles import split
+from ...checkpoints.readers.stored import Stored
+from ...checkpoints.roles import split
 from .slices import Slice
 
 _SYNONYMS = {
@@ -16,6 +16,8 @@ _SYNONYMS = {
     "key": r"w?k|keys|(to|w)_k|k_(proj|lin)|key(_proj|_dense)?",
     "value": r"w?v|values|(to|w)_v|v_(proj|lin)|value(_proj|_dense)?",
     "out": r"w?o|(o|out|output)_(proj|lin)|attention_output|to_out",
+    "gate": "gate_proj",
+    "up": "up_proj",
 }
 _NO_MEANING = {"", "params", "model", "module", "sequential", "functional", "layers", "layer"}
 
@@ -84,6 +86,26 @@ class LayerWeights:
     def words(self) -> tuple[str, ...]:
         return words_of(self.path)
 
+    @cached_property
+    def pattern(self) -> tuple[str, ...]:
+        """Its name without numbers, which count differently from one framework to the next."""
+        return tuple(word for word in self.words if not word.isdecimal())
+
+    @cached_property
+    def signature(self) -> Hashable:
+        """Its shape, in terms that no layout changes."""
+        return self.kind, self.inputs, self.units, len(self.main.sections)
+
+
+def grouped(
+    layers: Iterable[LayerWeights], key: Callable[[LayerWeights], Hashable]
+) -> dict[Hashable, list[LayerWeights]]:
+    groups: dict[Hashable, list[LayerWeights]] = {}
+    for layer in layers:
+        groups.setdefault(key(layer), []).append(layer)
+    groups.pop(None, None)
+    return groups
+
 
 def words_of(path: str) -> tuple[str, ...]:
     """What a name says, whatever its separators and its case. Numbers are words of their own."""
@@ -125,9 +147,7 @@ def _place_biases(layers: dict[str, dict[str, Slice]]) -> None:
 
 def _layer(path: str, pieces: dict[str, Slice]) -> LayerWeights:
     weight, bias = pieces.get("weight"), pieces.get("bias")
-    matrix = weight is not None and (weight.is_matrix or weight.tensor.role in _MATRICES)
-    if weight and not matrix:
-        matrix = bool(bias and bias.size < weight.size)  # a layer with one output
+    matrix = weight is not None and (_is_kernel(weight) or bool(bias and bias.size < weight.size))
     if weight and matrix:
         by_heads = words_of(path)[-1:] in (("query",), ("key",), ("value",))
         if bias and bias.size == weight.inputs != weight.units and len(weight.shape) == 2:
@@ -146,7 +166,11 @@ def _layer(path: str, pieces: dict[str, Slice]) -> LayerWeights:
     return LayerWeights(path, "matrix" if matrix else "vector", parts)
 
 
-_MATRICES = ("kernel", "recurrent", "embedding")
+def _is_kernel(weight: Slice) -> bool:
+    """That of a layer with one output has the shape of a scale, but not its name or its role."""
+    role = weight.tensor.role
+    unnamed = role is None and len(weight.shape) > 1 and weight.tensor.name.endswith("weight")
+    return weight.is_matrix or unnamed or role in ("kernel", "recurrent", "embedding")
 
 
 def unstacked(tensors: Sequence[Stored], others: Sequence[Stored]) -> Iterator[tuple[str, Slice]]:

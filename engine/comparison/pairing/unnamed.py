@@ -1,13 +1,17 @@
 """Names for tensors that a file only numbers, as Equinox's does, from their shapes and order."""
 
+import re
 from collections.abc import Iterator, Sequence
 
-from ..checkpoints.readers.stored import Stored
-from ..checkpoints.roles import split
+from ...checkpoints.readers.stored import Stored
+from ...checkpoints.roles import split
+
+_WRAPPED = re.compile(r"(parametrizations\.weight\.original1?|weight_(v|orig))$")
+"""What PyTorch calls a weight under weight norm, spectral norm or pruning."""
 
 
 def working_names(tensors: Sequence[Stored]) -> Iterator[str]:
-    """A name for each tensor. Its own, unless that ends in a number and shapes tell more."""
+    """A name for each tensor. That is its own, unless it is a mere number or a wrapped weight's."""
     place = 0
     while place < len(tensors):
         name = tensors[place].name
@@ -17,7 +21,7 @@ def working_names(tensors: Sequence[Stored]) -> Iterator[str]:
                 break
             run.append(tensor)
         words = _words(run) if run else ()
-        yield from (f"{name}/{word}" for word in words) if words else [name]
+        yield from (f"{name}/{word}" for word in words) if words else [_WRAPPED.sub("weight", name)]
         place += len(words) or 1
 
 

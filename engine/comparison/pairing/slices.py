@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ..arrays import Array, Shape
-from ..checkpoints.readers.stored import Stored
-from ..probe.redraws import Index, picker, subscript
+from ...arrays import Array, Shape
+from ...checkpoints.readers.stored import Stored
+from ...probe.redraws import Index, picker, subscript
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,20 +1,17 @@
 """Which layer of one model is which of the other: by name, else by shape and order."""
 
-import re
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import partial
 from itertools import groupby
 
-from ..checkpoints.readers.stored import Stored
-from ..checkpoints.roles import split
+from ...checkpoints.readers.stored import Stored
 from .cells import cells_in
-from .layers import LayerWeights, Weights, layers_of, unstacked
+from .fusions import unfused
+from .layers import LayerWeights, grouped, layers_of, unstacked
 from .unnamed import working_names
 
-_FUSIONS = (("query", "key", "value"), ("key", "value"))
 _USUAL_ORDER = ("query", "key", "value", "out", "forward", "backward")
 
 
@@ -37,7 +34,7 @@ class Pairing:
 def pair(a: Sequence[Stored], b: Sequence[Stored], ordered: bool) -> Pairing:
     """`ordered` says whether both are in the order of use or of definition, and not by alphabet."""
     ours, theirs = _layers(a, b), _layers(b, a)
-    ours, theirs = _unfused(ours, theirs), _unfused(theirs, ours)
+    ours, theirs = unfused(ours, theirs), unfused(theirs, ours)
     pairer = _Pairer(ours, theirs, ordered)
     # From the surest evidence to the weakest. Each step sees only what the earlier ones left.
     for shape in (_strict, _loose):
@@ -84,7 +81,7 @@ def _block(index: Sequence[object]) -> object:
 
 
 def _strict(layer: LayerWeights) -> Hashable:
-    return layer.kind, layer.inputs, layer.units, len(layer.main.sections)
+    return layer.signature
 
 
 def _loose(layer: LayerWeights) -> Hashable:
@@ -92,25 +89,10 @@ def _loose(layer: LayerWeights) -> Hashable:
     return layer.kind, tuple(sorted(size for size in layer.main.shape if size > 1))
 
 
-def _pattern(layer: LayerWeights) -> tuple[str, ...]:
-    """Its name without numbers, which count differently from one framework to the next."""
-    return tuple(word for word in layer.words if not word.isdecimal())
-
-
 def _kin(shape: Callable[[LayerWeights], Hashable], last: int | None, x: LayerWeights) -> Hashable:
     """Its shape with the `last` words of its name; None if the name has no words."""
-    words = _pattern(x)
+    words = x.pattern
     return (shape(x), words[-last:] if last else words) if words else None
-
-
-def _grouped(
-    layers: Iterable[LayerWeights], key: Callable[[LayerWeights], Hashable]
-) -> dict[Hashable, list[LayerWeights]]:
-    groups: dict[Hashable, list[LayerWeights]] = {}
-    for layer in layers:
-        groups.setdefault(key(layer), []).append(layer)
-    groups.pop(None, None)
-    return groups
 
 
 class _Pairer:
@@ -124,7 +106,7 @@ class _Pairer:
     def _groups(
         self, key: Callable[[LayerWeights], Hashable]
     ) -> Iterator[tuple[list[LayerWeights], list[LayerWeights]]]:
-        ours, theirs = _grouped(self.free(self._a), key), _grouped(self.free(self._b), key)
+        ours, theirs = grouped(self.free(self._a), key), grouped(self.free(self._b), key)
         return ((ours[shared], theirs[shared]) for shared in ours if shared in theirs)
 
     def _join(self, a: LayerWeights, b: LayerWeights, by: str) -> None:
@@ -133,8 +115,7 @@ class _Pairer:
                 return  # 64 → 10 is not 10 → 64 transposed
         elif _strict(a) != _strict(b) and by != "name" and _is_dense(a) and _is_dense(b):
             by = "guess"
-        guessed = (a.guessed or b.guessed) and by != "name"
-        self.matches[a] = self.matches[b] = Match(a, b, "guess" if guessed else by)
+        self.matches[a] = self.matches[b] = Match(a, b, "guess" if a.guessed or b.guessed else by)
 
     def by_name(self, shape: Callable[[LayerWeights], Hashable]) -> None:
         """Among layers whose names differ only in numbers, if one side has none but the other's.
@@ -142,14 +123,12 @@ class _Pairer:
         Otherwise equal names may be chance: `2` is the second layer in one Sequential, and with
         no activations between them the third in another.
         """
-        for ours, theirs in self._groups(lambda layer: (shape(layer), _pattern(layer))):
+        for ours, theirs in self._groups(lambda layer: (shape(layer), layer.pattern)):
             a, b = ({layer.words: layer for layer in side} for side in (ours, theirs))
             distinct = len(a) == len(ours) and len(b) == len(theirs)
             shared = [words for words in a if words in b]
             nested = distinct and len(shared) == min(len(a), len(b))
-            if nested and (
-                len(a) == len(b) or (_pattern(ours[0]) and self._uneven(shape, ours[0]))
-            ):
+            if nested and (len(a) == len(b) or (ours[0].pattern and self._uneven(shape, ours[0]))):
                 for words in shared:
                     self._join(a[words], b[words], "name")
 
@@ -166,10 +145,10 @@ class _Pairer:
             if len(ours) != len(theirs):
                 continue
             # An alphabet is the true order only for names that differ in nothing but numbers.
-            numbered = all(len({_pattern(x) for x in side}) == 1 for side in (ours, theirs))
+            numbered = all(len({x.pattern for x in side}) == 1 for side in (ours, theirs))
             by = "order" if self._ordered or numbered else "guess"
             for a, b in zip(ours, theirs, strict=True):
-                named = bool(_pattern(a)) and _pattern(a)[-1:] == _pattern(b)[-1:]
+                named = bool(a.pattern) and a.pattern[-1:] == b.pattern[-1:]
                 self._join(a, b, by if len(ours) > 1 else "name" if named else "shape")
 
     def by_neighbours(self, shape: Callable[[LayerWeights], Hashable]) -> None:
@@ -185,55 +164,3 @@ class _Pairer:
 
 def _is_dense(layer: LayerWeights) -> bool:
     return layer.main.first.tensor.role == "kernel" and len(layer.main.shape) == 2
-
-
-def _unfused(layers: list[LayerWeights], others: list[LayerWeights]) -> list[LayerWeights]:
-    """Cuts up each layer that stands for several of the others, as one for query, key and value."""
-    spare = Counter(map(_strict, layers))
-    spare.subtract(map(_strict, others))
-    missing = Counter(map(_strict, others)) - Counter(map(_strict, layers))
-    runs: dict[Hashable, list[tuple[list[LayerWeights], bool]]] = {}
-    for run, named in _runs(others):
-        needed = Counter(map(_strict, run))
-        fused = ("matrix", run[0].inputs, sum(layer.units for layer in run), 1)
-        if spare[fused] > 0 and (named or needed <= missing):
-            spare[fused] -= 1
-            missing -= needed
-            runs.setdefault(fused, []).append((run, named))
-    pieces = {}
-    for shape, group in _grouped(layers, _strict).items():
-        found = runs.get(shape, [])
-        likeliest = sorted(group, key=lambda x: not re.search("kv|in_proj|c_attn", x.path.lower()))
-        chosen = set(likeliest[: len(found)])
-        for layer, (run, named) in zip(filter(chosen.__contains__, group), found, strict=True):
-            pieces[layer] = _cut(layer, run, named)
-    return [piece for layer in layers for piece in pieces.get(layer, [layer])]
-
-
-def _runs(layers: Sequence[LayerWeights]) -> Iterator[tuple[list[LayerWeights], bool]]:
-    """Layers side by side that could be stored as one, and whether their names say so."""
-    matrices = [layer for layer in layers if layer.kind == "matrix"]
-    siblings = _grouped(matrices, lambda layer: (split(layer.path)[0], layer.inputs))
-    for group in siblings.values():
-        for fusion in _FUSIONS:
-            by_word = [[x for x in group if _pattern(x)[-1:] == (word,)] for word in fusion]
-            if all(by_word):
-                yield from ((list(run), True) for run in zip(*by_word, strict=False))
-                break
-        else:
-            for count in (3, 2):
-                runs = zip(*(group[start::count] for start in range(count)), strict=False)
-                yield from ((list(run), False) for run in runs)
-
-
-def _cut(layer: LayerWeights, run: Sequence[LayerWeights], named: bool) -> list[LayerWeights]:
-    pieces, start = [], 0
-    for other in run:
-        cuts = {what: w.first.cut(start, start + other.units) for what, w in layer.parts.items()}
-        parts = {what: Weights.of(cut) for what, cut in cuts.items() if cut}
-        if len(parts) < len(cuts):
-            return [layer]
-        path = split(layer.path)[0] + split(other.path)[1]
-        pieces.append(replace(layer, path=path, parts=parts, guessed=not named))
-        start += other.units
-    return pieces

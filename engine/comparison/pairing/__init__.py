@@ -1,0 +1,1 @@
+"""Which parameter of one model is which of another, however each framework stores it."""
