@@ -118,7 +118,7 @@ def difference(a: Sample, b: Sample) -> str | None:
     leeway = max(LEEWAY, a.rounding + b.rounding)
     if a.constant or b.constant:
         return "constant" if _by_constant(*((a, b) if a.constant else (b, a)), leeway) else None
-    if _by_std(a, b, leeway) > SURPRISE:
+    if max(_by_std(a, b, leeway), _by_bounds(a, b, leeway)) > SURPRISE:
         return "std"
     # An orthogonal matrix has its sum of squares exactly.
     if (
@@ -160,6 +160,20 @@ def _by_std(a: Sample, b: Sample, leeway: float) -> float:
     light, heavy = sorted(2 * (_draws(a, b) - 1) / (max(3, x.kurtosis) - 1) for x in (a, b))[::-1]
     gap = abs(math.log(ours) - math.log(theirs))
     return max(heavy, min(light, 10)) * math.log(math.cosh(min(gap, 700))) * (gap > leeway)
+
+
+def _by_bounds(a: Sample, b: Sample, leeway: float) -> float:
+    """How much likelier two uniforms make the values than one uniform or one normal does.
+
+    Most defaults are uniform, and a few values show a bound far better than they show a std.
+    """
+    narrow, wide = sorted(max(-x.low, x.high) for x in (a, b))
+    if wide <= narrow * (1 + leeway) or max(a.kurtosis, b.kurtosis) > 2.5 or _draws(a, b) < 8:
+        return 0.0
+    # The log-likelihood of one value is minus the log of its distribution's width.
+    normal = math.hypot(a.moments.rms, b.moments.rms) * math.sqrt(math.pi * math.e)
+    gain = 2 * math.log(min(2 * wide, normal)) - math.log(2 * narrow) - math.log(2 * wide)
+    return _draws(a, b) * gain - 2  # less a unit for each fitted bound
 
 
 def _by_mean(a: Sample, b: Sample, leeway: float) -> float:

@@ -42,7 +42,8 @@ def test_two_seeds_never_differ_at_any_size(name):
         ("normal", lambda x: x + 0.5, 1000, "mean"),
         ("normal", lambda x: 0 * x, 1, "constant"),
         ("normal", lambda x: np.append(x[1:], np.nan), 10, "finite"),
-        ("uniform", lambda x: 1.14 * x, 500, "shape"),
+        ("uniform", lambda x: 1.14 * x, 200, "std"),
+        ("uniform", lambda x: 3**0.5 * x, 64, "std"),
         ("normal", lambda x: 1.003 * x, 100_000, None),
     ],
 )
