@@ -8,6 +8,8 @@ from typing import Any
 
 from ..arrays import Array
 from ..errors import printable
+from ..figures import notebook
+from ..numbers import dimensions, short
 from ..results.findings import Finding, by_severity, no_error
 from ..results.formats import header
 from .checkpoint import open_checkpoint
@@ -66,6 +68,16 @@ class Inspection:
             "findings": [finding.to_dict(named=True) for finding in self.findings],
             "tensors": self.rows(),
         }
+
+    def _repr_html_(self) -> str:
+        rows = [
+            [t.name, dimensions(t.kernel.shape, "×"), short(t.values.std), ", ".join(t.schemes)]
+            for t in self.tensors
+        ]
+        return notebook.page(
+            notebook.paragraphs([self.summary, *self.notes, *map(str, self.findings)]),
+            notebook.table([["tensor", "shape", "std", "consistent with"], *rows]),
+        )
 
     def __repr__(self) -> str:
         heading = printable(f"{self.path}: {'ok' if self.ok else 'faulty'}")

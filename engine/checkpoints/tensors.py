@@ -14,7 +14,7 @@ from ..results.findings import Finding
 from .matching import consistent_schemes
 from .readers.encodings import is_real
 from .summary import TINY, Summary, summarize
-from .units import Units, UnitTally
+from .units import UnitLikeness, UnitTally
 
 HUGE = 1e12
 OUTLIER_STDS = 12
@@ -30,7 +30,7 @@ class Tensor:
     kernel: Kernel
     dtype: str
     values: Summary
-    units: Units = field(default_factory=Units)
+    units: UnitLikeness = field(default_factory=UnitLikeness)
 
     @classmethod
     def of(cls, name: str, kernel: Kernel, dtype: str, blocks: Iterable[Array]) -> Self:

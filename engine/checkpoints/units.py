@@ -18,7 +18,7 @@ _SAMPLED = 64
 
 
 @dataclass(frozen=True)
-class Units:
+class UnitLikeness:
     """A unit is the weights of one output."""
 
     alike: bool = False
@@ -70,15 +70,15 @@ class UnitTally:
             self._hashes = [sum(self._hashes, _hash(rows[inputs[here]].T, self._factors[here]))]
         self._height += len(rows)
 
-    def result(self) -> Units:
+    def result(self) -> UnitLikeness:
         if not self._height:
-            return Units()
+            return UnitLikeness()
         hashes = np.concatenate(self._hashes)
         hashes = np.sort(hashes[hashes != 0])
         copies = int(np.count_nonzero(hashes[1:] == hashes[:-1]))
         if self._by_row:
-            return Units(self._rows_alike, self._columns_alike, copies, self._trained)
-        return Units(self._columns_alike, self._rows_alike, copies, self._trained)
+            return UnitLikeness(self._rows_alike, self._columns_alike, copies, self._trained)
+        return UnitLikeness(self._columns_alike, self._rows_alike, copies, self._trained)
 
 
 @lru_cache

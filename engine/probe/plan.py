@@ -18,8 +18,8 @@ class Draw:
 
 
 @dataclass(frozen=True)
-class Orthogonal:
-    pass
+class Orthogonalize:
+    """Draws an orthogonal matrix."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Rows:
     stop: int
 
 
-Change = Draw | Orthogonal | Fill | Scale | Patch | Rows
+Change = Draw | Orthogonalize | Fill | Scale | Patch | Rows
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,12 @@ from ..errors import InputError, printable, quoted
 
 _ENGINE = Path(__file__).resolve().parents[1]
 _PACKAGES = re.compile(r".*[/\\](site|dist)-packages[/\\]")
+_NO_MEMORY = re.compile("out of memory|can't allocate memory|RESOURCE_EXHAUSTED")
 _LONGEST = 400
+
+
+class OutOfMemoryError(InputError):
+    """The machine or the device is too small, which says nothing of the model."""
 
 
 @contextmanager
@@ -28,6 +33,8 @@ def as_input_error(doing: Callable[[], str]) -> Iterator[None]:
         text = " ".join(str(text).split())
         text = printable(text if len(text) <= _LONGEST else text[:_LONGEST] + "...")
         raised = f"{type(error).__name__}: {text}" if text else type(error).__name__
+        if isinstance(error, MemoryError) or _NO_MEMORY.search(text):
+            raise OutOfMemoryError(f"out of memory {doing()}; use a smaller batch") from error
         raise InputError(f"your code failed {doing()}{_where(error)}: {raised}") from error
 
 

@@ -35,7 +35,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Confirmation:
+class FinalLosses:
     """The loss after a few steps of training on a copy, without a fix and with it."""
 
     steps: int
@@ -44,7 +44,7 @@ class Confirmation:
     after: float | None
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Confirmation":
+    def from_dict(cls, stored: Mapping[str, Any]) -> "FinalLosses":
         return cls(typed(stored["steps"], int), figure(stored["before"]), figure(stored["after"]))
 
 
@@ -55,7 +55,7 @@ class Fix:
     after: Outcome | None = None
     code: str | None = None
     """Statements that act on `model`; None if nothing helped."""
-    training: Confirmation | None = None
+    training: FinalLosses | None = None
     figures: Figures = field(default_factory=dict, repr=False)
     """The mended model's `activation_std` and `gradient_std`, if it has the same layers."""
 
@@ -66,7 +66,7 @@ class Fix:
             Outcome.from_dict(stored["before"]),
             Outcome.from_dict(stored["after"]) if stored["after"] else None,
             optional(stored["code"], str),
-            Confirmation.from_dict(stored["training"]) if stored.get("training") else None,
+            FinalLosses.from_dict(stored["training"]) if stored.get("training") else None,
             {
                 key: np.array(list(map(figure, values)), float)
                 for key, values in stored.get("figures", {}).items()

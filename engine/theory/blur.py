@@ -36,7 +36,7 @@ def _rule(lowest: float, count: int) -> tuple[Array, Array]:
 (_A, _A_MASS), (_B, _B_MASS) = _rule(-12, 52), _rule(-4, 24)
 
 
-class Pair(NamedTuple):
+class TwoInputs(NamedTuple):
     """A tensor's statistics for two inputs."""
 
     mean: float
@@ -49,7 +49,7 @@ def predicted_cosine(
     experiment: Experiment, scheme: Scheme, depth: int, rms: float = 1, variation: float = 1
 ) -> float:
     """After `depth` layers, for an input of this RMS and `input_variation`. Padding is ignored."""
-    pair = Pair(0.0, np.square(rms), np.square(rms * variation))
+    pair = TwoInputs(0.0, np.square(rms), np.square(rms * variation))
     for layer in experiment.network.layers[:depth]:
         pair = _through(layer, pair, scheme)
     return float(1 - pair.d / pair.q)
@@ -77,7 +77,7 @@ def blur_notes(experiment: Experiment, runs: tuple[Run, ...]) -> tuple[str, ...]
     )
 
 
-def _through(operation: ops.Operation, x: Pair, scheme: Scheme) -> Pair:
+def _through(operation: ops.Operation, x: TwoInputs, scheme: Scheme) -> TwoInputs:
     match operation:
         case ops.Chain(steps):
             for step in steps:
@@ -87,24 +87,24 @@ def _through(operation: ops.Operation, x: Pair, scheme: Scheme) -> Pair:
             recipe = scheme.recipe(kernel)
             variance = kernel.fan_in * np.square(recipe.weights.std)
             bias = np.square(recipe.bias.std) if recipe.bias else 0
-            return Pair(0.0, variance * x.q + bias, variance * x.d)
+            return TwoInputs(0.0, variance * x.q + bias, variance * x.d)
         case ops.Activate(activation):
             # The two pre-activations are a + b and a − b, for independent normal a and b.
             a = np.sqrt(x.q - x.d / 2) * np.stack([_A, -_A])[..., None]
             b = np.sqrt(x.d / 2) * _B
             apart = activation(a + b)[0] - activation(a - b)[0]
             mean, std, _ = (float(v[0]) for v in expectations(activation, np.sqrt([x.q])))
-            return Pair(
+            return TwoInputs(
                 mean, np.square(math.hypot(mean, std)), (_A_MASS @ apart**2 @ _B_MASS).sum()
             )
         case ops.Norm(kind):
             removed = {"batch": x.q - x.d, "layer": np.square(x.mean), "rms": 0}[kind]
             spread = x.q - removed + ops.EPSILON
-            return Pair(0.0, (x.q - removed) / spread, x.d / spread)
+            return TwoInputs(0.0, (x.q - removed) / spread, x.d / spread)
         case ops.Dropout(rate):
             noise = x.q * rate / (1 - rate)
-            return Pair(x.mean, x.q + noise, x.d + noise)
+            return TwoInputs(x.mean, x.q + noise, x.d + noise)
         case ops.Residual(branch, scale):
             added = _through(branch, x, scheme)
-            return Pair(x.mean, x.q + scale**2 * added.q, x.d + scale**2 * added.d)
+            return TwoInputs(x.mean, x.q + scale**2 * added.q, x.d + scale**2 * added.d)
     raise NotImplementedError(operation)

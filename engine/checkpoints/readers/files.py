@@ -10,7 +10,7 @@ from .stored import Opened, Stored, reading, shown
 
 
 @dataclass(frozen=True)
-class Format:
+class FileFormat:
     title: str
     reader: str
     """A function's dotted path from this folder. It is imported on use, with its library."""
@@ -33,16 +33,16 @@ class Format:
             return list(reader(path, opened))
 
 
-SAFETENSORS = Format("a safetensors file", ".safetensors.read")
-NPZ = Format("an .npz archive", ".arrays.read_npz")
-EQUINOX = Format("an Equinox or .npy file", ".arrays.read_records")
-KERAS = Format("a Keras model", ".hdf5.read_archive", "h5py", "h5")
-KERAS_SHARDS = Format("an index of Keras shards", ".hdf5.read_shards", "h5py", "h5")
-HDF5 = Format("an HDF5 file", ".hdf5.read", "h5py", "h5")
-MSGPACK = Format("a Flax msgpack file", ".flax.read", "msgpack", "msgpack")
-ORBAX = Format("an Orbax checkpoint", ".orbax.read", "tensorstore", "orbax")
-GGUF = Format("a GGUF file", ".gguf.read", "gguf", "gguf")
-TORCH = Format("a PyTorch checkpoint", "...probe.pytorch.checkpoint.read", "torch", "torch")
+SAFETENSORS = FileFormat("a safetensors file", ".safetensors.read")
+NPZ = FileFormat("an .npz archive", ".arrays.read_npz")
+EQUINOX = FileFormat("an Equinox or .npy file", ".arrays.read_records")
+KERAS = FileFormat("a Keras model", ".hdf5.read_archive", "h5py", "h5")
+KERAS_SHARDS = FileFormat("an index of Keras shards", ".hdf5.read_shards", "h5py", "h5")
+HDF5 = FileFormat("an HDF5 file", ".hdf5.read", "h5py", "h5")
+MSGPACK = FileFormat("a Flax msgpack file", ".flax.read", "msgpack", "msgpack")
+ORBAX = FileFormat("an Orbax checkpoint", ".orbax.read", "tensorstore", "orbax")
+GGUF = FileFormat("a GGUF file", ".gguf.read", "gguf", "gguf")
+TORCH = FileFormat("a PyTorch checkpoint", "...probe.pytorch.checkpoint.read", "torch", "torch")
 
 _OLD_TORCH = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 """The number that opens a file from before PyTorch 1.6, in a pickle of its own."""
@@ -61,7 +61,7 @@ def tensors_in(path: Path, opened: Opened) -> list[Stored]:
     return format.read(path, opened)
 
 
-def _format(path: Path, start: bytes) -> Format:
+def _format(path: Path, start: bytes) -> FileFormat:
     if start[4:9] == b"\0\0\0\0{":
         return SAFETENSORS
     if start.startswith((b"PK\3\4", b"PK\5\6")):
@@ -100,7 +100,7 @@ def _opens_a_map(start: bytes) -> bool:
     return header is not None and (0xA0 <= start[header] <= 0xBF or start[header] == 0xD9)
 
 
-def _zipped(path: Path) -> Format:
+def _zipped(path: Path) -> FileFormat:
     with zipfile.ZipFile(path) as archive:
         members = {member.rpartition("/")[2] for member in archive.namelist()}
     if "constants.pkl" in members:

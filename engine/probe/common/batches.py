@@ -60,7 +60,9 @@ def from_data(data: Data, batch: int, vocabulary: int | None, looks_up: bool) ->
         raise InputError(f"{data.name} does not hold whole numbers from 0 to {vocabulary - 1:,}")
     rows = f"the first {shape[0]:,} of the {len(data.rows):,} rows of {data.name}"
     notes = (f"Used {rows}; --batch changes that.",) if shape[0] < len(data.rows) else ()
-    return Batch(values, bool(vocabulary) or (whole and len(shape) == 2 and looks_up), notes)
+    return Batch(
+        values, bool(vocabulary) or (whole and len(shape) == 2 and looks_up), (*data.notes, *notes)
+    )
 
 
 def in_place_of(values: Array, seed: int) -> Batch | None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from ...checkpoints.tensors import some
 from ...kernel import Kernel
-from ..plan import Change, Draw, Fill, Orthogonal, Patch, Plan, Rows, Scale
+from ..plan import Change, Draw, Fill, Orthogonalize, Patch, Plan, Rows, Scale
 from ..trace import Trace
 from .kernels import summed_axes
 
@@ -113,7 +113,7 @@ def _statement(change: Change, kernel: Kernel, p: str) -> str:
             return f"{p}[...] = {value:.3g}"
         case Scale(factor):
             return f"{p} *= {factor:.3g}"
-        case Orthogonal():
+        case Orthogonalize():
             return (
                 f"u, _, v = np.linalg.svd(np.random.normal(size={p}.shape), full_matrices=False)\n"
                 f"{p}[...] = u @ v"
@@ -143,7 +143,7 @@ def _initializer(change: Change, std: float, spelling: Initializers) -> str | No
             return spelling.named("ones" if value else "zeros")
         case Fill(value):
             return spelling.constant.format(f"{value:.3g}")
-        case Orthogonal():
+        case Orthogonalize():
             return spelling.named("orthogonal")
         case Scale(factor):
             return spelling.normal.format(f"{std * factor:.3g}")

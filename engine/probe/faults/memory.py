@@ -10,7 +10,7 @@ from ...checkpoints.tensors import named
 from ...diagnosis.drift import ERROR_DECADES
 from ...numbers import factor, short
 from ...results.findings import Finding
-from ..plan import Fault, Orthogonal
+from ..plan import Fault, Orthogonalize
 from ..trace import Recurrence, Trace
 
 _FORGOTTEN_DECADES = 3
@@ -64,4 +64,4 @@ def faults(trace: Trace, trained: Collection[str]) -> Iterator[Fault]:
             f"The recurrent matrix {named(name)} has a gain of {short(gain)}, where 1 keeps the "
             "state's size. Start it orthogonal."
         )
-        yield Fault(Finding(code, "error", None, message, name), {name: Orthogonal()})
+        yield Fault(Finding(code, "error", None, message, name), {name: Orthogonalize()})

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from ...checkpoints.tensors import garbage, some
 from ...kernel import Kernel
 from ..common.branches import branches
-from ..plan import Change, Fill, Orthogonal, Patch, Plan, Rows, Scale
+from ..plan import Change, Fill, Orthogonalize, Patch, Plan, Rows, Scale
 from ..trace import Trace, Use
 
 
@@ -41,7 +41,7 @@ def _statement(change: Change, kernel: Kernel, use: Use | None) -> str:
             return "torch.nn.init." + (named or f"constant_(p, {value:.3g})")
         case Scale(factor):
             return f"p.data *= {factor:.3g}"
-        case Orthogonal():
+        case Orthogonalize():
             return "torch.nn.init.orthogonal_(p)"
         case Patch(limit):
             bad = "~p.isfinite()" if limit == math.inf else f"p.abs() > {limit:.3g}"

@@ -14,7 +14,8 @@ from ...results.findings import Finding, verdict_of
 from ...results.run import BANDED
 from ..adapter import Subject
 from ..examination import Examination, examine
-from ..plan import Change, Draw, Orthogonal, Plan, Rows
+from ..plan import Change, Draw, Orthogonalize, Plan, Rows
+from ..user_errors import OutOfMemoryError
 from .proposals import Proposer
 from .training import LARGE_MODEL, NotConfirmedError, Trainer
 
@@ -65,12 +66,19 @@ class Search:
                 f"No redraw is offered, as the mistake at {where} is in the code. {remedy}",
                 _outcome(before),
             )
+        try:
+            return self._first_confirmed()
+        except (OutOfMemoryError, MemoryError):
+            reason = "No fix was tried to the end: a copy of the model ran out of memory."
+            return Fix(f"{reason} Use a smaller batch or a shallower model.", _outcome(before))
+
+    def _first_confirmed(self) -> Fix:
         flawed = []
         for attempt in self._attempts():
             if attempt.ok and not attempt.alarms:
                 if fix := self._confirmed(attempt):
                     return fix
-            elif attempt.ok and not before.ok:
+            elif attempt.ok and not self.before.ok:
                 flawed.append(attempt)
             else:
                 left = "".join(
@@ -112,11 +120,13 @@ class Search:
 
     def _try(self, plan: Plan) -> _Attempt:
         code, draws = self.subject.code(plan, self.before.trace), []
-        random = any(isinstance(c, Draw | Orthogonal | Rows) for c in plan.changes.values())
+        random = any(isinstance(c, Draw | Orthogonalize | Rows) for c in plan.changes.values())
         for draw in range(_DRAWS if random and self.before.trace.size < LARGE_MODEL else 1):
             self.step()
             try:
                 draws.append(examine(self.subject.trace(self.seed + draw, code)))
+            except OutOfMemoryError:
+                raise
             except InputError:
                 return _Attempt(plan, code, ())
             if not draws[-1].ok:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from ...checkpoints.tensors import some
 from ...errors import InputError
 from ...numbers import short
-from ...results.check import Confirmation
+from ...results.check import FinalLosses
 from ..adapter import Subject
 from ..examination import Examination
 from ..trace import Practice
+from ..user_errors import OutOfMemoryError
 
 LARGE_MODEL = 20_000_000
 """From this many weights each pass is slow, and one draw varies little from another."""
@@ -36,7 +37,7 @@ class Trainer:
     step: Callable[[], None]
     _unmended: dict[tuple[int, float], float | None] = field(default_factory=dict)
 
-    def confirm(self, code: str) -> Confirmation:
+    def confirm(self, code: str) -> FinalLosses:
         """Raises NotConfirmedError if the mended model ends worse, or leaves weights stuck.
 
         Large weights act like a large rate, and learn one batch by heart sooner. So a fix that is
@@ -50,6 +51,8 @@ class Trainer:
         for setting in [(steps, rate), *others]:
             try:
                 practice = self._practise(code, *setting)
+            except OutOfMemoryError:
+                raise
             except InputError as error:
                 raise NotConfirmedError(f"could not be trained ({error})") from None
             befores.append(self._loss_without(*setting))
@@ -62,7 +65,7 @@ class Trainer:
             ):
                 if stuck := self._stuck(practice):
                     raise NotConfirmedError(f"left {some(stuck)} stuck in training")
-                return Confirmation(setting[0], before, after)
+                return FinalLosses(setting[0], before, after)
         if after is None:
             raise NotConfirmedError("diverged in training")
         raise NotConfirmedError(f"trained to a loss of {short(after)}, not {short(before)}")
@@ -75,6 +78,8 @@ class Trainer:
         if (steps, rate) not in self._unmended:
             try:
                 self._unmended[steps, rate] = self._practise(None, steps, rate).final
+            except OutOfMemoryError:
+                raise
             except InputError:  # nans can make the model's own code fail
                 self._unmended[steps, rate] = None
         return self._unmended[steps, rate]

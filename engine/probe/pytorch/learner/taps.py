@@ -14,7 +14,7 @@ from ...trace import Layer, Use
 from ...updates import Movement, Scaled, UpdateLog, centred, followed
 from .. import functions
 from ..recording.curves import Curves
-from ..recording.flow import ByTensor, Call, Origin
+from ..recording.flow import ByTensor, Invocation, Origin
 from ..recording.meter import Meter
 from ..recording.recorder import Recorder
 from ..recording.suspects import ZeroBuffers
@@ -79,7 +79,7 @@ class Taps(Recorder):
         _fix_dropout(functions.name_of(func))
         return super()._before(func, args, kwargs)
 
-    def _note(self, layer: Layer, call: Call, origin: Origin) -> bool:
+    def _note(self, layer: Layer, call: Invocation, origin: Origin) -> bool:
         uses = self._uses(layer, call)
         layer.uses += uses
         if not self._log.step:
@@ -96,7 +96,7 @@ class Taps(Recorder):
         self._calls[parts] += 1
         return *parts, self._calls[parts]
 
-    def _apply(self, layer: Layer, call: Call, uses: list[Use]) -> None:
+    def _apply(self, layer: Layer, call: Invocation, uses: list[Use]) -> None:
         key = self._key(call.label, *(use.name for use in uses))
         if self._log.step:
             learns = any(use.name in self._learning for use in uses)
@@ -118,7 +118,7 @@ class Taps(Recorder):
         if self._running[-1].leaf:
             self._named_by.append((movement, layer))
 
-    def _logits(self, call: Call, scores: Tensor, terms: int) -> None:
+    def _logits(self, call: Invocation, scores: Tensor, terms: int) -> None:
         key, logits = self._key(call.label), torch.from_numpy(centred(array_of(score_rows(scores))))
         if self._log.step:
             self._log.see(key, logits)
@@ -131,7 +131,7 @@ class Taps(Recorder):
         name = f"{call.module}.logits".lstrip(".")
         self._log.start(key, Movement(name, "attention", terms, multiplier=factor), logits)
 
-    def _follow(self, call: Call, uses: list[Use]) -> None:
+    def _follow(self, call: Invocation, uses: list[Use]) -> None:
         known = [scaled for tensor in call.operands if (scaled := self._scaled.get(tensor))]
         name, signals, kind, factor = call.name, len(call.signals), "other", 1.0
         view = bool(call.operands) and storage_of(call.result) == storage_of(call.operands[0])
@@ -146,7 +146,7 @@ class Taps(Recorder):
             kind = "linear"
         self._scaled[call.result] = followed(kind, known, signals, factor)
 
-    def _after(self, layer: Layer, call: Call, origin: Origin, results: list[Tensor]) -> None:
+    def _after(self, layer: Layer, call: Invocation, origin: Origin, results: list[Tensor]) -> None:
         super()._after(layer, call, origin, results)
         for other in results[1:]:  # the pieces of a split
             self._scaled[other] = self._scaled.get(results[0])
@@ -166,7 +166,7 @@ class Taps(Recorder):
             self._log.start("output", Movement("output", "output"), _wide(output, copy=True))
 
 
-def _constant(call: Call) -> float | None:
+def _constant(call: Invocation) -> float | None:
     """The number that a call multiplies or divides its first operand by, if that is all it does."""
     other = call.argument(1, "other")
     if isinstance(other, Tensor) and len(call.operands) == 2:
@@ -182,7 +182,7 @@ def _fix_dropout(name: str) -> None:
         torch.manual_seed(0)
 
 
-def _again(call: Call, given: Given) -> Tensor:
+def _again(call: Invocation, given: Given) -> Tensor:
     """The call's result with the parameters of now, on the inputs from before the first step."""
     pairs = zip(call.operands, given, strict=True)
     former = {id(tensor): before.clone() for tensor, before in pairs if before is not None}

@@ -87,7 +87,7 @@ def version_of(tensor: Tensor) -> int:
 
 
 @dataclass(slots=True)
-class Call:
+class Invocation:
     """One call of a PyTorch function."""
 
     name: str

@@ -24,7 +24,7 @@ from ...trace import MAX_LAYERS, OTHER_INPUTS, CrossEntropy, Layer, Use
 from .. import functions, losses
 from ..values import measurable, storage_of, tensors_in
 from .curves import Curve, Curves
-from .flow import Call, Flow, Origin, version_of
+from .flow import Flow, Invocation, Origin, version_of
 from .meter import Meter
 from .recurrences import Recurrences
 from .softmaxes import Softmaxes
@@ -146,7 +146,7 @@ class Recorder(TorchFunctionMode):
 
     def _before(
         self, func: Callable[..., Any], args: Any, kwargs: Any
-    ) -> tuple[Origin, Layer, Call, Curve | None]:
+    ) -> tuple[Origin, Layer, Invocation, Curve | None]:
         """What must be taken before a call, which may work in place."""
         name, module = functions.name_of(func).strip("_"), self._running[-1]
         operands = functions.read(name, args, kwargs)
@@ -157,7 +157,7 @@ class Recorder(TorchFunctionMode):
         origins = [self.flow.carried(operand) for operand in operands]
         origin, call = (
             Origin.of(origins),
-            Call(name, module.name, func, args, kwargs, operands, origins),
+            Invocation(name, module.name, func, args, kwargs, operands, origins),
         )
         layer = module.layer if module.leaf else Layer(call.label)
         if name in functions.ACTIVATIONS and origin.signal:
@@ -165,7 +165,7 @@ class Recorder(TorchFunctionMode):
         curve = self._curves.extend(name, func, args, kwargs) if origin.signal else None
         return origin, layer, call, curve
 
-    def _after(self, layer: Layer, call: Call, origin: Origin, results: list[Tensor]) -> None:
+    def _after(self, layer: Layer, call: Invocation, origin: Origin, results: list[Tensor]) -> None:
         self._zero_buffers.see(call)
         if measurable(call.result) and self._note(layer, call, origin):
             module = self._running[-1]
@@ -174,7 +174,7 @@ class Recorder(TorchFunctionMode):
                 module.layer = layer
             module.result = storage_of(call.result), call.result.numel()
 
-    def _note(self, layer: Layer, call: Call, origin: Origin) -> bool:
+    def _note(self, layer: Layer, call: Invocation, origin: Origin) -> bool:
         """Notes what a call adds to a layer, and says whether it would make one by itself."""
         name, leaf = call.name, self._running[-1].leaf
         if self._spoilers:
@@ -207,7 +207,7 @@ class Recorder(TorchFunctionMode):
         acts = uses or curve or softmax or layer.merges or layer.log_softmax
         return bool(curve if leaf else acts and call.result.ndim)
 
-    def _two_paths(self, call: Call) -> bool:
+    def _two_paths(self, call: Invocation) -> bool:
         """Unlike a sum with a mask or a bias, or of two rotations of one tensor."""
         paths = [
             origin.layers
@@ -251,7 +251,7 @@ class Recorder(TorchFunctionMode):
                 if changed is not None and not isinstance(changed, nn.Parameter):
                     self.flow[changed] = Origin.of([origin, self.flow[changed]])
 
-    def _uses(self, layer: Layer, call: Call) -> list[Use]:
+    def _uses(self, layer: Layer, call: Invocation) -> list[Use]:
         if not any(origin.parameters for origin in call.origins):
             return []
         name, result, pairs = (

@@ -16,7 +16,7 @@ from ...trace import Recurrence, Use
 from ..functions import RECURRENT
 from ..losses import projections
 from ..values import array_of, moments
-from .flow import Call
+from .flow import Invocation
 
 _FEWEST_STEPS, _MOST_STEPS = 8, 200
 _MOST_LOOPS = 8
@@ -29,7 +29,7 @@ class Recurrences:
         self._steps: dict[tuple[str, ...], list[GradientEdge]] = defaultdict(list)
         self._latest: dict[tuple[str, ...], Tensor] = {}
 
-    def see(self, call: Call, uses: Sequence[Use]) -> None:
+    def see(self, call: Invocation, uses: Sequence[Use]) -> None:
         names = [use.name for use in uses if use.role == "matrix"]
         matrices = tuple([name for name in names if "weight_hh" in name] or names)
         if matrices and call.name in RECURRENT:
@@ -60,7 +60,7 @@ def _recurrence(matrices: tuple[str, ...], gradients: Sequence[Tensor]) -> Recur
 
 
 @torch.enable_grad()
-def _unrolled(call: Call) -> Sequence[Tensor]:
+def _unrolled(call: Invocation) -> Sequence[Tensor]:
     """Runs the layer again in float64, for the gradient of its last output by each input."""
     if not isinstance(call.args[3], bool):  # packed sequences, of which the first is the longest
         data, sizes, states, weights, biased, layers, _, _, both_ways = call.args

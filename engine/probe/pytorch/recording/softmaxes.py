@@ -10,7 +10,7 @@ from ...common.nonlinearities import score_rows, softmax_of
 from ...trace import Softmax
 from ..functions import PRODUCTS
 from ..values import array_of
-from .flow import ByTensor, Call, Origin
+from .flow import ByTensor, Invocation, Origin
 
 _QUERIES = 32
 """A sample that is enough for a mean entropy."""
@@ -26,11 +26,11 @@ class Softmaxes:
         self._exponentials: ByTensor[bool] = ByTensor()
         self._totals: ByTensor[int] = ByTensor()
 
-    def see(self, call: Call, origin: Origin) -> Softmax | None:
+    def see(self, call: Invocation, origin: Origin) -> Softmax | None:
         found = self.scores(call, origin)
         return _measured(*found) if found else None
 
-    def scores(self, call: Call, origin: Origin) -> Scored | None:
+    def scores(self, call: Invocation, origin: Origin) -> Scored | None:
         name, first = call.name, call.operands[0]
         if name in PRODUCTS and len(signals := call.signals) > 1:
             self._product = origin.layers, signals[-2].shape[-1]
@@ -88,7 +88,7 @@ def _attention(
 
 
 @torch.no_grad()
-def _multi_head(call: Call) -> Scored:
+def _multi_head(call: Invocation) -> Scored:
     """It takes `tokens, batch, width`, and projects its queries and keys itself."""
     heads, fused = call.args[4:6]
     weights = [call.kwargs[f"{x}_proj_weight"] for x in "qk"] if fused is None else fused.chunk(3)

@@ -7,13 +7,13 @@ from torch import Tensor, nn
 
 from ..functions import PRODUCTS, role
 from ..values import array_of, buffers_of, measurable, moments
-from .flow import ByTensor, Call
+from .flow import ByTensor, Invocation
 
 _SUMS = {"sum", "index_add", "scatter_add", "scatter_reduce", "index_reduce", "sparse_mm", "spmm"}
 _AMPLIFYING = 2.0
 
 
-def summed(call: Call, has_weights: bool) -> tuple[str, float] | None:
+def summed(call: Invocation, has_weights: bool) -> tuple[str, float] | None:
     """A sum over neighbours or positions that raises the signal, and by what factor."""
     if call.name not in _SUMS and (call.name not in PRODUCTS or has_weights):
         return None
@@ -41,7 +41,7 @@ class ZeroBuffers:
         for name, buffer in zeros.items():
             self._views[buffer] = name
 
-    def see(self, call: Call) -> None:
+    def see(self, call: Invocation) -> None:
         for operand in call.operands if self._buffers else ():
             if not (name := self._views.get(operand)):
                 continue
@@ -68,7 +68,7 @@ class Spoilers:
         self.found: dict[str, str] = {}
         self._makers: ByTensor[str] = ByTensor()
 
-    def see(self, call: Call) -> None:
+    def see(self, call: Invocation) -> None:
         result = call.result
         if result.grad_fn:
             result.grad_fn.register_hook(partial(self._backward, call.label))

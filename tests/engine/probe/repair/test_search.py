@@ -1,5 +1,6 @@
 """A fix changes as little as it can, keeps off what it must, and is held against training."""
 
+import itertools
 import math
 from importlib import import_module
 
@@ -102,3 +103,14 @@ def test_an_adapter_that_starts_loud_is_silenced_and_gives_the_trained_loss_back
         nn.init.normal_(block.attention.qkv.lora_b.weight)
     assert all("lora_b" in name for name in touched(initx.check(model, inputs), model))
     assert model(**inputs)["loss"].item() == pytest.approx(trained)
+
+
+def test_running_out_of_memory_in_training_is_no_verdict_on_a_fix():
+    body, inputs = models.mlp([16] * 6, models.normal(2))
+    calls = itertools.count()
+
+    def forward(net, x):
+        return torch.empty(1 << 60) if next(calls) > 10 else net.body(x)
+
+    report = initx.check(models.Wired(forward, body=body), inputs)
+    assert not report.ok and report.fix.code is None and "out of memory" in report.fix.reason
