@@ -66,10 +66,12 @@ def _makeup(wiring: Wiring, layer: Layer, trained: Collection[str]) -> Makeup:
     source = layer if layer.uses else wiring.nearest_weights(layer)
     place = "body" if layer in wiring.body else "head" if layer in wiring.trunk else "branch"
     norms = int(layer.normalizes and not layer.stale)
+    # A scale that only a sum reads sets its term's share, which may well be small.
+    only_summed = layer.normalizes and {x.merges for x in wiring.fed(layer)} == {True}
     scales = [
         (use.name, wiring.trace.parameters[use.name].tensor.values.rms)
         for use in layer.using("scale")
-        if use.direct and layer.normalizes and layer not in wiring.branch_ends
+        if use.direct and layer.normalizes and not only_summed
     ]
     return Makeup(
         layer.size or 1,

@@ -70,3 +70,13 @@ def test_rows_are_named_only_if_they_are_a_loud_block(rows, factor, named):
 
 def test_default_biases_of_unlike_fan_ins_are_no_peers():
     assert unlike(*models.mlp([16, 4096, 64, 64, 64, 64])) == []
+
+
+def test_parallel_branches_may_each_have_a_small_scale():
+    def branch():
+        steps = nn.Sequential(nn.Linear(16, 16), nn.BatchNorm1d(16))
+        nn.init.constant_(steps[1].weight, 0.1)
+        return steps
+
+    model = models.Wired(lambda net, x: (net.a(x) + net.b(x)).relu(), a=branch(), b=branch())
+    assert not initx.check(model, torch.randn(8, 16)).runs[0].findings
