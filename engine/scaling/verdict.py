@@ -111,7 +111,7 @@ def _its_own(
     if kind == "attention":
         yield from _attention(index, layer)
         return
-    if blamed and kind not in ("hidden", "head") and size > GROWS:
+    if size > GROWS and kind not in ("hidden", "head") and (blamed or (shrunk and kind == "norm")):
         return
     inherited = layer.slopes["seen"] if blamed and layer.slopes["seen"] > 0 else 0
     own_trend, size_trend = _trend("own update", own), _trend("size at the start", size)

@@ -17,7 +17,20 @@ def learner(model: Any, inputs: object, optimizer: Any, setup: Setup) -> Learner
     found = subject(model, inputs, setup)
     if optimizer and not optimizer.built:
         optimizer.build(model.trainable_variables)
-    return _on_jax(found, model, optimizer)
+    return (_on_jax if keras.backend.backend() == "jax" else _on_torch)(found, model, optimizer)
+
+
+def _on_torch(found: Any, model: Any, optimizer: Any) -> Learner:
+    from ..pytorch.learner.steps import TorchLearner
+
+    def update() -> None:
+        reached = [weight for weight in model.trainable_variables if weight.value.grad is not None]
+        optimizer.apply([weight.value.grad for weight in reached], reached)
+
+    if optimizer is None:
+        return TorchLearner(found.mirrored, found.settings)
+    own = {"optimizer": type(optimizer).__name__, "lr": None}
+    return TorchLearner(found.mirrored, found.settings | own, [update])
 
 
 def _on_jax(found: Any, model: Any, optimizer: Any) -> Learner:

@@ -1,6 +1,7 @@
 """A few steps of the user's own optimizer, with a log of each layer that has parameters."""
 
-from collections.abc import Hashable, Sequence
+import random
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -27,12 +28,9 @@ from .taps import Given, Taps, rms
 @dataclass(frozen=True, eq=False)
 class TorchLearner:
     subject: TorchSubject
-    optimizers: Sequence[Optimizer]
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        names = " and ".join(type(optimizer).__name__ for optimizer in self.optimizers)
-        return self.subject.settings | ({"optimizer": names, "lr": None} if names else {})
+    settings: dict[str, Any]
+    updates: Sequence[Callable[[], object]] = ()
+    """The user's optimizers' steps, which take the gradients from the parameters."""
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -52,17 +50,17 @@ class TorchLearner:
         with (
             as_input_error(lambda: f"in training on input {inputs}"),
             torch.random.fork_rng([place] * (place.type != "cpu"), device_type=place.type),
+            seeds.kept(),
             restored(model, self.subject.device) as guard,
         ):
             model.train()
             default = {"adam": Adam, "sgd": SGD}[lesson.optimizer]
-            optimizers = self.optimizers or [default(model.parameters(), lesson.lr)]
+            updates = self.updates or [default(model.parameters(), lesson.lr).step]
             for log.step in range(lesson.steps + 1):
                 _reseed(seed, place)  # the same dropout in every pass
                 torch.clear_autocast_cache()
                 given, taps = inputs.mapped(torch.clone), Taps(model, log, memory, learning)
                 with ExitStack() as modes:
-                    modes.enter_context(seeds.seeded(seed))
                     modes.enter_context(guard)
                     if log.watching:
                         modes.enter_context(taps.recording(given.first, given.tensors))
@@ -79,8 +77,9 @@ class TorchLearner:
                 for name, parameter in model.named_parameters():
                     if name not in learning and parameter.grad is not None and parameter.grad.any():
                         learning.add(name)
-                for optimizer in optimizers:
-                    optimizer.step()
+                with torch.no_grad():
+                    for update in updates:
+                        update()
                 model.zero_grad()
         return list(log.movements.values())
 
@@ -98,9 +97,13 @@ def learner(model: nn.Module, inputs: object, optimizer: object, setup: Setup) -
     if any(map(is_lazy, model.parameters())):
         with seeded(setup.seed), as_input_error(lambda: "in the forward pass"), torch.no_grad():
             model(*found.inputs.args, **found.inputs.kwargs)
-    return TorchLearner(found, optimizers)
+    names = " and ".join(type(one).__name__ for one in optimizers)
+    settings = found.settings | ({"optimizer": names, "lr": None} if names else {})
+    return TorchLearner(found, settings, [one.step for one in optimizers])
 
 
 def _reseed(seed: int, device: torch.device) -> None:
     """Seeding every kind of device takes longer than a small model's pass."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
     (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)

@@ -1,6 +1,7 @@
 """The recorder as `scale` uses it: for the calls that apply parameters, and for attention."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -86,11 +87,14 @@ class Taps(Recorder):
             self._follow(call, uses)
         if origin.signal and (found := self._softmaxes.scores(call, origin)) and found[1]:
             self._logits(call, *found)
-        # A bias is part of the layer before it; a table of positions is a layer.
-        shifts = all(self.flow.parameters[u.name].ndim < 2 and u.role == "shift" for u in uses)
-        if not shifts and call.result.ndim:
+        if call.result.ndim and not all(map(self._is_bias, uses)):
             self._apply(layer, call, uses)
         return bool(uses and call.result.ndim) and not self._running[-1].leaf
+
+    def _is_bias(self, use: Use) -> bool:
+        """A bias is part of the layer before it, where a table of positions is a layer."""
+        table = use.direct and self.flow.parameters[use.name].ndim > 1
+        return use.role == "shift" and (use.name.endswith("bias") or not table)
 
     def _key(self, *parts: Hashable) -> Hashable:
         self._calls[parts] += 1
@@ -106,7 +110,9 @@ class Taps(Recorder):
         use = next((use for use in uses if use.role in ("matrix", "table")), uses[0])
         operation = "table" if use.role == "shift" else use.role
         fused = call.name.startswith(_FUSED)
-        movement = Movement((fused and call.module) or use.name.removesuffix(".weight"), operation)
+        movement = Movement(
+            (fused and call.module) or re.sub(r"\.(weight|kernel)$", "", use.name), operation
+        )
         if operation == "matrix":
             fan_out = self.flow.parameters[use.name].numel() / use.fan_in
             movement.fan_in, movement.fan_out = use.fan_in, fan_out
