@@ -68,12 +68,14 @@ def open_explorer(
 ) -> None:
     from ..tui.state.session import Session
 
+    gc.disable()  # imports make many objects and no garbage
     session = Session(subject, ascii=ascii or _plain_locale(), light=light)
     # Beside Textual's start, a quick simulation would take twice as long, and be drawn twice.
     session.wait(_HEAD_START_SECONDS)
     from ..tui.app import Explorer
 
     gc.freeze()  # or a key would now and then wait for a walk over every imported module
+    gc.enable()
     app = Explorer(session)
     app.run()
     if app.return_code:

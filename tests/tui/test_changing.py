@@ -2,6 +2,7 @@ import json
 import random
 import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from textual import events
 
 import initx
 from initx.engine.experiments.examples import EXAMPLES
+from initx.engine.results.histogram import TENSORS
 from initx.tui import keys
 from initx.tui.state import simulations
 
@@ -175,13 +177,15 @@ def test_the_menu_opens_an_example(explore):
 def test_saving_never_overwrites_and_a_folder_that_is_gone_gets_a_message(
     explore, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr("time.strftime", lambda format: "initx")
+    monkeypatch.setattr("initx.tui.state.saved.time", SimpleNamespace(strftime=lambda _: "initx"))
     Path("initx.json").write_text("kept")
     screen = explore(depth=3)
     assert "running" not in screen.text
     assert "Saved initx-2.json" in screen.press("s").text
     assert Path("initx.json").read_text() == "kept"
     saved = json.loads(Path("initx-2.json").read_text())
+    for run in initx.load("initx-2.json").runs:
+        assert {tensor for tensor, _ in run.histograms} == set(TENSORS)
     assert all(run.pop("histograms") for run in saved["runs"])
     assert saved == initx.propagate(depth=3).to_dict()
     for path in tmp_path.iterdir():

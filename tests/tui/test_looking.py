@@ -45,6 +45,7 @@ def test_each_histogram_has_its_own_axis_and_its_zeros_apart(explore):
     assert screen.text.count("% zero") == 3
     for tensor in ("preactivation", "gradient", "weight", "activation"):
         assert f"Histogram · {tensor} · layer 50" in screen.press("o").text
+        assert len(screen.row("│ std ").split("std ")) == 4
     assert "layer 0 has no weight" in screen.press("g o o o").text
 
 

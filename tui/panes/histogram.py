@@ -106,6 +106,8 @@ class HistogramPane(Pane):
 
 
 def why_missing(session: Session, series: Series, tensor: str) -> str:
-    if series.run.histograms:
+    if any(of == tensor for of, _ in series.run.histograms):
         return f"layer {session.view.layer} has no {tensor}"
-    return "simulating…" if session.working else "histograms were not saved"
+    if session.working:
+        return "simulating…"
+    return f"it has no {tensor}" if series.run.histograms else "histograms were not saved"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...engine.errors import InputError, listed, printable
 from ...engine.experiments.experiment import Experiment
+from ...engine.results.histogram import TENSORS
 from ...engine.results.loading import Result
 from ...engine.results.report import Report
 from ...engine.results.run import Run
@@ -48,7 +49,7 @@ class Session:
         self._history = [comparison]
         self._races: Races | None = None
         self._previewed: Scheme | None = None
-        self._simulations = Simulations(lambda: self.on_change())
+        self._simulations = Simulations(lambda: self.on_change(), view.tensor)
         self._jobs: dict[Row, Job[Run] | None] = {}
         self._shown: dict[int, Run] = {}
         self._request()
@@ -127,6 +128,8 @@ class Session:
         view = replace(self.view, **changes)
         layer, selected = min(max(view.layer, 0), self.depth), min(view.selected, self.count - 1)
         self.view = replace(view, layer=layer, selected=selected)
+        if view.tensor not in self._simulations.tensors:
+            self._measure_every_tensor()
         self.on_change()
 
     def go(self, layer: int) -> None:
@@ -251,9 +254,11 @@ class Session:
 
     def finished_report(self) -> Report:
         """With the histograms, so that it can be explored where it cannot be simulated."""
-        jobs = [job for row in self.comparison.rows if (job := self._jobs[row])]
-        if not all(job.done and not job.error for job in jobs):
+        if not all(job.done and not job.error for job in self._compared_jobs):
             raise InputError("the simulation has not finished yet")
+        self._measure_every_tensor()
+        for job in (jobs := self._compared_jobs):
+            job.thread.join()
         runs = tuple(series.run for series in self.series()[: self.count])
         if report := self.comparison.report:
             pairs = zip(report.runs, runs, strict=True)
@@ -261,6 +266,15 @@ class Session:
             return replace(report, runs=runs, stored=None) if jobs else report
         experiment = self.experiment
         return annotated(Report(experiment.to_dict(), runs, experiment.notes), experiment)
+
+    @property
+    def _compared_jobs(self) -> list[Job[Run]]:
+        return [job for row in self.comparison.rows if (job := self._jobs[row])]
+
+    def _measure_every_tensor(self) -> None:
+        if self._simulations.tensors != TENSORS:
+            self._simulations.measure_every_tensor()
+            self._request()
 
     def _series(self, row: Row, job: Job[Run] | None, selected: bool) -> Series:
         """An outdated run stays until its successor has a trial."""

@@ -1,5 +1,6 @@
 """Work off the UI thread: each scheme is simulated once, and what nobody wants is cancelled."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -9,6 +10,7 @@ from typing import Generic, TypeVar
 from ...engine.errors import InputError
 from ...engine.experiments.experiment import Experiment
 from ...engine.machine import cores
+from ...engine.results.histogram import TENSORS
 from ...engine.results.run import Run
 from ...engine.schemes.scheme import Scheme
 from ...engine.simulation.propagate import propagate
@@ -22,6 +24,7 @@ SLOW_SECONDS = 0.15
 
 _SPARE_LAYERS = 20_000  # of finished runs that are kept in case they are wanted again
 _HEAVY_BYTES = 300e6
+_QUICK_PRODUCTS = 1e8  # multiplications in the forward passes; twice those of the default network
 
 
 class Job(Generic[Result]):
@@ -63,8 +66,10 @@ class Job(Generic[Result]):
 class Simulations:
     """Runs experiments of one scheme each."""
 
-    def __init__(self, changed: Callable[[], None]) -> None:
+    def __init__(self, changed: Callable[[], None], tensor: str) -> None:
         self._changed = changed
+        self.tensors: tuple[str, ...] = (tensor,)
+        """Those whose histograms a quick run has. All four would take a third of its time."""
         self._jobs: dict[Experiment, Job[Run]] = {}
         self._light = threading.Semaphore(min(4, cores() + 1))
         self._heavy = threading.Semaphore()
@@ -84,7 +89,14 @@ class Simulations:
         self._jobs = dict(reversed(spare)) | wanted
         return [wanted[experiment] for experiment in experiments]
 
+    def measure_every_tensor(self) -> None:
+        """From now on. A quick run is then made again when it is next wanted."""
+        self.tensors = TENSORS
+        self._jobs = {e: job for e, job in self._jobs.items() if not _is_quick(e)}
+
     def _start(self, experiment: Experiment) -> Job[Run]:
+        request = HistogramRequest(self.tensors if _is_quick(experiment) else TENSORS)
+
         def work(job: Job[Run]) -> Run:
             # A plan takes the whole memory and every core to be its own, so heavy ones take turns.
             plan = experiment.budget()
@@ -97,6 +109,14 @@ class Simulations:
                         turn.enter_context(gate)
                         job.progress(0)
 
-                return propagate(experiment, HistogramRequest(), job.progress, partial).runs[0]
+                return propagate(experiment, request, job.progress, partial).runs[0]
 
         return Job(work, self._changed)
+
+
+def _is_quick(experiment: Experiment) -> bool:
+    network = experiment.network
+    rows = math.prod(experiment.input_shape[:-1])
+    widest = max(math.prod(kernel.shape) for kernel in network.kernels)
+    # However small it is, a layer costs as much as a million multiplications.
+    return experiment.trials * network.depth * max(rows * widest, 1e6) <= _QUICK_PRODUCTS
