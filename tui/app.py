@@ -14,7 +14,6 @@ from textual.message import Message
 from textual.screen import Screen
 
 from ..engine.errors import InputError
-from ..engine.results.check import Check
 from . import keys
 from .charts.palette import THEMES
 from .ordered_input import OrderedInputApp
@@ -54,10 +53,10 @@ class Explorer(OrderedInputApp, inherit_bindings=False):
             from .screens.widths import WidthsScreen
 
             return WidthsScreen(self.session, scaled)
-        if isinstance(report := self.session.comparison.report, Check):
+        if self.session.comparison.command == "check":
             from .screens.model import ModelScreen
 
-            return ModelScreen(self.session, report)
+            return ModelScreen(self.session)
         from .screens.simulation import SimulationScreen
 
         return SimulationScreen(self.session)

@@ -5,16 +5,18 @@ import os
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
 from ..engine.errors import InputError
 from ..engine.experiments.experiment import Experiment
-from ..engine.results.check import Check
-from ..engine.results.loading import Result, load
 from .options import Ascii, with_experiment
 from .output import Output
+
+if TYPE_CHECKING:
+    from ..engine.results.check import Check
+    from ..engine.results.loading import Result
 
 _HEAD_START_SECONDS = 0.3
 
@@ -43,7 +45,8 @@ def explore(
     open_explorer(subject, ascii=ascii, light=light)
 
 
-def _saved(file: str, flags: Mapping[str, object]) -> Result:
+def _saved(file: str, flags: Mapping[str, object]) -> "Result":
+    from ..engine.results.loading import load
     from ..tui.state.saved import reopened
 
     for name, value in flags.items():
@@ -64,7 +67,7 @@ def require_terminal() -> None:
 
 
 def open_explorer(
-    subject: Experiment | Result, *, ascii: bool = False, light: bool = False
+    subject: "Experiment | Result", *, ascii: bool = False, light: bool = False
 ) -> None:
     from ..tui.state.session import Session
 
@@ -80,11 +83,11 @@ def open_explorer(
     app.run()
     if app.return_code:
         raise typer.Exit(app.return_code)
-    if isinstance(subject, Check):
-        _leave_findings(subject, Output.of("table", ascii))
+    if session.comparison.command == "check":
+        _leave_findings(cast("Check", subject), Output.of("table", ascii))
 
 
-def _leave_findings(check: Check, output: Output) -> None:
+def _leave_findings(check: "Check", output: Output) -> None:
     """The explorer's screen vanishes when it ends, and the fix is what the user came for."""
     from .audits import checked
 

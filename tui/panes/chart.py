@@ -1,6 +1,7 @@
 """Two per-layer figures side by side, with the layer cursor."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from textual import events
 from textual.app import ComposeResult
@@ -8,10 +9,12 @@ from textual.app import ComposeResult
 from ...engine.numbers import short
 from ..charts.cells import Line, width_of
 from ..charts.lines import TITLES, Chart, Series
-from ..charts.model import Selection
 from ..state.session import Session
 from ..widgets.text import Drawing
 from .pane import Frame, Pane
+
+if TYPE_CHECKING:
+    from ..charts.model import Selection
 
 
 class ChartPair(Pane):
@@ -35,7 +38,7 @@ class ChartPair(Pane):
 class ChartsPane(ChartPair):
     """Of the compared schemes at every layer, unless it has a `selection` of a model's."""
 
-    selection: Selection | None = None
+    selection: "Selection | None" = None
 
     def __init__(self, session: Session, number: int) -> None:
         super().__init__(session, number)
@@ -61,7 +64,7 @@ class ChartsPane(ChartPair):
 class LayerChart(Drawing):
     """Each line's value at the cursor, above the chart."""
 
-    selection: Selection | None = None
+    selection: "Selection | None" = None
 
     def __init__(self, session: Session, side: int) -> None:
         super().__init__(self._lines)

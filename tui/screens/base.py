@@ -15,7 +15,6 @@ from ..charts.cells import Line, spread
 from ..panes.pane import Notice, Pane, Scroller
 from ..sheets import texts
 from ..sheets.sheet import SessionScreen
-from ..state.saved import save
 from ..state.session import Session
 from ..widgets.footer import FittedFooter
 from ..widgets.text import Drawing, Prose
@@ -190,6 +189,8 @@ class PaneScreen(SessionScreen):
         self.app.push_screen(texts.HelpSheet(self.session, list(filter(None, scopes))))
 
     def action_save(self) -> None:
+        from ..state.saved import save
+
         path = save(self.result())
         self.say(f"Saved {path.name} in {path.parent}")
 

@@ -27,7 +27,9 @@ class ModelScreen(LayeredScreen):
     SCOPES = ("model", "look", "screen")
     BINDINGS = keys.bindings(*SCOPES)
 
-    def __init__(self, session: Session, check: Check) -> None:
+    def __init__(self, session: Session) -> None:
+        check = session.comparison.report
+        assert isinstance(check, Check)
         self._check, self._outline, self._plots = check, Outline(check), ModelCharts(check)
         self._size_in_words = _counted(sum(math.prod(p["shape"]) for p in check.parameters))
         self._by_role = False

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from typing import TYPE_CHECKING, cast
 
 from textual import events
 from textual.app import ComposeResult, SystemCommand
 from textual.containers import Vertical
 
 from ...engine.experiments.examples import EXAMPLES, experiment_from
-from ...engine.results.race import Race
-from ...engine.results.tuning import Tuning
 from ...engine.theory.predict import MSE_CAVEAT
 from .. import keys
 from ..charts.cells import Line
@@ -26,6 +25,9 @@ from ..state.session import Session
 from ..state.view import HISTOGRAM_AXES
 from .base import progress_bar
 from .layered import LayeredScreen
+
+if TYPE_CHECKING:
+    from ...engine.results.tuning import Tuning
 
 BAND_TRIALS = 32
 _NUDGES = 16  # to a doubling, so that eight make √2
@@ -52,9 +54,10 @@ class SimulationScreen(LayeredScreen):
         yield Vertical(self.home, self._side, self._histogram, self._comparison, id="panes")
 
     def on_mount(self) -> None:
-        if isinstance(report := self.session.comparison.report, Tuning):
-            self.call_later(self.app.push_screen, texts.tuned(self.session, report))
-        elif isinstance(report, Race):
+        if (comparison := self.session.comparison).command == "tune":
+            sheet = texts.tuned(self.session, cast("Tuning", comparison.report))
+            self.call_later(self.app.push_screen, sheet)
+        elif comparison.command == "train":
             self.call_later(self.action_race)
 
     def on_screen_resume(self, event: events.ScreenResume) -> None:
@@ -102,7 +105,7 @@ class SimulationScreen(LayeredScreen):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "pane":
             return any(pane.number == parameters[0] for pane in self.panes)
-        if action == "race" and isinstance(self.session.comparison.report, Race):
+        if action == "race" and self.session.comparison.command == "train":
             return True
         return self.session.editable or action not in _CHANGES
 

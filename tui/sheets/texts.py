@@ -1,13 +1,11 @@
 """The sheets that are only read: the help, a command, code, findings, and what tuning found."""
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from ...engine.frameworks.description import Description
-from ...engine.results.check import Check
-from ...engine.results.tuning import Tuning
 from .. import keys
 from ..charts.cells import Line
 from ..panes.findings import code_lines, diagnosis, verdict
@@ -15,6 +13,10 @@ from ..panes.pane import Scroller
 from ..state.session import Session
 from ..widgets.text import Prose
 from .sheet import Reader
+
+if TYPE_CHECKING:
+    from ...engine.frameworks.description import Description
+    from ...engine.results.tuning import Tuning
 
 _HELP_COLUMN = 40
 _CAVEAT = (
@@ -59,7 +61,7 @@ def command(session: Session, text: str) -> Reader:
     return Reader(session, "Command", lambda: code_lines(session, text), [text], copied=1)
 
 
-def code(session: Session, description: Description) -> Reader:
+def code(session: Session, description: "Description") -> Reader:
     parts = [
         (name, written and "\n".join(filter(None, (written, description.bias_code.get(name)))))
         for name, written in description.code.items()
@@ -74,12 +76,12 @@ def code(session: Session, description: Description) -> Reader:
 
 
 def findings(session: Session) -> Reader:
-    report = session.comparison.report
-    reason, *fix = (report.advice if isinstance(report, Check | Tuning) else None) or [""]
+    report, command = session.comparison.report, session.comparison.command
+    reason, *fix = (report.advice if report and command != "train" else None) or [""]
 
     def paragraphs() -> list[Line]:
         series = session.series()[session.view.selected]
-        badge = [] if isinstance(report, Check) else [*series.badge, (" ", "")]
+        badge = [] if command == "check" else [*series.badge, (" ", "")]
         lines = [[*badge, (session.text(f"{series.run.title}: "), ""), verdict(series)]]
         lines += diagnosis(session)
         lines += [[(session.text(note), "accent")] for note in session.comparison.notes]
@@ -90,7 +92,7 @@ def findings(session: Session) -> Reader:
     return Reader(session, "Findings", paragraphs, ["\n".join(fix)])
 
 
-def tuned(session: Session, tuning: Tuning) -> Reader:
+def tuned(session: Session, tuning: "Tuning") -> Reader:
     parts = [("arguments", " ".join(tuning.arguments)), *tuning.labelled_code()] * tuning.ok
     reason = [(session.text(tuning.reason), "good" if tuning.ok else "error")]
     return Reader(

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -11,9 +11,11 @@ from ...engine.experiments.examples import EXAMPLES
 from ...engine.experiments.experiment import Experiment
 from ...engine.results.report import Report
 from ...engine.results.run import Run
-from ...engine.results.scaling import CoordinateCheck
-from ...engine.results.tuning import Tuning
 from ...engine.schemes.scheme import Scheme
+
+if TYPE_CHECKING:
+    from ...engine.results.scaling import CoordinateCheck
+    from ...engine.results.tuning import Tuning
 
 MAX_COMPARED = 6
 _LESSONS = {example.text for example in EXAMPLES.values()}
@@ -46,7 +48,7 @@ class Comparison:
     notes: tuple[str, ...] = ()
     report: Report | None = None
     """The finished result that it shows, until the first change."""
-    scaled: CoordinateCheck | None = None
+    scaled: "CoordinateCheck | None" = None
     """A result of `scale`, which has no runs and so no rows."""
 
     @classmethod
@@ -67,6 +69,11 @@ class Comparison:
             raise InputError("this result can be read, but not changed")
         return self.editable
 
+    @property
+    def command(self) -> str:
+        """That of its report. A simulation need not import every kind of result to tell which."""
+        return self.report.command if self.report else ""
+
     def changed(self, **options: Any) -> "Comparison":
         """On another network, on which every row is simulated anew."""
         experiment = self.experiment.changed(**options)
@@ -80,8 +87,8 @@ class Comparison:
 
     def replacing(self, index: int, scheme: Scheme) -> "Comparison":
         last = index == len(self.rows) - 1
-        if isinstance(self.report, Tuning) and self.report.changes and last:
-            return self.changed(**self.report.changes).replacing(index, scheme)
+        if self.command == "tune" and last and (changes := cast("Tuning", self.report).changes):
+            return self.changed(**changes).replacing(index, scheme)
         schemes, rows = list(self.experiment.schemes), list(self.rows)
         schemes[index], rows[index] = scheme, Row(rows[index].slot, alone(self.experiment, scheme))
         return self._with(self.experiment.comparing(schemes), tuple(rows))

@@ -10,20 +10,19 @@ from typing import TYPE_CHECKING, Any
 from ...engine.errors import InputError, listed, printable
 from ...engine.experiments.experiment import Experiment
 from ...engine.results.histogram import TENSORS
-from ...engine.results.loading import Result
 from ...engine.results.report import Report
 from ...engine.results.run import Run
-from ...engine.results.tuning import Tuning
 from ...engine.schemes.scheme import Scheme
 from ...engine.simulation.propagate import annotated
 from .. import plain
 from ..charts.lines import PREVIEW, Series
 from .comparison import MAX_COMPARED, Comparison, Row, blank_run
-from .saved import reopened
 from .simulations import Job, Simulations
 from .view import View
 
 if TYPE_CHECKING:
+    from ...engine.results.loading import Result
+    from ...engine.results.tuning import Tuning
     from ...engine.training.regimen import Regimen
     from .racing import Races
 
@@ -35,11 +34,13 @@ class Session:
     """Explores an experiment, or a finished result."""
 
     def __init__(
-        self, subject: Experiment | Result, *, ascii: bool = False, light: bool = False
+        self, subject: "Experiment | Result", *, ascii: bool = False, light: bool = False
     ) -> None:
         if isinstance(subject, Experiment):
             comparison, view = Comparison.of(subject), View()
         else:
+            from .saved import reopened
+
             comparison, view = reopened(subject)
         self.view = replace(view, ascii=ascii, theme="light" if light else "dark")
         self.on_change: Callable[[], None] = lambda: None
@@ -190,7 +191,7 @@ class Session:
             self.tuning.cancelled, self.tuning = True, None
         self.on_change()
 
-    def collect_tuning(self) -> Tuning | None:
+    def collect_tuning(self) -> "Tuning | None":
         """A finished tuning, once. Raises InputError if it failed or is of a former network."""
         job = self.tuning
         if job and self._being_tuned != replace(self.experiment, schemes=()):
@@ -205,7 +206,7 @@ class Session:
             self._adopt(job.result)
         return job.result
 
-    def _adopt(self, tuning: Tuning) -> None:
+    def _adopt(self, tuning: "Tuning") -> None:
         """Adds what `tune` recommends. Its row shows the seeds that confirmed it."""
         scheme = Scheme.parse(tuning.scheme)
         tuned = self.comparison.changed(**tuning.changes) if tuning.changes else self.comparison
