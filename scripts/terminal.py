@@ -85,12 +85,14 @@ class Terminal:
         """The time at which the screen first had all of `texts`, and not `absent`."""
         deadline, last = time.perf_counter() + seconds, time.perf_counter()
         pending: list[tuple[float, bytes]] = []
-        while not all(text in self.text for text in texts) or (absent and absent in self.text):
+        now = self.text
+        while not all(text in now for text in texts) or (absent and absent in now):
             if time.perf_counter() > deadline:
-                raise TimeoutError(f"{texts} did not appear on:\n{self.text}")
+                raise TimeoutError(f"{texts} did not appear on:\n{now}")
             if pending := pending or self.read(0.05):
                 last, data = pending.pop(0)
                 self.feed(data)
+                now = self.text
         self.feed(b"".join(data for _, data in pending))
         return last
 
