@@ -12,6 +12,7 @@ from textual.app import SystemCommand
 from textual.filter import LineFilter
 from textual.message import Message
 from textual.screen import Screen
+from textual.widgets import Input
 
 from ..engine.errors import InputError
 from . import keys
@@ -85,6 +86,10 @@ class Explorer(OrderedInputApp, inherit_bindings=False):
 
     def on_unmount(self) -> None:
         self.session.close()
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        if isinstance(event.widget, Input):  # the palette's too, so that idle sends nothing
+            event.widget.cursor_blink = False
 
     def before_input(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.MouseDown | events.Paste):

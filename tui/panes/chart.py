@@ -81,7 +81,8 @@ class LayerChart(Drawing):
             self._built = key, Chart(series, figure, width, height - 1, layers=layers, **options)
         at = selection.position(view.layer) if selection else view.layer
         nearest = f"at layer {layers[at]}" if layers and layers[at] != view.layer else ""
-        values = [*_values(series, figure, at, width - len(nearest)), (nearest, "dim")]
+        room = width - len(f"  {nearest}") if nearest else width
+        values = [*_values(series, figure, at, room), (nearest, "dim")]
         return [values, *self._built[1].lines(at)]
 
     def on_mouse_down(self, event: events.MouseEvent) -> None:

@@ -144,8 +144,8 @@ class PaneScreen(SessionScreen):
         for action in (action for scope in self.scopes for action in keys.SCOPES[scope]):
             call, *others = action.calls.values()
             if action.help and not others and "palette" not in call:
-                title = action.help[0].upper() + action.help[1:]
-                yield SystemCommand(title, action.listed, partial(self.run_action, call))
+                title = f"{action.help[0].upper()}{action.help[1:]} ({action.listed.split()[0]})"
+                yield SystemCommand(title, "", partial(self.run_action, call))
 
     def action_pane(self, number: int) -> None:
         for pane in self.panes:

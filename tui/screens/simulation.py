@@ -113,7 +113,7 @@ class SimulationScreen(LayeredScreen):
         yield from super().commands()
         for name, example in EXAMPLES.items() if self.session.editable else ():
             opening = partial(self.run_action, f"example({name!r})")
-            yield SystemCommand(f"Example: {example.title}", name, opening)
+            yield SystemCommand(f"Example: {example.title} ({name})", "", opening)
 
     def on_paste(self, event: events.Paste) -> None:
         """Outside any field, it is taken for a scheme."""
