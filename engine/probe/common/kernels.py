@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+import numpy as np
+
 from ...arrays import Array, Shape
 from ...checkpoints.summary import blocks_of
 from ...checkpoints.tensors import Tensor
@@ -71,3 +73,10 @@ def summed_axes(kernel: Kernel) -> Shape:
 def audited(name: str, kernel: Kernel, dtype: str, values: Array) -> Tensor:
     ordered = values.transpose(kernel.keras_axes) if isinstance(kernel, FoldedKernel) else values
     return Tensor.of(name, kernel, dtype, blocks_of(ordered))
+
+
+def row_sizes(values: Array, kernel: Kernel) -> Array | None:
+    """The RMS of each unit's weights, in a table or a head."""
+    if values.ndim != 2 or not values.size:
+        return None
+    return np.asarray(np.sqrt(np.square(values).mean(1 if kernel.layout == "torch" else 0)))

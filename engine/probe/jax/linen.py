@@ -10,7 +10,7 @@ from ..adapter import Setup
 from ..common.numpy_code import Dialect
 from ..user_errors import as_input_error
 from .inputs import Inputs, is_array
-from .model import Arrays, PureModel, filled, flax_initializers, named, run, tree_loop
+from .model import Arrays, PureModel, compiled, filled, flax_initializers, named, run, tree_loop
 
 _APPLYING = [
     'params = jax.tree.map_with_path(changed, variables["params"])',
@@ -29,7 +29,7 @@ def pure(model: Any, inputs: Inputs, setup: Setup) -> PureModel:
 
     if variables is None:
         with as_input_error(lambda: f"in init on input {inputs}"):
-            variables = jax.jit(init)(jax.random.key(setup.seed % 2**32), inputs.arrays)
+            variables = compiled(init)(jax.random.key(setup.seed % 2**32), inputs.arrays)
     variables = unfreeze(variables)
     boxed = variables.get("params", {})
     params = _plain(boxed)

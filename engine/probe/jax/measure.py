@@ -13,7 +13,7 @@ from ...kernel import Kernel
 from ...results.statistics import Moments, moments
 from ..common import outputs as common
 from ..common.figures import Gauge
-from ..common.kernels import audited, kernel_of
+from ..common.kernels import audited, kernel_of, row_sizes
 from ..common.nonlinearities import score_rows, softmax_of
 from ..common.rounding import only_rounding
 from ..trace import CrossEntropy, Layer, Parameter, Recurrence, Trace, Use
@@ -30,10 +30,7 @@ _WEIGHTS = ("matrix", "table")
 
 @np.errstate(all="ignore")  # overflow is a result here, not an accident
 def measure(program: Program, parameters: Arrays, seed: int, histograms: bool = False) -> Trace:
-    own, starts = program.objective.losses, program.starts
-    pushes = common.projections([start.shape for start in starts], seed)
-    if own:
-        pushes = [np.full(start.shape, 1 / start.size) for start in starts]
+    own, starts, pushes = program.objective.losses, program.starts, pushes_of(program, seed)
     done = program.run(parameters, seed, pushes)
     first = program.inputs.first
     gauge, kernels = Gauge(len(first) if first.ndim else 1, histograms), kernels_of(program)
@@ -81,6 +78,13 @@ def measure(program: Program, parameters: Arrays, seed: int, histograms: bool = 
     return trace
 
 
+def pushes_of(program: Program, seed: int) -> list[Array]:
+    """The gradients that the backward pass starts from."""
+    if program.objective.losses:
+        return [np.full(start.shape, 1 / start.size) for start in program.starts]
+    return common.projections([start.shape for start in program.starts], seed)
+
+
 def _is_wide(dtype: str) -> bool:
     return dtype in ("float32", "float64")
 
@@ -105,12 +109,6 @@ def kernels_of(program: Program) -> dict[Part, Kernel]:
             axes = matrices[part].axes(shape) if part in matrices else None
             found[part] = kernel_of(shape, axes, program.model.layout)
     return found
-
-
-def row_sizes(values: Array, kernel: Kernel) -> Array | None:
-    if values.ndim != 2 or not values.size:
-        return None
-    return np.asarray(np.sqrt(np.square(values).mean(1 if kernel.layout == "torch" else 0)))
 
 
 def _uses(

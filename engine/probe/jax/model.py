@@ -30,7 +30,13 @@ class PureModel:
     """Of a kernel that no operation explains."""
     frozen: frozenset[str] = frozenset()
     scopes: Mapping[str, str] = field(default_factory=dict)
-    """The user's names for layers without parameters, by their named scope."""
+    """The user's names for layers that no parameter names, by their named scope."""
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """On a CPU, optimizing the machine code takes longer than all the passes that it speeds up."""
+    options = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else None
+    return jax.jit(function, compiler_options=options)
 
 
 def name_of(path: Any) -> str:

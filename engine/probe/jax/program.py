@@ -1,6 +1,7 @@
 """A model's pass, traced once and compiled once. Every check and every step of training runs it."""
 
-from collections.abc import Iterator, Sequence
+import copy
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from ..common import outputs as common
 from ..trace import Objective
 from ..user_errors import as_input_error
 from .inputs import Inputs, array_of, is_array, is_key, is_real
-from .model import Arrays, PureModel
+from .model import Arrays, PureModel, compiled
 from .recording import patterns
 from .recording.graph import INPUTS, Part, Place, Value, flattened, needed, reached
 from .recording.layers import Reading
@@ -66,7 +67,7 @@ class Program:
         self._choose_objective(list(wanted.values()))
         self.reached = reached(self.operations, self.starts)
         self.loops = loops(self.sites)
-        self._compiled = jax.jit(self._both_ways)
+        self._compiled = compiled(self._both_ways)
 
     def run(
         self,
@@ -111,6 +112,13 @@ class Program:
         ends: dict[Place, Any] = {x.place or (): None for x in self.starts}
         values = replay(self._jaxpr, given, ends | dict(taps), meet)[1]
         return self._loss([values[x.place or ()][x.steps] for x in self.starts]), values
+
+    def watching(self, values: Iterable[Value]) -> "Program":
+        """One that also returns these values and their gradients. It has to be compiled anew."""
+        other = copy.copy(self)
+        other.watched = self.watched | {value: value.real for value in values if value.place}
+        other._compiled = compiled(other._both_ways)
+        return other
 
     def _trace(self) -> list[str]:
         """Makes the jaxpr, and returns the field that holds each of its outputs."""

@@ -1,5 +1,6 @@
 """A model on JAX with its inputs, as the probe asks for it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -14,11 +15,13 @@ from ..plan import Plan
 from ..trace import Objective, Practice, Trace
 from ..user_errors import as_input_error
 from .inputs import Inputs, read_inputs
-from .measure import measure
+from .measure import measure, pushes_of
 from .model import Arrays, PureModel
 from .practice import practise
 from .program import Program
+from .spoilers import spoilers
 
+_ORDINARY = 1e6
 _LIBRARIES = {"flax.linen": "linen", "flax.nnx": "nnx", "equinox": "equinox"}
 
 
@@ -42,7 +45,14 @@ class JaxSubject:
         return self.program.inputs.notes
 
     def trace(self, seed: int, code: str | None = None, histograms: bool = False) -> Trace:
-        return measure(self.program, self.parameters(seed, code), seed, histograms)
+        parameters = self.parameters(seed, code)
+        trace = measure(self.program, parameters, seed, histograms)
+        # What has only grown out of range has no culprit, and is not worth a second compilation.
+        sizes = (layer.figures["activation_rms"] for layer in trace.layers if not layer.masked)
+        if code or not trace.spoilt or any(_ORDINARY < size < math.inf for size in sizes):
+            return trace
+        found = spoilers(self.program, parameters, seed, pushes_of(self.program, seed))
+        return replace(trace, spoilers=found)
 
     def practise(
         self,

@@ -8,7 +8,7 @@ from ..adapter import Setup
 from ..jax.inputs import Inputs, read_inputs
 from ..jax.model import Arrays, PureModel
 from ..jax.subject import JaxSubject, subject_of_pure
-from .variables import Variables, built, children
+from .variables import Variables, built, children, is_seed
 
 
 def subject(model: Any, given: object, setup: Setup) -> JaxSubject:
@@ -23,7 +23,7 @@ def pure(model: Any, inputs: Inputs, setup: Setup) -> PureModel:
     names = {id(weight): name for name, (weight, _) in variables.owned.items()}
     # What is no weight is the seed of a dropout, or a metric.
     held = {names.get(id(v), f"#{n}"): v for n, v in enumerate(model.variables)}
-    seeds = {name for name, v in held.items() if v.name == "seed_generator_state"}
+    seeds = {name for name, v in held.items() if is_seed(v)}
     mode = {"training": setup.mode == "train"}
 
     def apply(parameters: Arrays, state: Arrays, given: Inputs, seed: Any) -> Any:
@@ -42,6 +42,7 @@ def pure(model: Any, inputs: Inputs, setup: Setup) -> PureModel:
         scopes={
             f"{model.name}.{path}": path
             for path, layer in variables.layers.items()
-            if path and not (layer.weights or children(layer))
+            if isinstance(layer, keras.layers.RNN | keras.layers.PReLU)
+            or not (layer.weights or children(layer))
         },
     )

@@ -1,5 +1,7 @@
 """A Keras model with its inputs, as the probe asks for it."""
 
+import inspect
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
@@ -13,12 +15,18 @@ from ..common.seeds import seeded
 
 def subject(model: Any, given: object, setup: Setup) -> Subject:
     backend = keras.backend.backend()
-    if backend not in ("jax",):
+    if backend not in ("jax", "torch"):
         raise InputError(f"check cannot follow Keras on the backend {backend}; {OTHER_BACKEND}")
-    # Keras takes several inputs as one argument.
-    several = isinstance(model, keras.Function) and len(model.inputs) > 1
-    if given is not None and (isinstance(given, list) or (several and len(given) > 1)):  # type: ignore[arg-type]
+    if _is_one_argument(model, given):
         given = (given,)
     with seeded(setup.seed):
         found: Subject = import_module(f".on_{backend}", __package__).subject(model, given, setup)
     return found
+
+
+def _is_one_argument(model: Any, given: object) -> bool:
+    """Keras takes a model's several inputs as one list, tuple or dict."""
+    if isinstance(given, Mapping):
+        return inspect.signature(model.call).parameters.keys().isdisjoint(given)
+    several = isinstance(model, keras.Function) and len(model.inputs) > 1
+    return isinstance(given, list) or (several and isinstance(given, tuple) and len(given) > 1)

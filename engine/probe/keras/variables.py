@@ -21,6 +21,10 @@ def children(layer: Any) -> list[Any]:
     return list(layer._flatten_layers(include_self=False, recursive=False))
 
 
+def is_seed(variable: Any) -> bool:
+    return bool(variable.name == "seed_generator_state")
+
+
 @dataclass(frozen=True, eq=False)
 class Variables:
     model: Any

@@ -64,7 +64,7 @@ class Reading:
         scopes: Mapping[str, str],
         mean_of: Callable[[Part], float],
     ) -> None:
-        """The first input is layer 0. `scopes` are the user's names for layers without weights."""
+        """The first input is layer 0. `scopes` are the user's names for some layers."""
         self.sites: list[Site] = []
         self._behind: dict[Value, frozenset[int]] = dict.fromkeys(inputs, frozenset({OTHER_INPUTS}))
         self._made: dict[Value, Site] = {}
@@ -208,12 +208,12 @@ class Reading:
 
     def _name(self, site: Site, operation: Operation, called: str, parents: frozenset[int]) -> None:
         weights = [x.part for x in site.applied if x.role in ("matrix", "table")]
-        if parts := weights or [x.part for x in site.applied]:
+        if operation.scope in self._scopes:
+            site.module = site.layer.name = self._scopes[operation.scope]
+        elif parts := weights or [x.part for x in site.applied]:
             whole = weights or site.layer.normalizes
             site.module = _shared(parts) if whole else parts[0].name
             site.layer.name = site.module if whole else f"{called}({site.module})"
-        elif operation.scope in self._scopes:
-            site.module = site.layer.name = self._scopes[operation.scope]
         else:
             site.module = self.sites[max([0, *parents])].module
             site.layer.name = f"{called}({site.module})"

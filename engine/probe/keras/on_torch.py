@@ -1,0 +1,154 @@
+"""A Keras model on the PyTorch backend.
+
+PyTorch's recorder follows the pass. But Keras rearranges a kernel before PyTorch sees it, and
+writes out its batch norm and its dropout, so what those are is taken from the layers.
+"""
+
+import random
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import keras
+import numpy as np
+
+from ...network.profile import PROBE, Profile
+from ..adapter import Setup
+from ..common.kernels import Axes, audited, kernel_of, row_sizes
+from ..common.seeds import seeded
+from ..plan import Plan
+from ..pytorch import subject as pytorch
+from ..pytorch.mirror import Mirror
+from ..pytorch.values import array_of
+from ..trace import Layer, Objective, Practice, Trace, Use
+from .variables import Variables, built, is_seed
+
+
+@dataclass(frozen=True, eq=False)
+class KerasSubject:
+    variables: Variables
+    mirrored: pytorch.TorchSubject
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.mirrored.settings | {"framework": "keras"}
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.mirrored.notes
+
+    def trace(self, seed: int, code: str | None = None, histograms: bool = False) -> Trace:
+        trace = self.mirrored.trace(seed, _on_original(code), histograms)
+        with seeded(seed):  # which draws the same values again
+            values = self.variables.changed(code or "")
+        parameters = dict(trace.parameters)
+        head = trace.layers[trace.cross_entropy.layer] if trace.cross_entropy else None
+        for layer in trace.layers:
+            self._describe(layer, values)
+        for name, (layer, use) in trace.first_uses.items():
+            if use.role == "matrix":
+                old, held = parameters[name], array_of(values[name])
+                kernel = kernel_of(held.shape, self._axes(name), "keras")
+                tensor = audited(name, kernel, old.tensor.dtype, held)
+                rows = row_sizes(held, kernel) if layer is head else None
+                parameters[name] = replace(old, tensor=tensor, rows=rows)
+        return replace(trace, parameters=parameters)
+
+    def practise(
+        self,
+        seed: int,
+        code: str | None,
+        objective: Objective,
+        steps: int,
+        rate: float,
+        step: Callable[[], None],
+    ) -> Practice:
+        return self.mirrored.practise(seed, _on_original(code), objective, steps, rate, step)
+
+    def code(self, plan: Plan, trace: Trace) -> str:
+        return self.variables.dialect.code(plan, trace)
+
+    def _describe(self, layer: Layer, values: Mapping[str, Any]) -> None:
+        own, training = self.variables.layers.get(layer.name), self.mirrored.training
+        layer.uses = list(
+            {(use.name, use.role): self._corrected(use) for use in layer.uses}.values()
+        )
+        if isinstance(own, keras.layers.BatchNormalization):
+            layer.normalizes, layer.stale = True, not (training and own.trainable)
+        elif isinstance(own, keras.layers.Dropout) and training:
+            layer.dropout = own.rate
+        elif isinstance(own, keras.layers.PReLU):  # its slope is no scale of the whole signal
+            slope, layer.uses = array_of(values[layer.uses[0].name]).mean(), []
+            layer.activation = Profile.of("prelu", np.where(PROBE > 0, PROBE, slope * PROBE))
+            layer.merges = False
+        elif isinstance(own, keras.layers.RNN):  # its gates and sums are no layers of the model
+            layer.activation, layer.merges = None, False
+        elif layer.weights or layer.normalizes:
+            layer.merges = False
+
+    def _corrected(self, use: Use) -> Use:
+        weight, owner = self.variables.owned[use.name]
+        if not type(owner).__module__.startswith("keras.") or getattr(owner, "lora_enabled", False):
+            return use
+        if use.role == "matrix" and isinstance(owner, keras.layers.EinsumDense):
+            use = replace(use, fan_in=kernel_of(weight.shape, self._axes(use.name), "keras").fan_in)
+        return replace(use, direct=True, layout="keras" if use.role == "matrix" else use.layout)
+
+    def _axes(self, name: str) -> Axes | None:
+        """For the kernels that are not `…window, in, out`."""
+        weight, owner = self.variables.owned[name]
+        rank, kind = len(weight.shape), type(owner).__name__
+        if isinstance(owner, keras.layers.EinsumDense):
+            given, own, result = owner.equation.replace("->", ",").split(",")
+            shared = [axis for axis, letter in enumerate(own) if letter in given]
+            inputs = tuple(axis for axis in shared if own[axis] not in result)
+            return Axes((), inputs, tuple(axis for axis in shared if axis not in inputs))
+        if kind.startswith("Depthwise") or weight.name == "depthwise_kernel":
+            return Axes(tuple(range(rank - 2)), ())
+        return Axes(tuple(range(rank - 2)), (rank - 1,)) if kind.endswith("Transpose") else None
+
+
+def subject(model: Any, given: object, setup: Setup) -> KerasSubject:
+    def tensor(value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return value
+        return keras.ops.convert_to_tensor(value, "float32" if value.dtype.kind == "f" else None)
+
+    # The inputs come first, since a model that was never called gets its weights from them.
+    bare = pytorch.subject(
+        Mirror(model, model.call, {}, {}), keras.tree.map_structure(tensor, given), setup
+    )
+    variables = Variables(built(model, bare.inputs.args, bare.inputs.kwargs))
+    mode = {"training": bare.training}
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        seeds = [(v, np.array([random.getrandbits(30), 0])) for v in model.variables if is_seed(v)]
+        with (
+            keras.StatelessScope(seeds, initialize_variables=False),
+            _without_softmax(variables) as cut,
+        ):
+            output = model(*args, **mode | kwargs)
+        return {"logits": output} if cut and keras.ops.is_tensor(output) else output
+
+    recurrent = tuple(
+        f"{p}." for p, x in variables.layers.items() if isinstance(x, keras.layers.RNN)
+    )
+    layers = {p: x for p, x in variables.layers.items() if p and not p.startswith(recurrent)}
+    parameters = {name: weight.value for name, weight in variables.parameters.items()}
+    return KerasSubject(variables, replace(bare, model=Mirror(model, call, layers, parameters)))
+
+
+def _on_original(code: str | None) -> str | None:
+    return code and f"model = model.original\n{code}"
+
+
+@contextmanager
+def _without_softmax(variables: Variables) -> Iterator[bool]:
+    """A softmax at the end belongs to the loss, which Keras too takes from the logits."""
+    *_, last = variables.layers.values()
+    with ExitStack() as undo:
+        if cut := getattr(last, "activation", None) is keras.activations.softmax:
+            undo.callback(setattr, last, "activation", last.activation)
+            last.activation = keras.activations.linear
+        yield cut
