@@ -175,6 +175,21 @@ def test_without_pytorch_check_says_how_to_install_it():
     assert done.returncode == 2 and "pip install" in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("package", "example", "remedy"),
+    [
+        ("jax", "flax_stack.py:Stack", 'pip install ".[jax]"'),
+        ("keras", "keras_convnet.py:build", 'pip install ".[keras,jax]"'),
+    ],
+)
+def test_without_its_framework_check_says_how_to_install_that(
+    cli, monkeypatch, package, example, remedy
+):
+    monkeypatch.setitem(sys.modules, package, None)
+    done = cli("check", Path(__file__).parents[2] / "examples" / example)
+    assert done.status == 2 and remedy in done.err
+
+
 def test_the_help_says_that_check_runs_the_users_code(cli):
     assert "runs your code" in " ".join(cli("check", "--help").out.split())
 

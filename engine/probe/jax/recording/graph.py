@@ -267,7 +267,7 @@ def _made(operation: Operation, variable: Any, number: int, context: _Context) -
         if (index := _block_index(operation, value)) is not None:
             _take_block(value, first, index)
     elif inputs and all(x.constant is not None for x in inputs):
-        if name in RESHAPES:
+        if name in RESHAPES or name == "stop_gradient":
             value.constant = inputs[0].constant
         elif name in POINTWISE:
             value.constant = float(computed(name, operation.params, [x.constant for x in inputs]))
