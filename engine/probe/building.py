@@ -31,15 +31,15 @@ _INSTALLS = {
 
 
 @contextmanager
-def building(seed: int) -> Iterator[Authorship]:
-    """PyTorch's generator is seeded, and its writes are watched, from when it is imported."""
+def building(seed: int, watched: bool = True) -> Iterator[Authorship]:
+    """PyTorch's generator is seeded, and its writes are `watched`, from when it is imported."""
     authors: list[Authorship] = []
     with ExitStack() as undo:
 
         def watch_torch() -> None:
             with seeds.kept():  # the user's code may have drawn from them, or seeded them
                 adapter = import_module(".pytorch.subject", __package__)
-                authors.append(undo.enter_context(adapter.building(seed)))
+                authors.append(undo.enter_context(adapter.building(seed, watched)))
 
         undo.enter_context(seeds.seeded(seed))
         if sys.modules.get("torch"):

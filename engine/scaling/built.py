@@ -53,7 +53,7 @@ def built_family(
     label = source.text if isinstance(source, Target) else getattr(source, "__name__", "build")
     with ExitStack() as undo:
         if isinstance(source, Target):
-            with building(seed):
+            with building(seed, watched=False):
                 source = find(label, undo)
         setup = Setup(data=data, seed=seed, **options)
         yield BuiltFamily(_by_width(source, label), label, widths, setup, trials, chosen)
@@ -110,7 +110,7 @@ class BuiltFamily:
         if self._last() is not None:  # a cycle of references keeps the last model alive
             gc.collect()
         seed = self._setup.seed + trial
-        with building(seed), as_input_error(lambda: f"at width {width:,}"):
+        with building(seed, watched=False), as_input_error(lambda: f"at width {width:,}"):
             found = self._build(width)
         model, inputs, optimizer = _parts(found, self.title)
         if optimizer is not None and self._chosen:

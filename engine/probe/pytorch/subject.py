@@ -1,7 +1,7 @@
 """A PyTorch model with its inputs, as the probe asks for it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -105,10 +105,10 @@ def subject(model: nn.Module, given: object, setup: Setup) -> TorchSubject:
 
 
 @contextmanager
-def building(seed: int) -> Iterator[Callable[[Any], dict[str, Write]]]:
+def building(seed: int, watched: bool = True) -> Iterator[Callable[[Any], dict[str, Write]]]:
     """For building a model under a seed. It yields what tells who wrote a model's parameters."""
     authors = Authors()
-    with seeded(seed), authors:
+    with seeded(seed), authors if watched else nullcontext():
         yield authors.of
 
 

@@ -61,7 +61,8 @@ class TorchLearner:
                 torch.clear_autocast_cache()
                 given, taps = inputs.mapped(torch.clone), Taps(model, log, memory, learning)
                 with ExitStack() as modes:
-                    modes.enter_context(guard)
+                    if place.type != "cpu":  # on a CPU it only saves weights, which may change here
+                        modes.enter_context(guard)
                     if log.watching:
                         modes.enter_context(taps.recording(given.first, given.tensors))
                     output = model(*given.args, **given.kwargs)
@@ -75,7 +76,7 @@ class TorchLearner:
                     break
                 loss.backward()  # type: ignore[no-untyped-call]
                 for name, parameter in model.named_parameters():
-                    if name not in learning and parameter.grad is not None and parameter.grad.any():
+                    if name not in learning and _has_gradient(parameter):
                         learning.add(name)
                 with torch.no_grad():
                     for update in updates:
@@ -100,6 +101,13 @@ def learner(model: nn.Module, inputs: object, optimizer: object, setup: Setup) -
     names = " and ".join(type(one).__name__ for one in optimizers)
     settings = found.settings | ({"optimizer": names, "lr": None} if names else {})
     return TorchLearner(found, settings, [one.step for one in optimizers])
+
+
+def _has_gradient(parameter: nn.Parameter) -> bool:
+    """The first value nearly always tells, which spares a pass over the rest."""
+    if (gradient := parameter.grad) is None or not gradient.numel():
+        return False
+    return bool((not gradient.is_sparse and gradient[(0,) * gradient.ndim]) or gradient.any())
 
 
 def _reseed(seed: int, device: torch.device) -> None:
