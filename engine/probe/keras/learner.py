@@ -14,10 +14,6 @@ from .variables import Variables
 def learner(model: Any, inputs: object, optimizer: Any, setup: Setup) -> Learner:
     if not isinstance(optimizer, keras.optimizers.Optimizer | None):
         raise InputError(f"the optimizer must be Keras's, not {quoted(type(optimizer).__name__)}")
-    if keras.backend.backend() == "torch":
-        raise InputError(
-            "scale follows Keras on JAX only; put KERAS_BACKEND=jax before the command"
-        )
     found = subject(model, inputs, setup)
     if optimizer and not optimizer.built:
         optimizer.build(model.trainable_variables)
