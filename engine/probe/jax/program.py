@@ -1,6 +1,7 @@
 """A model's pass, traced once and compiled once. Every check and every step of training runs it."""
 
 import copy
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,11 +48,10 @@ class Program:
         self.model, self.inputs = model, inputs
         keys = self._trace()
         self.operations, outputs = flattened(self._jaxpr, self._sources())
-        # A softmax at the end belongs to the loss, which Keras too takes from the logits.
+        reads = Counter(value for operation in self.operations for value in operation.inputs)
         for position, output in enumerate(outputs):
-            maker = output.unmoved().maker
-            if (scores := maker and patterns.softmax(maker)) and scores.value.place:
-                outputs[position], keys[position] = scores.value, "logits"
+            if logits := _before_softmax(output, reads):
+                outputs[position], keys[position] = logits, "logits"
         wanted = {x: key for x, key in zip(outputs, keys, strict=True) if x.place and x.size}
         self.outputs = list(wanted)
         self.operations = needed(self.operations, self.outputs)
@@ -288,6 +288,17 @@ class Logits:
     guessed: bool = False
     labelled: bool = False
     """Whether the model's own loss holds them against labels."""
+
+
+def _before_softmax(output: Value, reads: Counter[Value]) -> Value | None:
+    """A softmax at the end belongs to the loss, which Keras too takes from the logits.
+
+    Attention weights that are returned beside the output are read again, and are no such end.
+    """
+    result = output.unmoved()
+    scores = patterns.softmax(result.maker) if result.maker else None
+    last = not reads[output] and reads[result] == (result is not output)
+    return scores.value if scores and last and scores.value.place else None
 
 
 def _arrays_in(output: object) -> Iterator[tuple[str, Any]]:

@@ -140,24 +140,29 @@ class Reading:
                 self.sites[max(index, 0)].layer.binary = True
         elif operation in self._norms.divisions:
             layer.normalizes, layer.stale, called = True, self._norms.divisions[operation], "norm"
-        elif self._joins(operation, applied):
-            return None
-        elif applied:
-            pass
-        elif not value.signal:
-            return None
-        elif scores := patterns.softmax(operation):
-            behind, terms = self._product
-            site.scores, site.terms, called = scores, terms * (behind <= parents), "softmax"
-        elif patterns.log_softmax(operation):
-            layer.log_softmax, called = True, "log_softmax"
-        elif operation.name in ADDITIONS and self._two_paths(operation):
-            layer.merges, called = True, "add"
-        else:
-            self._note(operation, parents)
+        elif self._joins(operation, applied) or not (
+            applied or (called := self._without_parameters(site, operation, parents))
+        ):
             return None
         self._name(site, operation, called, parents)
         return site
+
+    def _without_parameters(self, site: Site, operation: Operation, parents: frozenset[int]) -> str:
+        """Marks a softmax or a sum of two paths, and says which. Anything else is no layer."""
+        if not site.value.signal:
+            return ""
+        if scores := patterns.softmax(operation):
+            behind, terms = self._product
+            site.scores, site.terms = scores, terms * (behind <= parents)
+            return "softmax"
+        if patterns.log_softmax(operation):
+            site.layer.log_softmax = True
+            return "log_softmax"
+        if operation.name in ADDITIONS and self._two_paths(operation):
+            site.layer.merges = True
+            return "add"
+        self._note(operation, parents)
+        return ""
 
     def _joins(self, operation: Operation, applied: list[Application]) -> bool:
         """Moves a layer's end past its bias, or past its norm's scale, if this applies one."""

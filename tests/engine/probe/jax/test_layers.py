@@ -75,6 +75,16 @@ def test_the_sums_inside_a_norm_are_no_residual_sums():
     assert (found[2].dropout, found[3].parents) == (0.25, {0, 3})
 
 
+def test_a_softmax_at_the_end_gives_way_to_its_logits_and_returned_attention_does_not():
+    def classify(w, x, _):
+        attention = jax.nn.softmax(x @ w["a"])
+        return attention, jax.nn.softmax(attention @ w["b"])
+
+    read = program(classify, a=(6, 5), b=(5, 3))
+    assert [site.layer.name for site in read.sites] == ["input", "w.a", "softmax(w.a)", "w.b"]
+    assert (read.objective.logits[0], read.logits.layer, read.logits.guessed) == (1, 3, False)
+
+
 @pytest.mark.parametrize(
     ("product", "shape", "fans"),
     [
