@@ -20,9 +20,8 @@ import initx
 os.environ.setdefault("KERAS_BACKEND", "jax")
 
 APPLICATIONS = {
-    **dict.fromkeys(("MobileNet", "MobileNetV2", "ResNet50", "ResNet50V2", "DenseNet121"), False),
+    **dict.fromkeys(("MobileNet", "MobileNetV2", "ResNet50", "ResNet50V2", "VGG16"), False),
     **dict.fromkeys(("MobileNetV3Small", "EfficientNetB0", "ConvNeXtTiny"), True),
-    **dict.fromkeys(("Xception", "InceptionV3", "VGG16"), False),
 }
 """Each with whether it rescales pixels from 0 to 255 itself."""
 

@@ -140,10 +140,12 @@ class Reading:
                 self.sites[max(index, 0)].layer.binary = True
         elif operation in self._norms.divisions:
             layer.normalizes, layer.stale, called = True, self._norms.divisions[operation], "norm"
-        elif self._joins(operation, applied) or not (
-            applied or (called := self._without_parameters(site, operation, parents))
-        ):
+        elif self._joins(operation, applied):
             return None
+        elif not applied:
+            called = self._without_parameters(site, operation, parents)
+            if not called:
+                return None
         self._name(site, operation, called, parents)
         return site
 
