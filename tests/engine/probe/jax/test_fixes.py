@@ -9,7 +9,7 @@ import initx
 from initx.engine.checkpoints.tensors import Tensor
 from initx.engine.kernel import Kernel
 from initx.engine.probe.common.numpy_code import Dialect
-from initx.engine.probe.plan import Draw, Fill, Orthogonal, Patch, Plan, Rows, Scale
+from initx.engine.probe.plan import Draw, Fill, Orthogonalize, Patch, Plan, Rows, Scale
 
 jax, eqx = pytest.importorskip("jax"), pytest.importorskip("equinox")
 nn, nnx = pytest.importorskip("flax.linen"), pytest.importorskip("flax.nnx")
@@ -116,7 +116,7 @@ def test_the_operation_that_makes_a_nan_is_named():
     [
         (Fill(0.5), lambda p, old: (p == 0.5).all()),
         (Scale(0.1), lambda p, old: np.allclose(p, old / 10)),
-        (Orthogonal(), lambda p, old: np.allclose(p.T @ p, np.eye(32))),
+        (Orthogonalize(), lambda p, old: np.allclose(p.T @ p, np.eye(32))),
         (Patch(50), lambda p, old: p.max() < 5 and (p[:, :30] == old[:, :30]).all()),
         (Rows(30, 32), lambda p, old: p[:, 30:].std() < 1.2 and (p[:, :30] == old[:, :30]).all()),
         (Draw(0.25, 2), lambda p, old: abs(p.std() / 0.25 - 1) < 0.05),
