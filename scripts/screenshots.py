@@ -110,7 +110,7 @@ SHOTS = {
         "of 100",
     ),
     "race": ("--example race", (120, 34), "R", "Chance is"),
-    "check": ("check examples/deep_convnet.py:build --explore", (130, 40), "n", "drawn at"),
+    "check": ("check examples/deep_convnet.py:build --explore", (130, 40), "", "fixed"),
 }
 
 if __name__ == "__main__":

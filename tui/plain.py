@@ -1,5 +1,6 @@
 """ASCII stand-ins for every other character that initx draws."""
 
+import re
 import unicodedata
 
 _BOXES = {"─┄╌": "-", "━": "=", "│┃┆╎▏▕": "|", "╭╮╰╯┌┐└┘┏┓┗┛├┤┬┴┼": "+"}
@@ -57,4 +58,4 @@ def columns_of(character: str) -> int:
 
 def spelt(text: str) -> str:
     """Text that is still to be laid out, with its symbols written as words."""
-    return text.replace(" · ", " | ").translate(_SPELT)
+    return re.sub(r"√(\w+(?:\.\d+)?)", r"√(\1)", text).replace(" · ", " | ").translate(_SPELT)
