@@ -133,7 +133,7 @@ def check(
     strict: bool = False,
     keep: str | Sequence[str] = (),
 ) -> Check:
-    """Diagnose a PyTorch model, and leave it as it was: `assert report.ok, report`.
+    """Diagnose a PyTorch, Keras, Flax or Equinox model: `assert report.ok, report`.
 
     `inputs` is a tensor, a tuple of arguments or a dict of keywords. `model` may also be a function
     without arguments that returns a model or (model, inputs); then each finding names a line.

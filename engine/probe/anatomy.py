@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from ..checkpoints.tensors import named
+from ..checkpoints.tensors import Tensor, named
 from ..diagnosis.anatomy import Anatomy, Makeup, Matrix, Series
 from ..network.profile import LINEAR, Profile
 from ..numbers import short
@@ -32,7 +32,7 @@ def matrices(wiring: Wiring, layer: Layer) -> dict[Use, Matrix]:
     for use in layer.using("matrix"):
         if use.direct and use.fan_in > 0:
             tensor = wiring.trace.parameters[use.name].tensor
-            values, drawn = tensor.values, "".join(f", as from {s}" for s in tensor.schemes[:1])
+            values, drawn = tensor.values, "".join(f", as from {s}" for s in _likeliest(tensor))
             activation, dropout = _before(wiring, layer)
             found[use] = Matrix(
                 f"{named(use.name)} (std {short(values.std)}{drawn})",
@@ -44,6 +44,12 @@ def matrices(wiring: Wiring, layer: Layer) -> dict[Use, Matrix]:
                 normed=wiring.rescaled(layer),
             )
     return found
+
+
+def _likeliest(tensor: Tensor) -> list[str]:
+    """The first scheme that could have drawn it, if it belongs to a framework of its layout."""
+    ours = tensor.kernel.layout == "torch"
+    return [name for name in tensor.schemes if ours or not name.startswith("torch.")][:1]
 
 
 def _before(wiring: Wiring, layer: Layer) -> tuple[Profile, float]:

@@ -58,8 +58,9 @@ def check(
     format: Format = "table",
     ascii: Ascii = False,
 ) -> None:
-    """Diagnose your own PyTorch model: the first bad layer, the cause, and a confirmed fix.
+    """Diagnose your own model: the first bad layer, the cause, and a confirmed fix.
 
+    It takes PyTorch, Keras 3, Flax and Equinox.
     This imports TARGET and runs your code, so use it only on code that you trust. What that code
     prints goes to stderr. It exits 1 if it finds an error.
 

@@ -16,7 +16,7 @@ from ..trace import Layer, Use
 _USUAL_SIZES = {"table": (1e-3, 5.0), "scale": (0.0, 5.0), "shift": (0.0, 5.0)}
 """Between which a parameter of each role lies, under any common scheme."""
 _SMALL_STD = 0.02
-"""For a table, and for a head that was too sure of itself."""
+"""For a table, a transformer's branches, and a head that was too sure of itself."""
 _LOUD_BIAS = 0.3
 _HEAD_GAIN = 0.5
 """About that of PyTorch's default, which keeps the first loss near that of a uniform guess."""
@@ -76,6 +76,8 @@ class Starts:
             far = abs(matrix.mismatch) > FAR_DECADES
             return Draw(_HEAD_GAIN / root, _HEAD_GAIN) if lost or far else None
         gain = matrix.needed_gain * (self._damping if use.name in self.branch_ends else times)
+        if self._transformer and layer not in wiring.trunk and gain > _SMALL_STD * root * times:
+            return Draw(_SMALL_STD * times)
         uncentred = bool(matrix.activation.limits and matrix.activation.offset)
         return Draw(gain / root, gain, centred=uncentred and use.fan_in > 1)
 
@@ -120,6 +122,13 @@ class Starts:
     @property
     def _damping(self) -> float:
         return 1 / math.sqrt(len(self.examination.wiring.branch_ends))
+
+    @cached_property
+    def _transformer(self) -> bool:
+        """With attention between norms, small branches train far better than ones at full gain."""
+        layers = self.examination.trace.layers
+        attends = any(layer.softmax and layer.softmax.terms for layer in layers)
+        return attends and bool(self.branch_ends) and any(layer.normalizes for layer in layers)
 
     @cached_property
     def _head(self) -> Layer | None:
