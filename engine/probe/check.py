@@ -14,6 +14,7 @@ from ..notation import syntax
 from ..notation.data import Data
 from ..numbers import finite
 from ..results.check import Check
+from ..simulation.workers import one_blas_thread
 from .adapter import Setup, subject_of
 from .examination import Examination, examine, without_collection
 from .faults.memory import Memory
@@ -55,7 +56,8 @@ def check(
         """The number of tries is not known ahead, so each step covers a share of what is left."""
         progress(1 - math.exp(-next(done) / (30 + count / 2)))
 
-    with one_at_a_time, built(model, start) as given:
+    # After each statistic, numpy's BLAS threads would spin on the cores that the model needs.
+    with one_at_a_time, one_blas_thread(), built(model, start) as given:
         subject = subject_of(given.model, given.inputs if inputs is None else inputs, setup)
         with without_collection():
             trace = subject.trace(start, histograms=histograms)

@@ -34,7 +34,10 @@ def _prepared() -> Any:
     # Freeing one large block teaches glibc to keep blocks up to that size. Otherwise it hands
     # each trial's tensors back to the system, and the next trial pays a page fault for every 4 kB.
     np.empty(30_000_000, np.uint8)
-    return ThreadpoolController()
+    # Where numpy brings a BLAS of its own, that of a user's framework keeps its threads.
+    every = ThreadpoolController()
+    own = [library["filepath"] for library in every.info() if "numpy" in library["filepath"]]
+    return every.select(filepath=own) if own else every
 
 
 @contextmanager

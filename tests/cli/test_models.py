@@ -216,6 +216,7 @@ def test_a_sound_model_shows_its_first_loss_and_its_training(cli, write):
 
 
 @needs_torch
+@pytest.mark.filterwarnings("ignore:enable_nested_tensor")
 def test_strict_fails_on_a_warning(cli, write):
     target = write(
         "def build(): return nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 8), 2)"
