@@ -1,7 +1,10 @@
-"""ASCII stand-ins for every other character that initx draws."""
+"""Text on a terminal: its width, and ASCII stand-ins for every other character that initx draws."""
 
 import re
 import unicodedata
+from functools import lru_cache
+
+from ..engine.errors import printable
 
 _BOXES = {"─┄╌": "-", "━": "=", "│┃┆╎▏▕": "|", "╭╮╰╯┌┐└┘┏┓┗┛├┤┬┴┼": "+"}
 _MARKS = {"▁": "_", "▂▃": ".", "▄▅": ":", "▆▇█▀▉▊▋▌▍▎▐": "#", "░▒": ":", "●•◆": "*", "○◦": "o"}
@@ -49,13 +52,20 @@ def drawn(text: str) -> str:
     )
 
 
-def columns_of(character: str) -> int:
+@lru_cache(maxsize=4096)
+def columns_of(text: str) -> int:
     """How wide a terminal draws it."""
-    if unicodedata.category(character) in ("Mn", "Me"):
-        return 0
-    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
+    if text.isascii():
+        return len(text)
+    visible = (c for c in text if unicodedata.category(c) not in ("Mn", "Me"))
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in visible)
 
 
 def spelt(text: str) -> str:
     """Text that is still to be laid out, with its symbols written as words."""
     return re.sub(r"√(\w+(?:\.\d+)?)", r"√(\1)", text).replace(" · ", " | ").translate(_SPELT)
+
+
+def shown(text: str, ascii: bool) -> str:
+    """Any text made safe to show, and spelt out where the terminal lacks the symbols."""
+    return spelt(printable(text)) if ascii else printable(text)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..engine.numbers import dimensions, short
-from .output import Output
+from .printer import Printer
 
 if TYPE_CHECKING:
     from ..engine.results.check import Check
@@ -17,33 +17,29 @@ _MOST_ROWS = 16
 _MOST_SCHEMES = 2
 
 
-def checked(output: Output, report: "Check", every_parameter: bool) -> Iterator[str]:
-    rows = report.parameters
-    groups = [[row] for row in rows] if every_parameter else _alike(rows)
-    shown = groups if every_parameter else groups[:_MOST_ROWS]
-    if shown:
-        yield from tensor_table(output, "parameter", shown)
-        if hidden := len(rows) - sum(map(len, shown)):
+def parameter_table(printer: Printer, rows: Sequence[Row], every_parameter: bool) -> Iterator[str]:
+    groups = [[row] for row in rows] if every_parameter else _alike(rows)[:_MOST_ROWS]
+    if groups:
+        yield from tensor_table(printer, "parameter", groups)
+        if hidden := len(rows) - sum(map(len, groups)):
             yield f"and {hidden:,} more parameters; --all-layers prints them"
         yield ""
+
+
+def verdict_and_fix(printer: Printer, report: "Check") -> Iterator[str]:
     if first := _first_loss(report.loss):
-        yield from output.wrap(first, "First loss: ")
+        yield from printer.wrap(first, "First loss: ")
     if training := report.training:
         losses = training["losses"]
         ends = f"{short(losses[0])} → {'diverged' if losses[-1] is None else short(losses[-1])}"
         how = f"in {len(losses)} steps of Adam at {training['lr']:g} on this batch"
-        yield from output.wrap(f"{training['outcome']}, loss {ends} {how}", "Training: ")
+        yield from printer.wrap(f"{training['outcome']}, loss {ends} {how}", "Training: ")
     yield f"Verdict: {report.runs[0].verdict}"
-    yield from output.findings(report.runs[0].findings) or ["  no findings"]
+    yield from printer.findings(report.runs[0].findings) or ["  no findings"]
     if fix := report.fix:
-        yield from ["", *output.wrap(fix.reason, "Fix: ")]
+        yield from ["", *printer.wrap(fix.reason, "Fix: ")]
         if fix.code:
-            yield from [
-                "",
-                *output.table(fix.comparison()),
-                "",
-                *map(output.text, fix.code.splitlines()),
-            ]
+            yield from ["", *printer.table(fix.comparison()), "", *printer.code(fix.code)]
 
 
 def _first_loss(loss: Row) -> str:
@@ -72,9 +68,9 @@ def starred(names: Iterable[str]) -> str:
     return "".join(part[0] if len(set(part)) == 1 else "*" for part in parts)
 
 
-def tensor_table(output: Output, heading: str, groups: Iterable[Sequence[Row]]) -> list[str]:
+def tensor_table(printer: Printer, heading: str, groups: Iterable[Sequence[Row]]) -> list[str]:
     header = [heading, "shape", "fan in", "fan out", "std", "consistent with"]
-    return output.table([header, *map(_cells, groups)], right=(2, 3, 4))
+    return printer.table([header, *map(_cells, groups)], right=(2, 3, 4))
 
 
 def _cells(group: Sequence[Row]) -> list[object]:

@@ -17,30 +17,14 @@ from ..engine.errors import InputError, printable, unknown
 from . import streams
 
 TASKS = {
-    "See why a start fails": {
-        "explore": "explorer.explore",
-        "propagate": "simulation.propagate",
-        "histogram": "simulation.histogram",
-    },
-    "Check your own model": {
-        "check": "models.check",
-        "inspect": "checkpoints.inspect",
-        "diff": "diff.diff",
-        "scale": "scaling.scale",
-    },
-    "Find what trains": {
-        "train": "training.train",
-        "tune": "simulation.tune",
-    },
-    "Look up an initializer": {
-        "describe": "catalogue.describe",
-        "list": "catalogue.list_catalogue",
-        "defaults": "catalogue.defaults",
-    },
+    "See why a start fails": ("explore", "propagate", "histogram"),
+    "Check your own model": ("check", "inspect", "diff", "scale"),
+    "Find what trains": ("train", "tune"),
+    "Look up an initializer": ("describe", "list", "defaults"),
 }
-"""Each command's function in this package, under its heading in the help."""
+"""The modules in `commands/`, under their headings in the help."""
 
-COMMANDS = {name: function for task in TASKS.values() for name, function in task.items()}
+COMMANDS = tuple(name for names in TASKS.values() for name in names)
 _YOUNG_OBJECTS = 50_000  # between collections; imports make many objects and no garbage
 _OWN_FLAGS = ("-h", "--help", "--version", "--install-completion", "--show-completion")
 
@@ -85,7 +69,9 @@ def _root(
     """
 
 
-def build(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:
+def build(names: Sequence[str] = COMMANDS) -> typer.Typer:
+    from .options import with_groups_expanded  # it loads numpy, which must wait for `main`
+
     app = typer.Typer(
         cls=_ByTask,
         callback=_root,
@@ -94,8 +80,8 @@ def build(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name in names:
-        module, function = COMMANDS[name].split(".")
-        app.command(name)(getattr(import_module(f".{module}", __package__), function))
+        module = import_module(f".commands.{name}", __package__)
+        app.command(name)(with_groups_expanded(module.command))
     return app
 
 

@@ -1,36 +1,71 @@
 """The flags that several commands share. Values arrive as text, and the engine reads them."""
 
 import functools
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from ..engine.errors import InputError
-from .output import Output
-
-Command = Callable[..., None]
-
-Format = Annotated[
-    str,
-    typer.Option(
-        "--format",
-        metavar="NAME",
-        help="table, json or csv.",
-        autocompletion=lambda: ["table", "json", "csv"],
-    ),
-]
-Ascii = Annotated[bool, typer.Option("--ascii", help="Draw with ASCII characters only.")]
-AllLayers = Annotated[bool, typer.Option("--all-layers", help="Print every layer's figures.")]
-Plot = Annotated[bool, typer.Option("--plot", help="Print the charts; goes with the table only.")]
+from .printer import FORMATS, Printer
 
 
-def option(flag: str, metavar: str, help: str, *words: str) -> Any:
-    return typer.Option(
-        flag, metavar=metavar, help=help, autocompletion=(lambda: list(words)) if words else None
-    )
+def option(
+    flag: str, metavar: str, help: str, words: Iterable[str] | Callable[[], list[str]] = ()
+) -> Any:
+    """A flag that takes a value, for which the shell completes `words`."""
+    completion = words if callable(words) else (lambda: list(words)) if words else None
+    return typer.Option(flag, metavar=metavar, help=help, autocompletion=completion)
+
+
+def switch(flag: str, help: str) -> Any:
+    return typer.Option(flag, help=help)
+
+
+class FlagGroup:
+    """Marks a parameter that stands for several flags, and gets what `read` makes of them.
+
+    Each flag is its annotation and its default.
+    """
+
+    def __init__(self, read: Callable[..., object], /, **flags: tuple[Any, object]) -> None:
+        self.read = read
+        self.parameters = [
+            Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+            for name, (annotation, default) in flags.items()
+        ]
+
+
+def with_groups_expanded(command: Callable[..., int]) -> Callable[..., int]:
+    """The command as typer needs it, with a parameter for each flag."""
+    groups: dict[str, FlagGroup] = {}
+    parameters: list[Parameter] = []
+    for name, parameter in signature(command).parameters.items():
+        mark = getattr(parameter.annotation, "__metadata__", [None])[0]
+        if isinstance(mark, FlagGroup):
+            groups[name] = mark
+            parameters += mark.parameters
+        else:
+            parameters.append(parameter.replace(kind=Parameter.KEYWORD_ONLY))
+
+    @functools.wraps(command)
+    def run(**flags: Any) -> int:
+        for name, group in groups.items():
+            flags[name] = group.read(**{p.name: flags.pop(p.name) for p in group.parameters})
+        return command(**flags)
+
+    run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def scheme_names() -> list[str]:
+    from ..engine.schemes.catalogue import FRAMEWORKS, PRESETS, PUBLISHED
+
+    entries = [entry for entries in (*FRAMEWORKS.values(), PUBLISHED) for entry in entries]
+    return [*PRESETS, *dict.fromkeys(n for e in entries for n in (e.name, e.full_name))]
 
 
 def _figure_path(given: str) -> Path:
@@ -42,7 +77,10 @@ def _figure_path(given: str) -> Path:
         raise typer.TyperException(str(error)) from None
 
 
-FigureFile = Annotated[
+Ascii = Annotated[bool, switch("--ascii", "Draw with ASCII characters only.")]
+_Format = Annotated[str, option("--format", "NAME", "table, json or csv.", FORMATS)]
+_Plot = Annotated[bool, switch("--plot", "Print the charts; goes with the table only.")]
+_Figure = Annotated[
     Path | None,
     typer.Option(
         "--figure",
@@ -51,87 +89,21 @@ FigureFile = Annotated[
         parser=_figure_path,
     ),
 ]
+_TEXT_FLAGS = {"format": (_Format, "table"), "ascii": (Ascii, False)}
 
-Steps = Annotated[str | None, option("--steps", "N", "Optimizer steps: 200.")]
-Optimizers = Annotated[
-    list[str] | None, option("--optimizer", "NAME", "adam or sgd; by default both.", "adam", "sgd")
+TextPrinter = Annotated[Printer, FlagGroup(Printer.parse, **_TEXT_FLAGS)]
+ChartPrinter = Annotated[
+    Printer, FlagGroup(Printer.parse, plot=(_Plot, False), figure=(_Figure, None), **_TEXT_FLAGS)
 ]
-Rates = Annotated[
-    list[str] | None,
-    option(
-        "--lr",
-        "X",
-        "A learning rate; repeat it to try several. Default: Adam at 1e-4, 1e-3 and 3e-3, and SGD "
-        "at 1e-3 and 1e-2.",
-    ),
-]
-Classes = Annotated[str | None, option("--classes", "N", "Classes of the built-in task: 10.")]
-LabelsFile = Annotated[
+
+Groups = Annotated[str | None, option("--groups", "N", "A convolution's groups.")]
+InputShape = Annotated[
     str | None,
-    option("--labels", "FILE", "The class of each row of --input: .npy, .npz or CSV."),
+    option("--input-shape", "SHAPE", "Draw a normal batch for the model, such as 8x3x32x32."),
 ]
-
-
-def check_plot(plot: bool, output: Output) -> None:
-    if plot and output.format != "table":
-        raise InputError(f"--plot goes with the table only, not with --format {output.format}")
-
-
-def scheme_names() -> list[str]:
-    from ..engine.schemes.catalogue import FRAMEWORKS, PRESETS, PUBLISHED
-
-    entries = [entry for entries in (*FRAMEWORKS.values(), PUBLISHED) for entry in entries]
-    return [*PRESETS, *dict.fromkeys(n for e in entries for n in (e.name, e.full_name))]
-
-
-def _flag(
-    name: str, kind: Any, metavar: str, help: str, words: Callable[[], list[str]] | None
-) -> Any:
-    flag = typer.Option(
-        "--" + name.replace("_", "-"),
-        metavar=metavar,
-        help=help,
-        autocompletion=words,
-    )
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    return inspect.Parameter(name, keyword, default=None, annotation=Annotated[kind, flag])
-
-
-def _constant(words: tuple[str, ...]) -> Callable[[], list[str]] | None:
-    return (lambda: list(words)) if words else None
-
-
-def with_experiment(command: Command) -> Command:
-    """Gives a command the flags of an experiment, which it receives as its first argument."""
-    from ..engine.experiments.examples import experiment_from
-
-    return with_experiment_flags(command, experiment_from)
-
-
-def with_experiment_flags(command: Command, read: Callable[..., object] = dict) -> Command:
-    """The command's first argument is what `read` makes of those flags."""
-    from ..engine.experiments.examples import EXAMPLES
-    from ..engine.experiments.options import OPTIONS
-
-    init_help = "A scheme, such as he_normal or normal:std=0.01. Repeat it to compare."
-    example_help = f"Start from a ready-made experiment: {', '.join(EXAMPLES)}."
-    shared = [
-        _flag("init", list[str] | None, "SCHEME", init_help, scheme_names),
-        _flag("last", str | None, "N", "Use only the last N of the --init schemes.", None),
-        *(
-            _flag(option.name, str | None, option.metavar, option.help, _constant(option.choices))
-            for option in OPTIONS.values()
-        ),
-        _flag("example", str | None, "NAME", example_help, _constant(tuple(EXAMPLES))),
-    ]
-
-    @functools.wraps(command)
-    def run(**flags: Any) -> None:
-        given = {parameter.name: flags.pop(parameter.name) for parameter in shared}
-        command(read(**given), **flags)
-
-    _, *own = inspect.signature(command).parameters.values()
-    parameters = [*shared, *(p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in own)]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+Vocabulary = Annotated[str | None, option("--vocabulary", "N", "That batch is token ids below N.")]
+InputFile = Annotated[str | None, option("--input", "FILE", "Your own batch, one example a row.")]
+Device = Annotated[
+    str | None, option("--device", "NAME", "Such as cpu or cuda:0. Default: the model's.")
+]
+NoFix = Annotated[bool, switch("--no-fix", "Do not look for a fix.")]

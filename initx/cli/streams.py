@@ -3,7 +3,8 @@
 import io
 import os
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import TextIO
 
@@ -46,6 +47,30 @@ def collected() -> Iterator[None]:
             yield
     finally:
         write(printed.getvalue())
+
+
+@contextmanager
+def progress(what: str) -> Iterator[Callable[[float], None]]:
+    """Yields a function that takes the share done. On a terminal, slow work shows it."""
+    start = time.monotonic()
+    due, shown, last = start + 0.5, 0, 0.0
+
+    def show(share: float) -> None:
+        nonlocal start, due, shown, last
+        now = time.monotonic()
+        start, last = now if share < last / 2 else start, share  # `tune` starts anew for each try
+        if now > due and sys.stderr.isatty():
+            left = (now - start) * (1 - share) / share if share and now - start > 3 else 0
+            wait = f", about {left / 60:.0f} min left" * (left > 60)
+            text = f"{what} {share:4.0%}{wait}".ljust(shown)
+            due, shown = now + 0.1, len(text)
+            tell(f"\r{text}")
+
+    try:
+        yield show
+    finally:
+        if shown:
+            tell("\r" + " " * shown + "\r")
 
 
 def _sent(text: str, stream: TextIO) -> OSError | None:

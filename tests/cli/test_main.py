@@ -96,8 +96,8 @@ def test_a_full_or_closed_stream_gives_no_traceback(line, status, error):
 def test_sigterm_is_no_success():
     program = """
 import os, signal, sys
-from initx.cli import main, output
-output.Output.emit = lambda *arguments: os.kill(os.getpid(), signal.SIGTERM)
+from initx.cli import main, printer
+printer.Printer.emit = lambda *arguments: os.kill(os.getpid(), signal.SIGTERM)
 sys.argv[1:] = ["list"]
 main.main()
 """

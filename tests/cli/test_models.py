@@ -127,11 +127,11 @@ def test_a_modules_name_stays_text(cli, write):
 
 @needs_torch
 def test_explore_opens_the_report_with_histograms(cli, write, monkeypatch):
-    from initx.cli import explorer
+    from initx.cli.commands import explore
 
     opened = []
-    monkeypatch.setattr(explorer, "require_terminal", lambda: None)
-    monkeypatch.setattr(explorer, "open_explorer", lambda report, ascii: opened.append(report))
+    monkeypatch.setattr(explore, "require_terminal", lambda: None)
+    monkeypatch.setattr(explore, "open_explorer", lambda report, printer: opened.append(report))
     done = cli("check", write(SOUND), "--input-shape", "4x8", "--explore")
     assert (done.status, done.out) == (0, "")
     assert opened[0].runs[0].histograms["activation", 1].total == 4 * 16

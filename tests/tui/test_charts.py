@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from initx.engine.results.run import Run
 from initx.tui.charts.cells import width_of
-from initx.tui.charts.lines import Chart, Series
+from initx.tui.charts.lines import Chart, ChartedRun
 
 
 def drawn(*curves, width=60, height=12, figure="activation_std", **options):
@@ -15,7 +15,7 @@ def drawn(*curves, width=60, height=12, figure="activation_std", **options):
         Run("", None, 1, "float64", dict.fromkeys(("activation_std", figure), np.array(c, float)))
         for c in curves
     ]
-    series = [Series(slot, run, slot == 0) for slot, run in enumerate(runs)]
+    series = [ChartedRun(slot, run, slot == 0) for slot, run in enumerate(runs)]
     lines = Chart(series, figure, width, height, **options).lines(0)
     assert [width_of(line) for line in lines] == [width] * height
     return ["".join(text for text, _ in line) for line in lines]

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from initx.cli.model_charts import charts
-from initx.cli.output import Output
+from initx.cli import charts
+from initx.cli.printer import Printer
 from initx.engine.results.run import FIGURES
 
 PARTS = ("ln", "attn.proj", "mlp.fc", "mlp.proj")
@@ -140,7 +140,7 @@ def test_a_newer_result_adds_its_trunk_peers_authors_and_the_fixed_model(explore
     assert screen.press("r").row("Activation std · h.N.mlp.proj")
 
     screen.close()  # it has taken over stdout
-    printed = charts(Output("table", ascii=False), screen.session.comparison.report)
+    printed = [*charts.of_model(Printer("table", ascii=False), screen.session.comparison.report)]
     titles = [line for line in printed if line.startswith("Activation std")]
     assert [title.split()[3] for title in titles] == ["trunk", "h.N.mlp.proj"]
     assert sum(line.count("fixed") for line in printed) == 4

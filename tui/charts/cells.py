@@ -4,7 +4,6 @@ A style is some names of `palette.py`, such as "series2 bold"; "on-series2" tint
 """
 
 from collections.abc import Iterable
-from functools import lru_cache
 from itertools import accumulate, groupby
 
 from ..plain import columns_of
@@ -14,12 +13,7 @@ Line = list[Span]
 
 
 def width_of(line: Line) -> int:
-    return sum(len(text) if text.isascii() else _columns(text) for text, _ in line)
-
-
-@lru_cache(maxsize=4096)
-def _columns(text: str) -> int:
-    return sum(map(columns_of, text))
+    return sum(columns_of(text) for text, _ in line)
 
 
 def _cut(line: Line, width: int) -> Line:

@@ -36,7 +36,7 @@ PREVIEW = -1
 
 
 @dataclass(frozen=True)
-class Series:
+class ChartedRun:
     """A run and how it is told from the others. A slot keeps its letter and its colour."""
 
     slot: int
@@ -75,7 +75,7 @@ class Chart:
 
     def __init__(
         self,
-        series: Sequence[Series],
+        series: Sequence[ChartedRun],
         figure: str,
         width: int,
         height: int,
@@ -134,7 +134,7 @@ class Chart:
         values = run.figures[key][: self._depth + 1]
         return np.append(values, np.full(self._depth + 1 - len(values), math.nan))
 
-    def _curves(self, series: Series) -> list[Array | None]:
+    def _curves(self, series: ChartedRun) -> list[Array | None]:
         """Measured, predicted, and the band's low and high edge."""
         run, figure = series.run, self._figure
         predicting = series.awaited or (run if self._theory or not run.trials else None)
@@ -156,7 +156,7 @@ class Chart:
                 for x, character in zip(columns, rule, strict=True):
                     self._grid.put(x, y, character.strip("\0"), "limit")
 
-    def _draw_band(self, series: Series) -> None:
+    def _draw_band(self, series: ChartedRun) -> None:
         """It tints the background, which stays behind whatever is drawn later. Where a terminal
         has too few colours for that, a shade shows."""
         *_, low, high = self._curves(series)
@@ -170,11 +170,11 @@ class Chart:
                     self._grid.put(x, y, "░", f"{series.style} faint")
                     self._grid.tints[x, y] = f" on-{series.style}"
 
-    def _draw_prediction(self, series: Series) -> None:
+    def _draw_prediction(self, series: ChartedRun) -> None:
         if (values := self._curves(series)[1]) is not None:
             self._trace(values, ".", series.colour, dotted=True)
 
-    def _draw_line(self, series: Series) -> None:
+    def _draw_line(self, series: ChartedRun) -> None:
         if (values := self._curves(series)[0]) is not None:
             self._trace(values, *series.pen)
 
@@ -188,10 +188,10 @@ class Chart:
         )
         self._plot.line(shown, marker, style, dotted)
 
-    def _draw_labels(self, ordered: Sequence[Series]) -> None:
+    def _draw_labels(self, ordered: Sequence[ChartedRun]) -> None:
         """A letter at each line's right end. Of lines that end together, each has its letter on
         the line where it runs apart from the others, if it does anywhere."""
-        lines: dict[Series, Array] = {}
+        lines: dict[ChartedRun, Array] = {}
         for series in reversed(ordered):
             curves = [self._axis.heights(v) for v in self._curves(series)[:2] if v is not None]
             if (heights := next((h for h in curves if not np.isnan(h).all()), None)) is not None:
@@ -219,7 +219,7 @@ class Chart:
         room = np.fmin(np.abs([other[layers] - own for other in others]), 1).min(0)
         return int(layers[room.argmax()]) if room.max(initial=0) * self._plot.rows > 1 else None
 
-    def _mark_losses(self, series: Series, heights: Array) -> None:
+    def _mark_losses(self, series: ChartedRun, heights: Array) -> None:
         backward = "gradient" in self._figure
         for lost, text, y, inward in (
             (math.inf, "▲inf", 0, 1),

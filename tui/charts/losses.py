@@ -9,7 +9,7 @@ from ...engine.arrays import Array
 from ...engine.results.race import Attempt
 from .axis import Axis
 from .cells import Line
-from .lines import Series
+from .lines import ChartedRun
 from .plot import Plot
 
 _RANGE = 0.01, 10.0
@@ -17,7 +17,7 @@ _RANGE = 0.01, 10.0
 
 
 def loss_chart(
-    curves: Sequence[tuple[Series, Attempt]],
+    curves: Sequence[tuple[ChartedRun, Attempt]],
     steps: int,
     width: int,
     height: int,

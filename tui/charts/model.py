@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ...engine.results.check import Check
-from .lines import Series
+from .lines import ChartedRun
 
 _FEWEST = 3  # layers that make a line worth drawing
 
@@ -20,7 +20,7 @@ _FEWEST = 3  # layers that make a line worth drawing
 class Selection:
     title: str
     layers: tuple[int, ...]
-    series: tuple[Series, ...]
+    series: tuple[ChartedRun, ...]
     """The model, and the fixed one if there is one. Their runs hold only these layers."""
 
     def position(self, layer: int) -> int:
@@ -69,5 +69,5 @@ class ModelCharts:
             if "activation_std" in figures and {*map(len, figures.values())} == {len(self._roles)}:
                 chosen = {key: values[list(layers)] for key, values in figures.items()}
                 run = replace(self._run, figures=chosen)
-                series.append(Series(0 if name == "now" else 2, run, name == "now", name=name))
+                series.append(ChartedRun(0 if name == "now" else 2, run, name == "now", name=name))
         return Selection(title, tuple(layers), tuple(series))

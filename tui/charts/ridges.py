@@ -11,9 +11,9 @@ from ...engine.results.run import Run
 from .axis import Axis
 from .bars import apart, block_rows
 from .cells import Grid, Line, width_of
-from .lines import Series
+from .lines import ChartedRun
 
-Ridge = tuple[Line, list[tuple[Series, Histogram | None]]]
+Ridge = tuple[Line, list[tuple[ChartedRun, Histogram | None]]]
 """A label, and the histograms that share its row, from the back to the front."""
 
 _BELOW_LARGEST = 1e-3  # where nearly all of a tensor's magnitudes lie above
@@ -68,7 +68,7 @@ def ridges(rows: Sequence[Ridge], axis: Axis, width: int, height: int) -> list[L
     return lines + scale.lines()
 
 
-def _draw(grid: Grid, series: Series, histogram: Histogram, axis: Axis) -> None:
+def _draw(grid: Grid, series: ChartedRun, histogram: Histogram, axis: Axis) -> None:
     """With its letter beside it, or at the end of the axis that its values have left by."""
     columns, floor = grid.width - 2, len(grid.rows) - 1
     counts = magnitudes(histogram, axis, columns)

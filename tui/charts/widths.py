@@ -10,6 +10,10 @@ from ..plain import spelt
 from .cells import Grid, Line, fitted
 from .trace import trace
 
+SLOPES = (
+    "Each figure is a slope against the width: 0 holds steady, and +1 doubles when the width does."
+)
+
 _X_LABEL = "width"
 _STRAYS = 0.25
 _LEAST_OCTAVES = 1

@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 
 from ...engine.numbers import short
 from ..charts.cells import Line, width_of
-from ..charts.lines import TITLES, Chart, Series
+from ..charts.lines import TITLES, Chart, ChartedRun
 from ..state.session import Session
 from ..widgets.text import Drawing
 from .pane import Frame, Pane
@@ -94,7 +94,7 @@ class LayerChart(Drawing):
             self.on_mouse_down(event)
 
 
-def _values(series: Sequence[Series], figure: str, at: int, width: int) -> Line:
+def _values(series: Sequence[ChartedRun], figure: str, at: int, width: int) -> Line:
     """With fewer digits, or else the selected one first, where they do not all fit."""
     for digits in (4, 3, 2):
         cells = [(f"{s.letter} {short(s.run.at(figure, at), digits)}  ", s.style) for s in series]

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from ...engine.results.findings import Finding, in_brief
 from ..charts.cells import Line, Span
-from ..charts.lines import Series
+from ..charts.lines import ChartedRun
 from ..state.session import Session
 
 MARKS = {"error": "✕", "warning": "!", "note": "·"}
 
 
-def verdict(series: Series) -> Span:
+def verdict(series: ChartedRun) -> Span:
     run = series.run
     if series.awaited or not run.trials:
         return "running…", "dim"

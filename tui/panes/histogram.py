@@ -6,7 +6,7 @@ from ...engine.numbers import short
 from .. import keys
 from ..charts.bars import apart, bars
 from ..charts.cells import Line, beside, fitted, spread
-from ..charts.lines import Series
+from ..charts.lines import ChartedRun
 from ..charts.ridges import Ridge, magnitude_axis, ridges
 from ..state.session import Session
 from ..widgets.text import Drawing
@@ -60,18 +60,18 @@ class HistogramPane(Pane):
             lines += (beside(blocks, _GAP) + [[]] * tall)[:tall]
         return lines
 
-    def _around_selected(self, count: int) -> tuple[Series, ...]:
+    def _around_selected(self, count: int) -> tuple[ChartedRun, ...]:
         series = self.session.series()
         first = max(0, min(self.session.view.selected - count // 2, len(series) - count))
         return series[first : first + count]
 
-    def _name_of(self, series: Series) -> Line:
+    def _name_of(self, series: ChartedRun) -> Line:
         return [
             *series.badge,
             (" " + self.session.text(series.run.scheme), "bold" * series.selected),
         ]
 
-    def _block(self, series: Series, width: int, height: int) -> list[Line]:
+    def _block(self, series: ChartedRun, width: int, height: int) -> list[Line]:
         view, run, name = self.session.view, series.run, self._name_of(series)
         histogram = run.histograms.get((view.tensor, view.layer))
         if histogram is None:
@@ -105,7 +105,7 @@ class HistogramPane(Pane):
         ]
 
 
-def why_missing(session: Session, series: Series, tensor: str) -> str:
+def why_missing(session: Session, series: ChartedRun, tensor: str) -> str:
     if any(of == tensor for of, _ in series.run.histograms):
         return f"layer {session.view.layer} has no {tensor}"
     if session.working:

@@ -36,7 +36,7 @@ def edited(text: str) -> Scheme:
     return Scheme.parse(text.rstrip(":,"))
 
 
-class Catalogue(OptionList, can_focus=False):
+class SchemeList(OptionList, can_focus=False):
     """Schemes under the headings of their families, which have None in `schemes`."""
 
     schemes: list[Scheme | None]
@@ -71,7 +71,7 @@ class InitializerPane(Pane):
         super().__init__(session, number, heading)
         self._frameworks = list(FRAMEWORKS)
         self._error = ""
-        self._tabs, self._catalogue = Drawing(self._framework_tabs), Catalogue(markup=False)
+        self._tabs, self._catalogue = Drawing(self._framework_tabs), SchemeList(markup=False)
         self._filter, self._arguments = TextInput(id="filter"), TextInput(id="arguments")
         self._details = Prose()
 

@@ -10,7 +10,7 @@ from ...engine.numbers import percent, short
 from ...engine.results.race import TITLES, Attempt
 from ...engine.training.regimen import Rates
 from ..charts.cells import Line
-from ..charts.lines import Series
+from ..charts.lines import ChartedRun
 from ..charts.losses import loss_chart
 from ..state.racing import Lane
 from ..state.session import Session
@@ -20,7 +20,7 @@ from .chart import ChartPair
 from .findings import verdict
 from .pane import Frame, Pane, Scroller
 
-Entries = Sequence[tuple[Series, Lane]]
+Entries = Sequence[tuple[ChartedRun, Lane]]
 
 _OUTCOMES = {"trains": "good bold", "slow": "warning bold"}
 _REDRAWS = 50  # in the course of an attempt, since each takes time from the training

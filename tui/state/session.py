@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from ...engine.errors import InputError, listed, printable
+from ...engine.errors import InputError, listed
 from ...engine.experiments.experiment import Experiment
 from ...engine.results.histogram import TENSORS
 from ...engine.results.report import Report
@@ -15,7 +15,7 @@ from ...engine.results.run import Run
 from ...engine.schemes.scheme import Scheme
 from ...engine.simulation.propagate import annotated
 from .. import plain
-from ..charts.lines import PREVIEW, Series
+from ..charts.lines import PREVIEW, ChartedRun
 from .comparison import MAX_COMPARED, Comparison, Row, blank_run
 from .simulations import Job, Simulations
 from .view import View
@@ -77,7 +77,7 @@ class Session:
         return self._previewed if self._previewing and self._previewed else self.selected_scheme
 
     @property
-    def described(self) -> Series:
+    def described(self) -> ChartedRun:
         """The series of `scheme`."""
         return self.series()[-1 if self._previewing else self.view.selected]
 
@@ -122,8 +122,7 @@ class Session:
         return self._races
 
     def text(self, text: str) -> str:
-        """Safe to show, and spelt out where the terminal lacks the symbols."""
-        return plain.spelt(printable(text)) if self.view.ascii else printable(text)
+        return plain.shown(text, self.view.ascii)
 
     def look(self, **changes: Any) -> None:
         view = replace(self.view, **changes)
@@ -246,7 +245,7 @@ class Session:
         for job in self.working:
             job.cancelled = True
 
-    def series(self) -> tuple[Series, ...]:
+    def series(self) -> tuple[ChartedRun, ...]:
         """The compared schemes in order, then the preview."""
         return tuple(
             self._series(row, job, index == self.view.selected)
@@ -277,7 +276,7 @@ class Session:
             self._simulations.measure_every_tensor()
             self._request()
 
-    def _series(self, row: Row, job: Job[Run] | None, selected: bool) -> Series:
+    def _series(self, row: Row, job: Job[Run] | None, selected: bool) -> ChartedRun:
         """An outdated run stays until its successor has a trial."""
         result, awaited = job and job.result, None
         if row.known:
@@ -287,7 +286,7 @@ class Session:
         elif job and (job.slow or job.error):
             awaited = result or _blank(row.to_simulate)
         run = self._shown.get(row.slot) or awaited or _blank(row.to_simulate)
-        return Series(row.slot, run, selected, awaited)
+        return ChartedRun(row.slot, run, selected, awaited)
 
     def _commit(self, comparison: Comparison) -> None:
         self._history = [*self._history[-_UNDO_STEPS:], comparison]

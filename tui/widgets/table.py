@@ -7,7 +7,7 @@ from textual import events
 from textual.widgets import DataTable
 
 from ..charts.cells import Line, fitted, width_of
-from ..charts.lines import PREVIEW, Series
+from ..charts.lines import PREVIEW, ChartedRun
 from ..state.session import Session
 from ..themes import text_of
 
@@ -24,7 +24,7 @@ class SchemeTable(DataTable[Text], can_focus=False):
         self._session = session
         self._shown: object = None
 
-    def show(self, series: Sequence[Series], columns: Sequence[Column], width: int) -> None:
+    def show(self, series: Sequence[ChartedRun], columns: Sequence[Column], width: int) -> None:
         """A column of names, then as many of `columns` as fit. Long names give way to two."""
         session, theme = self._session, self.app.theme
         marked = all(one.slot != PREVIEW for one in session.series())

@@ -1,25 +1,24 @@
-"""The command for two models or checkpoints: diff."""
-
 import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..engine.numbers import dimensions, short
-from .audits import starred
-from .options import Ascii, Format, option
-from .output import Output, progress
-from .redirect import redirect_output
+from ...engine.numbers import dimensions, short
+from ..audits import starred
+from ..options import InputFile, InputShape, NoFix, TextPrinter, Vocabulary, option, switch
+from ..printer import Printer
+from ..redirect import redirect_output
+from ..streams import progress
 
 if TYPE_CHECKING:
-    from ..engine.results.diff import Diff, Pair, Unmatched
+    from ...engine.results.diff import Diff, Pair, Unmatched
 
 _MOST_PAIRS = 12
 """Beyond so many, the table puts the pairs of successive blocks together."""
 
 
-def diff(
+def command(
     a: Annotated[
         str,
         typer.Argument(metavar="A", help="The original: model.py:build, or a checkpoint."),
@@ -27,27 +26,18 @@ def diff(
     b: Annotated[
         str, typer.Argument(metavar="B", help="What should start as A does, in any framework.")
     ],
-    input_shape: Annotated[
-        str | None,
-        option("--input-shape", "SHAPE", "A batch for a model that comes without inputs."),
-    ] = None,
-    vocabulary: Annotated[
-        str | None, option("--vocabulary", "N", "That batch is token ids below N.")
-    ] = None,
-    input: Annotated[
-        str | None, option("--input", "FILE.npy", "Your own batch, in place of --input-shape.")
-    ] = None,
+    *,
+    input_shape: InputShape = None,
+    vocabulary: Vocabulary = None,
+    input: InputFile = None,
     seed: Annotated[str, option("--seed", "N", "Seed of both builds.")] = "1",
-    no_fix: Annotated[bool, typer.Option("--no-fix", help="Do not write a fix.")] = False,
+    no_fix: NoFix = False,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Exit 1 also if a partner is missing or guessed.")
+        bool, switch("--strict", "Exit 1 also if a partner is missing or guessed.")
     ] = False,
-    all_layers: Annotated[
-        bool, typer.Option("--all-layers", help="Print every pair on its own.")
-    ] = False,
-    format: Format = "table",
-    ascii: Ascii = False,
-) -> None:
+    all_layers: Annotated[bool, switch("--all-layers", "Print every pair on its own.")] = False,
+    printer: TextPrinter,
+) -> int:
     """Compare how two models start, across frameworks, and get the code that makes them agree.
 
     A target is imported and run, so use only code that you trust; a checkpoint runs none. It exits
@@ -59,9 +49,8 @@ def diff(
       initx diff original.keras port.py:build
       initx diff before.safetensors after.safetensors --format csv
     """
-    from ..engine.comparison.diff import diff
+    from ...engine.comparison.diff import diff
 
-    output = Output.of(format, ascii)
     with progress("comparing") as advance, redirect_output():
         result = diff(
             a,
@@ -74,37 +63,31 @@ def diff(
             strict=strict,
             progress=advance,
         )
-    output.emit(
-        result.to_dict, result.rows, lambda: _lines(output, result, all_layers), result.notes
-    )
-    if not result.ok:
-        raise typer.Exit(1)
+    printer.emit(result, _lines(printer, result, all_layers), result.notes)
+    return 0 if result.ok else 1
 
 
-def _lines(output: Output, result: "Diff", every_pair: bool) -> Iterator[str]:
+def _lines(printer: Printer, result: "Diff", every_pair: bool) -> Iterator[str]:
     for letter, side in (("A", result.a), ("B", result.b)):
-        yield from output.wrap(f"{side.target} · {side.framework}", f"{letter}: ")
-    for note in result.notes:
-        yield from output.wrap(note, "note: ")
+        yield from printer.wrap(f"{side.target} · {side.framework}", f"{letter}: ")
+    yield from printer.notes(result.notes)
     apart = every_pair or len(result.pairs) <= _MOST_PAIRS
     groups = [[pair] for pair in result.pairs] if apart else _alike(result.pairs)
     if groups:
         rows = [row for group in groups for row in _rows(group)]
         header = ["", "parameter", "shape", "scheme", "std", "B/A", ""]
-        yield from ["", *output.table([header, *rows], right=(4, 5))]
-    yield from ["", *output.wrap(result.verdict, "Verdict: ")]
+        yield from ["", *printer.table([header, *rows], right=(4, 5), names=2)]
+    yield from ["", *printer.wrap(result.verdict, "Verdict: ")]
     for group in groups:
         if group[0].differs:
-            yield from output.wrap(
-                f"{_name([x.b for x in group])}: {group[0].message}", "  ", "    "
-            )
-    yield from _unmatched(output, result.unmatched, every_pair)
+            yield from printer.item(f"{_name([x.b for x in group])}: {group[0].message}")
+    yield from _unmatched(printer, result.unmatched, every_pair)
     if fix := result.fix:
-        yield from ["", *output.wrap(fix.reason, "Fix: ")]
-        yield from ["", *fix.code.splitlines()] if fix.code else ()
+        yield from ["", *printer.wrap(fix.reason, "Fix: ")]
+        yield from ["", *printer.code(fix.code)] if fix.code else ()
 
 
-def _unmatched(output: Output, unmatched: Sequence["Unmatched"], each: bool) -> Iterator[str]:
+def _unmatched(printer: Printer, unmatched: Sequence["Unmatched"], each: bool) -> Iterator[str]:
     groups: dict[object, list[Unmatched]] = {}
     for x in unmatched:
         name = x.name if each or len(unmatched) <= _MOST_PAIRS else _unnumbered(x.name)
@@ -112,7 +95,7 @@ def _unmatched(output: Output, unmatched: Sequence["Unmatched"], each: bool) -> 
     for group in groups.values():
         x, name = group[0], _name([x.name for x in group])
         text = f"only in {x.side.upper()}: {name}, of shape {dimensions(x.shape, '×')}. {x.message}"
-        yield from output.wrap(text, "  ", "    ")
+        yield from printer.item(text)
 
 
 def _alike(pairs: Sequence["Pair"]) -> list[list["Pair"]]:
@@ -141,23 +124,8 @@ def _rows(group: Sequence["Pair"]) -> list[list[str]]:
     x = group[0]
     mark = ", ".join(["differs"] * x.differs + ["guessed"] * (x.paired_by == "guess"))
     ratio = short(x.ratio) if x.a_std else ""
+    a, b = _name([pair.a for pair in group]), _name([pair.b for pair in group])
     return [
-        [
-            "A",
-            _name([p.a for p in group]),
-            dimensions(x.a_shape, "×"),
-            x.a_scheme,
-            short(x.a_std),
-            "",
-            "",
-        ],
-        [
-            "B",
-            _name([p.b for p in group]),
-            dimensions(x.b_shape, "×"),
-            x.b_scheme,
-            short(x.b_std),
-            ratio,
-            mark,
-        ],
+        ["A", a, dimensions(x.a_shape, "×"), x.a_scheme, short(x.a_std), "", ""],
+        ["B", b, dimensions(x.b_shape, "×"), x.b_scheme, short(x.b_std), ratio, mark],
     ]

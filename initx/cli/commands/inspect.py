@@ -1,19 +1,18 @@
-"""The command for a checkpoint: inspect."""
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .audits import tensor_table
-from .options import Ascii, Format, option
-from .output import Output, progress
+from ..audits import tensor_table
+from ..options import TextPrinter, option
+from ..printer import Printer
+from ..streams import progress
 
 if TYPE_CHECKING:
-    from ..engine.checkpoints.inspection import Inspection
+    from ...engine.checkpoints.inspection import Inspection
 
 
-def inspect(
+def command(
     path: Annotated[
         str,
         typer.Argument(
@@ -22,6 +21,7 @@ def inspect(
             ".npz weights; also a model in the Hugging Face cache, or a diffusers pipeline.",
         ),
     ],
+    *,
     expect: Annotated[
         list[str] | None,
         option(
@@ -36,13 +36,11 @@ def inspect(
             "--layout",
             "NAME",
             "torch (out, in, window) or keras (window, in, out). Default: the format's own.",
-            "torch",
-            "keras",
+            ("torch", "keras"),
         ),
     ] = None,
-    format: Format = "table",
-    ascii: Ascii = False,
-) -> None:
+    printer: TextPrinter,
+) -> int:
     """Audit the tensors of a checkpoint, without running any code.
 
     It exits 1 if it finds an error, such as raw memory or a std other than the expected one.
@@ -54,21 +52,18 @@ def inspect(
       initx inspect checkpoint/ --expect '*.c_proj.weight=normal:std=0.02/sqrt(24)'
       initx inspect weights.npz --layout keras --format csv
     """
-    from ..engine.checkpoints.inspection import inspect
+    from ...engine.checkpoints.inspection import inspect
 
-    output = Output.of(format, ascii)
     with progress("reading") as advance:
         result = inspect(path, expect=expect or (), layout=layout, progress=advance)
-    output.emit(result.to_dict, result.rows, lambda: _inspected(output, result), result.notes)
-    if not result.ok:
-        raise typer.Exit(1)
+    printer.emit(result, _lines(printer, result), result.notes)
+    return 0 if result.ok else 1
 
 
-def _inspected(output: Output, result: "Inspection") -> Iterator[str]:
-    yield from output.wrap(result.summary)
-    for note in result.notes:
-        yield from output.wrap(note, "note: ")
-    yield from ["", *tensor_table(output, "tensor", [[row] for row in result.rows()]), ""]
+def _lines(printer: Printer, result: "Inspection") -> Iterator[str]:
+    yield from printer.wrap(result.summary)
+    yield from printer.notes(result.notes)
+    yield from ["", *tensor_table(printer, "tensor", [[row] for row in result.rows()]), ""]
     checked = f", {len(result.expected):,} held against a scheme" if result.expected else ""
     yield f"Verdict: {'ok' if result.ok else 'faulty'}{checked}"
-    yield from output.findings(result.findings) or ["  no findings"]
+    yield from printer.findings(result.findings) or ["  no findings"]

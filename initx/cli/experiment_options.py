@@ -1,0 +1,62 @@
+"""The flags that describe a simulated network, and those that describe a race."""
+
+from typing import Annotated, Any
+
+from ..engine.experiments.examples import EXAMPLES
+from ..engine.experiments.options import OPTIONS
+from .options import FlagGroup, option, scheme_names
+
+_Init = Annotated[
+    list[str] | None,
+    option(
+        "--init",
+        "SCHEME",
+        "A scheme, such as he_normal or normal:std=0.01. Repeat it to compare.",
+        scheme_names,
+    ),
+]
+_Last = Annotated[str | None, option("--last", "N", "Use only the last N of the --init schemes.")]
+_Example = Annotated[
+    str | None,
+    option(
+        "--example", "NAME", f"Start from a ready-made experiment: {', '.join(EXAMPLES)}.", EXAMPLES
+    ),
+]
+_NETWORK = {
+    name: (Annotated[str | None, option(own.flag, own.metavar, own.help, own.choices)], None)
+    for name, own in OPTIONS.items()
+}
+ExperimentFlags = Annotated[
+    dict[str, Any],
+    FlagGroup(dict, init=(_Init, None), last=(_Last, None), **_NETWORK, example=(_Example, None)),
+]
+
+_Steps = Annotated[str | None, option("--steps", "N", "Optimizer steps: 200.")]
+_Optimizers = Annotated[
+    list[str] | None,
+    option("--optimizer", "NAME", "adam or sgd; by default both.", ("adam", "sgd")),
+]
+_Rates = Annotated[
+    list[str] | None,
+    option(
+        "--lr",
+        "X",
+        "A learning rate; repeat it to try several. Default: Adam at 1e-4, 1e-3 and 3e-3, and SGD "
+        "at 1e-3 and 1e-2.",
+    ),
+]
+Classes = Annotated[str | None, option("--classes", "N", "Classes of the built-in task: 10.")]
+LabelsFile = Annotated[
+    str | None, option("--labels", "FILE", "The class of each row of --input: .npy, .npz or CSV.")
+]
+RaceFlags = Annotated[
+    dict[str, Any],
+    FlagGroup(
+        dict,
+        steps=(_Steps, None),
+        optimizer=(_Optimizers, None),
+        lr=(_Rates, None),
+        classes=(Classes, None),
+        labels=(LabelsFile, None),
+    ),
+]
