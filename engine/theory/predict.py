@@ -218,7 +218,7 @@ def _window_rms(rms: Array, window: Shape, mirrored: bool = False) -> Array:
         before = size // 2 if mirrored else (size - 1) // 2
         widths = [(before, size - 1 - before) if a == axis else (0, 0) for a in range(rms.ndim)]
         windows = np.lib.stride_tricks.sliding_window_view(np.pad(squares, widths), size, axis)
-        squares = windows.mean(-1)
+        squares = reduce(np.add, np.moveaxis(windows, -1, 0)) / size  # far faster than `mean`
     return np.asarray(unit * np.sqrt(squares))
 
 

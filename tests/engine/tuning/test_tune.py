@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import pytest
 
@@ -6,6 +7,7 @@ import initx
 from initx.engine import machine
 from initx.engine.experiments.experiment import Experiment
 from initx.engine.schemes.scheme import Scheme
+from initx.engine.simulation.propagate import propagate
 from initx.engine.tuning import confirmation, racing
 from initx.engine.tuning import tune as tuning_module
 from initx.engine.tuning.confirmation import simulated
@@ -85,7 +87,7 @@ def test_where_nothing_holds_it_says_so_and_exits_1(cli):
 
 
 def test_the_confirmation_uses_fresh_seeds_at_the_users_width_and_three_input_scales(monkeypatch):
-    simulated, propagate = [], tuning_module.propagate
+    simulated = []
 
     def recording(experiment, progress):
         simulated.append(experiment)
@@ -162,3 +164,16 @@ def test_few_seeds_confirm_a_convolution_only_where_they_leave_no_doubt(gain, de
     proposal = Proposal(Scheme.parse(f"he:gain={gain}"))
     found = simulated(experiment, proposal, itertools.count(0, 100), lambda share: None)
     assert found.runs[1.0].trials == seeds
+
+
+@pytest.mark.parametrize(("input_scale", "dtype"), [(1, "float32"), (1e60, "float64")])
+def test_the_other_input_scales_run_in_float32_where_the_values_fit_it(input_scale, dtype):
+    experiment = Experiment.parse(depth=4, width=32, batch=32, input_scale=input_scale)
+    proposal = Proposal(Scheme.parse("he"))
+    found = simulated(experiment, proposal, itertools.count(0, 100), lambda share: None)
+    assert [run.dtype for run in found.runs.values()] == ["float64", dtype, dtype]
+    doubled = replace(experiment, input_scale=2 * input_scale, seed=200, trials=confirmation.SEEDS)
+    (exact,) = propagate(doubled.comparing([proposal.scheme])).runs
+    assert found.runs[2].figures["gradient_std"] == pytest.approx(
+        exact.figures["gradient_std"], rel=1e-3
+    )
