@@ -4,7 +4,8 @@ import torch
 from torch import nn
 
 from initx.engine.experiments.experiment import Experiment
-from initx.engine.simulation.simulate import Batch, Draws
+from initx.engine.simulation.draws import Draws
+from initx.engine.simulation.simulate import TrialData
 
 ACTIVATIONS = {
     "linear": nn.Identity,
@@ -37,7 +38,7 @@ def twin(scheme, **options):
     network, (scheme,) = experiment.network, experiment.schemes
     draws, layers = Draws(experiment, scheme, experiment.seed_of(scheme)), []
     for _ in range(network.depth):
-        weights, bias, _ = draws.parameters(network.kernel)
+        weights, bias = draws.parameters(network.kernel)
         linear = nn.Linear(*weights.shape, bias=bias is not None, dtype=torch.float64)
         linear.weight.data = torch.from_numpy(weights.T.copy())
         if bias is not None:
@@ -49,4 +50,4 @@ def twin(scheme, **options):
             layers += [linear, *pre, f, *post]
         else:
             layers += [Residual(network.branch_scale, *pre, f, linear), *post]
-    return nn.Sequential(*layers).double(), torch.from_numpy(Batch.of(experiment).input)
+    return nn.Sequential(*layers).double(), torch.from_numpy(TrialData.of(experiment).input)

@@ -20,12 +20,15 @@ from ..numbers import megabytes
 from ..schemes.scheme import Scheme
 from ..schemes.structured import Mirrored, Orthogonal
 
+BACKLOG = 2
+"""The most layers by which a crew's statistics may trail the backward pass."""
+
 _TAPE_BYTES = 800e6  # shared by the trials that run side by side
 _COMFORTABLE_BYTES = 1.7e9  # trials run side by side only within this
 _STACK_LAYER_BYTES = 1.3e6  # of one layer of a stack; more would not stay in the cache
 _STACK_BYTES = 64e6  # of all its layers; the allocator would fetch more anew for each stack
 _MOST_COPIES = 32
-_CREW_LAYER_BYTES = 1.5e6  # a smaller layer has nothing worth sharing
+_CREW_LAYER_BYTES = 5e5  # of one layer of a stack; less does not repay the handing over
 _ROW_BYTES = 2500  # a layer's figures as JSON, or its four histograms
 _FIGURE_BYTES = 14 * 8
 
@@ -66,13 +69,14 @@ def budget(
     figures = (network.depth + 1) * (runs * _ROW_BYTES + 2 * trials * _FIGURE_BYTES)
 
     for workers, copies, crew in _ways(max(1, runs * trials), per_layer, network.depth):
-        threads = workers * (crew + (crew > 1))
+        threads = workers * (crew + 2 * (crew > 1))  # a crew has an assistant, and a caller
         room = room_for(threads)
         affordable = int(min(_TAPE_BYTES, room / 3) / (workers * copies) // per_layer)
         thriftiest = math.isqrt(network.depth * stream // per_layer) + 1
         segment = min(network.depth, max(affordable, thriftiest))
         tape = segment * per_layer + network.depth // segment * stream
-        total = workers * copies * (tape + passing + crew * piece) + data + figures
+        trailing = 2 * BACKLOG * max(tensors) * (crew > 1)
+        total = workers * copies * (tape + passing + trailing + crew * piece) + data + figures
         if total <= room_for(threads, crowded=workers * copies > 1):
             machine.check_size(max(network.kernels, key=lambda kernel: kernel.size))
             return Budget(segment, workers, copies, crew, total)
@@ -92,7 +96,10 @@ def budget(
 def _ways(jobs: int, per_layer: int, depth: int) -> Iterator[tuple[int, int, int]]:
     """Workers, copies and the crew's size, from the fastest way to the thriftiest."""
     cores = machine.cores()
-    most = int(min(_MOST_COPIES, _STACK_LAYER_BYTES / per_layer, _STACK_BYTES / per_layer / depth))
+    most = int(min(_MOST_COPIES, _STACK_LAYER_BYTES / per_layer))
+    if 1 < jobs <= most:
+        yield 1, jobs, cores if jobs * per_layer > _CREW_LAYER_BYTES else 1
+    most = min(most, int(_STACK_BYTES / per_layer / depth))
     if most > 1 and jobs > cores:
         rounds = math.ceil(jobs / cores / most)
         yield cores, math.ceil(jobs / cores / rounds), 1

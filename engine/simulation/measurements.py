@@ -3,15 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
 from ..experiments.experiment import Experiment
+from ..network.precision import FORMATS
 from ..results import statistics
 from ..results.histogram import BINS, TENSORS, Histogram
 from ..results.run import ATTENTION_FIGURES, FIGURES
+from .crew import Crew
+
+_LARGE = 100_000  # values, from which a second thread repays its start
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,14 @@ class HistogramRequest:
     tensors: tuple[str, ...] = TENSORS
     layer: int | None = None
     bins: int = BINS
+
+
+class GradientTerms(NamedTuple):
+    """What a matrix's gradient is made of, as `WeightGradient` is given it."""
+
+    x: Array
+    dy: Array
+    dw: Array | None
 
 
 class TrialFigures(NamedTuple):
@@ -38,13 +51,18 @@ def blank_figures(experiment: Experiment) -> dict[str, Array]:
 class Measurements:
     """Takes tensors in which the trials follow each other along the first axis."""
 
-    def __init__(self, experiment: Experiment, requests: Sequence[HistogramRequest | None]) -> None:
+    def __init__(
+        self, experiment: Experiment, requests: Sequence[HistogramRequest | None], crew: Crew
+    ) -> None:
         self.trials = [TrialFigures(blank_figures(experiment), {}) for _ in requests]
         self._figures = [trial.figures for trial in self.trials]
         self._requests = [(index, request) for index, request in enumerate(requests) if request]
         self._limits = experiment.network.activation.profile.limits
+        self._format, self._crew = FORMATS[experiment.dtype], crew
+        self._rounds = self._format.rounds
 
-    def forward(self, layer: int, h: Array, shown: dict[str, Array]) -> None:
+    def forward(self, layer: int, h: Array, inner: dict[str, list[Array]]) -> None:
+        shown = {name: self._joined(parts) for name, parts in inner.items()}
         moments = self._moments("activation", layer, h)
         for figures, own, (mean, std, rms) in zip(
             self._figures, self._apart(h), moments, strict=True
@@ -69,14 +87,35 @@ class Measurements:
             entropies = list(map(statistics.attention_entropy, self._apart(shown["attention"])))
             self._set("attention_entropy", layer, entropies)
 
-    def gradient(self, layer: int, gradient: Array) -> None:
+    def backward(self, layer: int, gradient: Array, matrices: Sequence[GradientTerms]) -> None:
         moments = self._moments("gradient", layer, gradient)
         for figures, (_, std, rms) in zip(self._figures, moments, strict=True):
             figures["gradient_std"][layer] = std
             figures["gradient_rms"][layer] = rms
+        if matrices:
+            by_trial = zip(*map(self._weight_gradient, matrices), strict=True)
+            self._set(
+                "weight_gradient_std", layer, [statistics.pooled(own).std for own in by_trial]
+            )
 
-    def weight_gradient(self, layer: int, moments: Sequence[statistics.Moments]) -> None:
-        self._set("weight_gradient_std", layer, [found.std for found in moments])
+    def _weight_gradient(self, terms: GradientTerms) -> list[tuple[int, statistics.Moments]]:
+        """Its size and its moments in each trial, if possible without computing it."""
+        x, dy, dw = terms
+        size, found = x.shape[-1] * dy.shape[-1] if dw is None else dw[0].size, []
+        if dw is None and not self._rounds and statistics.has_few_rows(x[0], dy[0]):
+            each = self._crew.each if x.size > _LARGE else map
+            found = [statistics.product_moments(*pair, each) for pair in zip(x, dy, strict=True)]
+        if not (found and all(found)):
+            dw = self._format.store(self._crew.product(x.mT, dy) if dw is None else dw)
+            direct = statistics.moments_of_each(dw.reshape(len(dw), -1))
+            found = [quick or slow for quick, slow in zip_longest(found, direct)]
+        return [(size, moments) for moments in found if moments]
+
+    def _joined(self, parts: Sequence[Array]) -> Array:
+        """A block's several tensors of one kind count as one."""
+        if len(parts) == 1:
+            return parts[0]
+        return np.hstack([part.reshape(len(self.trials), -1) for part in parts])
 
     def _set(self, key: str, layer: int, values: Sequence[float]) -> None:
         for figures, value in zip(self._figures, values, strict=True):

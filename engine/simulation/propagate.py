@@ -17,7 +17,7 @@ from ..schemes.scheme import Scheme
 from ..theory.blur import blur_notes
 from .crew import Crew
 from .measurements import HistogramRequest, TrialFigures
-from .simulate import Batch, Start, simulate
+from .simulate import Trial, TrialData, simulate
 from .trials import TrialSummary
 from .workers import one_blas_thread, side_by_side
 
@@ -48,12 +48,12 @@ def propagate(
                 done += len(stack)
             progress(done / total)
 
-        starts = [
-            Start(schemes[i], experiment.seed_of(schemes[i], trial), None if trial else request)
+        trials = [
+            Trial(schemes[i], experiment.seed_of(schemes[i], trial), None if trial else request)
             for i, trial in stack
         ]
         with closing(Crew(budget.crew)) as crew:
-            return simulate(experiment, starts, batch, budget.segment, crew, step)
+            return simulate(experiment, trials, data, budget.segment, crew, step)
 
     summaries: dict[int, TrialSummary] = {}
 
@@ -67,7 +67,7 @@ def propagate(
         if partial:
             for index, scheme in enumerate(schemes):
                 partial(scheme, summary(index).run())
-        batch, due = Batch.of(experiment), 0.0
+        data, due = TrialData.of(experiment), 0.0
         for (index, _), trial in (pair for s, ts in finished for pair in zip(s, ts, strict=True)):
             summary(index).add(trial)
             if summaries[index].count == experiment.trials:

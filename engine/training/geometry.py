@@ -12,7 +12,7 @@ from ..experiments.experiment import Experiment
 from ..numbers import finite
 from ..results.statistics import token_cosine
 from ..schemes.scheme import Scheme
-from ..simulation.simulate import stream
+from ..simulation.draws import stream
 from .model import Classifier
 from .tasks import Task
 

@@ -15,7 +15,7 @@ from ..network.architecture import kernels_in, residuals_in
 from ..network.operations import Backward, Chain, Dense, Operation, Result, Scope, WeightGradient
 from ..network.precision import FORMATS
 from ..schemes.scheme import Scheme
-from ..simulation.simulate import Draws, stream
+from ..simulation.draws import Draws, stream
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ def cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
 def _drawn(experiment: Experiment, scheme: Scheme, seed: int) -> list[tuple[Array, Array | None]]:
     draws = Draws(experiment, scheme, seed)
     kernels = (kernel for layer in experiment.network.layers for kernel in kernels_in(layer))
-    return [draws.parameters(kernel)[:2] for kernel in kernels]
+    return [draws.parameters(kernel) for kernel in kernels]
 
 
 class _Pass:

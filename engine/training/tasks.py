@@ -11,7 +11,7 @@ from ..errors import InputError, quoted
 from ..experiments.experiment import Experiment
 from ..notation.data import Data
 from ..notation.labels import Labels
-from ..simulation.simulate import stream
+from ..simulation.draws import stream
 
 Examples = tuple[Array, Array]
 """Inputs in float64, and the number of each one's class."""

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 import initx
 from initx.engine import machine
 from initx.engine.experiments.experiment import Experiment
-from initx.engine.simulation import crew
-from initx.engine.simulation.crew import Crew, SharedGenerator
+from initx.engine.simulation import draws
+from initx.engine.simulation.crew import Crew
+from initx.engine.simulation.draws import Draws, SharedGenerator
 
 
 @settings(max_examples=40)
@@ -21,10 +22,33 @@ def test_shared_draws_are_exactly_numpys_own(seed, threads, count):
         return leftover, *arrays, rng.standard_normal(count), rng.integers(9, None, 3, np.uint32)
 
     with pytest.MonkeyPatch.context() as patch, closing(Crew(threads)) as shared:
-        patch.setattr(crew, "_LEAST_DRAWS", 2)
-        patch.setattr(crew, "_LEAST_VALUES", 2)
+        patch.setattr(draws, "_LEAST_DRAWS", 2)
         ours = numbers(SharedGenerator(seed, shared))
     np.testing.assert_equal(ours, numbers(np.random.default_rng(seed)))
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize(
+    ("scheme", "draw"),
+    [
+        ("normal:std=3", lambda rng, shape: 3 * rng.standard_normal(shape)),
+        ("uniform:minval=-2,maxval=2", lambda rng, shape: 2 * rng.uniform(-1, 1, shape)),
+    ],
+)
+def test_weights_drawn_in_pieces_are_those_of_one_draw(scheme, draw, threads):
+    experiment = Experiment.parse(scheme, kernel="1501x1499", depth=1, dtype="float32")
+    rng = np.random.default_rng(7)
+    with closing(Crew(threads)) as crew:
+        ours = Draws(experiment, experiment.schemes[0], 7, crew)
+        for _ in range(2):
+            weights, _ = ours.parameters(experiment.network.kernels[0])
+            assert np.array_equal(weights, draw(rng, (1501, 1499)).astype(np.float32))
+
+
+def test_an_error_behind_the_pass_reaches_the_caller():
+    with closing(Crew(2)) as crew, pytest.raises(ZeroDivisionError):
+        crew.behind(divmod, 1, 0)
+        crew.catch_up()
 
 
 @pytest.mark.parametrize(
@@ -32,6 +56,7 @@ def test_shared_draws_are_exactly_numpys_own(seed, threads, count):
     [
         ("he_normal", {"kernel": "800x700", "dtype": "float32"}),
         ("glorot_uniform", {"width": 128, "batch": 4000}),
+        ("he", {"trials": 3, "dropout": 0.1}),
         ("he", {"kernel": "3x3x32x32", "batch": 32}),
     ],
 )

@@ -1,6 +1,7 @@
 import math
 import threading
 import tracemalloc
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -8,8 +9,9 @@ import pytest
 import initx
 from initx.engine import machine
 from initx.engine.experiments.experiment import Experiment
+from initx.engine.simulation.crew import Crew
 from initx.engine.simulation.propagate import propagate
-from initx.engine.simulation.simulate import Batch, Start, simulate
+from initx.engine.simulation.simulate import Trial, TrialData, simulate
 from initx.engine.simulation.trials import quantile
 
 
@@ -99,12 +101,15 @@ def test_results_depend_on_neither_the_order_of_schemes_nor_the_threads(monkeypa
     assert runs(1, "he", "orthogonal") == runs(8, "orthogonal", "he")[::-1]
 
 
-@pytest.mark.parametrize("segment", [1, 2, 3, 6])
+@pytest.mark.parametrize(("segment", "threads"), [(1, 1), (1, 2), (2, 2), (3, 1), (6, 2)])
 @pytest.mark.parametrize("options", [{"kernel": "5x8"}, {"arch": "transformer", "width": 8}])
-def test_recomputing_from_the_seed_changes_nothing(segment, options):
+def test_recomputing_from_the_seed_changes_nothing(segment, threads, options):
     experiment = Experiment.parse("he_normal:bias_std=1", depth=7, batch=4, dropout=0.2, **options)
-    arguments = experiment, [Start(experiment.schemes[0], n) for n in (1, 2)], Batch.of(experiment)
-    parts, whole = ([t.figures for t in simulate(*arguments, n)] for n in (segment, 7))
+    trials = [Trial(experiment.schemes[0], seed) for seed in (1, 2)]
+    arguments = experiment, trials, TrialData.of(experiment)
+    whole = [trial.figures for trial in simulate(*arguments, 7, Crew())]
+    with closing(Crew(threads)) as crew:
+        parts = [trial.figures for trial in simulate(*arguments, segment, crew)]
     np.testing.assert_equal(parts, whole)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import initx
 from initx.engine.experiments.experiment import Experiment
-from initx.engine.simulation.simulate import stream
+from initx.engine.simulation.draws import stream
 from initx.engine.training.attempts import attempt, take_step
 from initx.engine.training.model import Classifier
 from initx.engine.training.optimizers import Adam
