@@ -9,17 +9,14 @@ and on a busy machine it makes a run many times slower than one thread would.
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..arrays import Array
 from ..experiments.memory import BACKLOG
-
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
+from .workers import Pool
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
@@ -32,33 +29,32 @@ class Crew:
 
     def __init__(self, size: int = 1) -> None:
         self.size = size
-        self._behind: deque[Iterator[None]] = deque()
-        if size > 1:
-            self._assistant, self._pool = _threads(1), _threads(size)
+        self._assistant, self._pool = Pool(1), Pool(size)
+        self._behind: deque[Callable[[], None]] = deque()
 
     def ahead(self, work: Callable[[Item], Done], items: Sequence[Item]) -> Iterator[Done]:
         """map(work, items), with the later results under way while the caller uses the first."""
-        return map(work, items) if self.size == 1 else _mapped(self._assistant, work, items)
+        return map(work, items) if self.size == 1 else self._assistant.map(work, items)
 
     def behind(self, work: Callable[..., None], *arguments: Any) -> None:
         """work(*arguments), done by the time that `catch_up` returns."""
         if self.size == 1:
-            return work(*arguments)
-        self._behind.append(_mapped(self._assistant, lambda given: work(*given), [arguments]))
-        return self.catch_up(BACKLOG)
+            work(*arguments)
+        else:
+            self._behind.append(self._assistant.submit(work, *arguments))
+            self.catch_up(BACKLOG)
 
     def catch_up(self, backlog: int = 0) -> None:
         while len(self._behind) > backlog:
-            next(self._behind.popleft())
+            self._behind.popleft()()
 
     def each(self, work: Callable[[Item], Done], items: Sequence[Item]) -> Iterable[Done]:
         """map(work, items), side by side."""
-        alone = min(self.size, len(items)) == 1
-        return map(work, items) if alone else _mapped(self._pool, work, items)
+        return map(work, items) if min(self.size, len(items)) == 1 else self._pool.map(work, items)
 
     def close(self) -> None:
-        for threads in (self._assistant, self._pool) if self.size > 1 else ():
-            threads.shutdown(wait=False, cancel_futures=True)
+        self._assistant.close()
+        self._pool.close()
 
     def shares(self, length: int, most: int) -> list[slice]:
         """Equal parts of a range, one for each thread but at most `most`."""
@@ -80,18 +76,3 @@ class Crew:
 
         list(self.each(fill, self.shares(max(result.shape[-2:]), most)))
         return result
-
-
-def _threads(count: int) -> "ThreadPoolExecutor":
-    from concurrent.futures import ThreadPoolExecutor
-
-    return ThreadPoolExecutor(count, initializer=partial(np.seterr, all="ignore"))
-
-
-def _mapped(
-    threads: "ThreadPoolExecutor", work: Callable[[Item], Done], items: Sequence[Item]
-) -> Iterator[Done]:
-    try:
-        return threads.map(work, items)
-    except RuntimeError as error:  # no room for a thread's stack
-        raise MemoryError from error

@@ -7,7 +7,7 @@ the large ones in its own way.
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -62,6 +62,57 @@ def _start(target: Callable[[], None]) -> None:
         threading.Thread(target=target, daemon=True).start()
     except RuntimeError as error:  # no room for its stack
         raise MemoryError from error
+
+
+class Pool:
+    """Threads that take jobs in order, and start with the first.
+
+    Python's own pool would hold up the program's exit until its jobs were done, and the draw of one
+    large orthogonal matrix can take many seconds.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._size, self._started, self._closed = size, 0, False
+        self._starting = threading.Lock()
+        self._jobs: SimpleQueue[tuple[Callable[[], Any], SimpleQueue[Any]] | None] = SimpleQueue()
+
+    def submit(self, work: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
+        """Returns a function to call once, which waits for the result or raises the job's error."""
+        outcome: SimpleQueue[Result | BaseException] = SimpleQueue()
+        with self._starting:
+            if self._closed:
+                raise CancelledError
+            while self._started < self._size:
+                _start(self._serve)
+                self._started += 1
+            self._jobs.put((partial(work, *arguments), outcome))
+
+        def result() -> Result:
+            if isinstance(done := outcome.get(), BaseException):
+                raise done
+            return done
+
+        return result
+
+    def map(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+        results = [self.submit(work, job) for job in jobs]
+        return (result() for result in results)
+
+    def close(self) -> None:
+        """Jobs that have not begun are cancelled."""
+        with self._starting:
+            self._closed = True
+            for _ in range(self._started):
+                self._jobs.put(None)
+
+    @np.errstate(all="ignore")  # overflow is a result here, not an accident
+    def _serve(self) -> None:
+        for job, outcome in iter(self._jobs.get, None):
+            try:
+                outcome.put(CancelledError() if self._closed else job())
+            except BaseException as error:
+                outcome.put(error)
+            del job  # its tensors are not to outlive it
 
 
 def side_by_side(

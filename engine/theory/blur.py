@@ -34,6 +34,7 @@ def _rule(lowest: float, count: int) -> tuple[Array, Array]:
 
 
 (_A, _A_MASS), (_B, _B_MASS) = _rule(-12, 52), _rule(-4, 24)
+_SIGNED_A = np.stack([_A, -_A])[..., None]
 
 
 class TwoInputs(NamedTuple):
@@ -90,7 +91,7 @@ def _through(operation: ops.Operation, x: TwoInputs, scheme: Scheme) -> TwoInput
             return TwoInputs(0.0, variance * x.q + bias, variance * x.d)
         case ops.Activate(activation):
             # The two pre-activations are a + b and a − b, for independent normal a and b.
-            a = np.sqrt(x.q - x.d / 2) * np.stack([_A, -_A])[..., None]
+            a = np.sqrt(x.q - x.d / 2) * _SIGNED_A
             b = np.sqrt(x.d / 2) * _B
             apart = activation(a + b)[0] - activation(a - b)[0]
             mean, std, _ = (float(v[0]) for v in expectations(activation, np.sqrt([x.q])))

@@ -42,7 +42,9 @@ def assert_holds(now, then, where, values=True):
     elif isinstance(then, float) and values:
         # float32 sums, and the rounding to float16 after them, depend on the processor.
         assert now == pytest.approx(then, rel=2e-3, abs=1e-6 * ("mean" in where)), where
-    elif values and then is not None and not (isinstance(then, str) and then.count(" ") > 3):
+    elif then is None and ".loss." in where:
+        pass  # a model that returns plain logits had no first loss, and may have one now
+    elif values and not (isinstance(then, str) and then.count(" ") > 3):
         assert now == then, where
 
 

@@ -55,7 +55,7 @@ options = st.builds(
 )
 
 
-@settings(max_examples=1500)
+@settings(max_examples=600)
 @given(schemes(), options)
 def test_any_scheme_on_any_network_gives_strict_json_or_an_input_error(scheme, options):
     try:

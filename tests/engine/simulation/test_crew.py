@@ -1,3 +1,4 @@
+import threading
 from contextlib import closing
 
 import numpy as np
@@ -11,6 +12,7 @@ from initx.engine.experiments.experiment import Experiment
 from initx.engine.simulation import draws
 from initx.engine.simulation.crew import Crew
 from initx.engine.simulation.draws import Draws, SharedGenerator
+from initx.engine.simulation.workers import CancelledError, Pool
 
 
 @settings(max_examples=40)
@@ -43,6 +45,18 @@ def test_weights_drawn_in_pieces_are_those_of_one_draw(scheme, draw, threads):
         for _ in range(2):
             weights, _ = ours.parameters(experiment.network.kernels[0])
             assert np.array_equal(weights, draw(rng, (1501, 1499)).astype(np.float32))
+
+
+def test_a_closed_pool_drops_the_jobs_that_wait_and_never_holds_up_the_exit():
+    pool, begun, go = Pool(1), threading.Event(), threading.Event()
+    first = pool.submit(lambda: (begun.set(), go.wait(), threading.current_thread().daemon))
+    second = pool.submit(pytest.fail)
+    begun.wait()
+    pool.close()
+    go.set()
+    assert first()[-1]
+    with pytest.raises(CancelledError):
+        second()
 
 
 def test_an_error_behind_the_pass_reaches_the_caller():
