@@ -16,7 +16,7 @@ from ..numbers import finite
 from ..results.check import Check
 from ..simulation.workers import one_blas_thread
 from .adapter import Setup, subject_of
-from .examination import Examination, examine, without_collection
+from .faults.examination import Examination, examine, without_collection
 from .faults.memory import Memory
 from .repair.search import Search
 from .repair.training import rate_for

@@ -1,4 +1,8 @@
-"""What an activation is, from its values at fixed points, and how sharp a softmax is."""
+"""What an activation is, however it is written, and how sharp a softmax is.
+
+An adapter applies each function that works value by value to the fixed points `PROBE` too. So a
+tensor that comes from another by such functions alone has a curve, which leads from that one to it.
+"""
 
 from functools import lru_cache
 from typing import Any

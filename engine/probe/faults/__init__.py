@@ -1,1 +1,1 @@
-"""The faults that only a real model can have, which the judge of series does not see."""
+"""What is wrong with a traced model: the judge's findings, and those that only a real model has."""

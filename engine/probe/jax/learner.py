@@ -21,10 +21,10 @@ from ..adapter import Setup
 from ..common.nonlinearities import score_rows
 from ..updates import Lesson, Movement, Scaled, UpdateLog, centred, followed
 from ..user_errors import as_input_error
-from .inputs import array_of, is_real
+from .inputs import array_of
 from .model import Arrays, filled, name_of, named
-from .program import Program
-from .recording.graph import Operation, Part, Place, Value
+from .program import Arguments, Program
+from .recording.graph import Node, Part, Place, Value
 from .recording.layers import Site
 from .recording.primitives import ADDITIONS, MOVES, PRODUCTS
 from .recording.uses import applications
@@ -58,28 +58,23 @@ class JaxLearner:
     @np.errstate(all="ignore")  # overflow is a result here, not an accident
     def read(self, seed: int, lesson: Lesson) -> list[Movement]:
         program, log = self.subject.program, UpdateLog(lesson.steps, lambda x: moments(x).rms)
-        model, movements = program.model, dict(_movements(program))
-        learned = {
-            n: x for n, x in model.parameters.items() if is_real(x) and n not in model.frozen
-        }
-        fixed = {name: x for name, x in model.parameters.items() if name not in learned}
-        others = fixed, dict(model.state), program.inputs.arrays, np.uint32(seed % 2**32)
+        movements, learned = dict(_movements(program)), program.model.learned
+        others = program.arguments(program.model.parameters, seed)
         update = self.update or _in_numpy(lesson)
         idle = {x.part for site in movements for x in site.applied}
-        held: dict[Place, Any] = {_watched(site).place or (): None for site in movements}
+        held: dict[Place, Any] = {_watched(site).place: None for site in movements}
         seen = {s: x for s in movements if s.seen and (x := s.seen.unmoved()).place}
-        held |= {value.place or (): None for value in seen.values()}
+        held |= {value.place: None for value in seen.values()}
         for value in (site.value for site in program.sites if site.applied and site.value.place):
-            held[value.place or ()] = np.zeros((*value.lengths, *value.shape), value.dtype)
+            held[value.place] = value.zeros()
 
         @jax.jit
         @partial(jax.grad, has_aux=True)
-        def passes(learned: Arrays, others: Any, held: Any, holding: bool) -> Any:
+        def passes(learned: Arrays, others: Arguments, held: Any, holding: bool) -> Any:
             def meet(value: jax.Array, first: jax.Array) -> tuple[jax.Array, jax.Array]:
                 return jnp.where(holding, first, value), value
 
-            fixed, state, arrays, seed = others
-            return program.forward({**fixed, **learned}, state, arrays, seed, held, meet)
+            return program.forward(others.leaves(learned), held, meet)
 
         with as_input_error(lambda: f"in training on input {program.inputs}"):
             for log.step in range(lesson.steps + 1):
@@ -89,7 +84,7 @@ class JaxLearner:
                     for site, movement in movements.items():
                         log.start(site, movement, _output(site, values))
                     for site, value in seen.items():
-                        movements[site].seen = moments(_at(value, values)).rms
+                        movements[site].seen = moments(value.among(values)).rms
                 elif log.watching:
                     second = cache(partial(passes, learned, others, held, True))
                     for site in movements:
@@ -180,12 +175,8 @@ def _watched(site: Site) -> Value:
     return site.scores.value if site.scores else site.value
 
 
-def _at(value: Value, values: Mapping[Place, Any]) -> Array:
-    return array_of(np.asarray(values[value.place or ()])[value.steps])
-
-
 def _output(site: Site, values: Mapping[Place, Any]) -> Array:
-    output = _at(_watched(site), values)
+    output = _watched(site).among(values)
     return centred(score_rows(np.moveaxis(output, site.scores.axis, -1))) if site.scores else output
 
 
@@ -198,12 +189,12 @@ def _movements(program: Program) -> Iterator[tuple[Site, Movement]]:
     found = {site: one for site in program.sites if _watched(site).place and (one := _of(site))}
     makers = {site.value: movement for site, movement in found.items() if site.applied}
     scaled: dict[Value, Scaled | None] = {}
-    for operation in program.operations:
-        known = [tag for value in operation.inputs if (tag := scaled.get(value))]
-        signals = sum(x.signal and x.real for x in operation.inputs)
-        kind, factor = _kind(operation)
+    for node in program.nodes:
+        known = [tag for value in node.inputs if (tag := scaled.get(value))]
+        signals = sum(x.signal and x.real for x in node.inputs)
+        kind, factor = _kind(node)
         result = followed(kind, known, signals, factor)
-        scaled |= {x: Scaled(makers[x]) if x in makers else result for x in operation.outputs}
+        scaled |= {x: Scaled(makers[x]) if x in makers else result for x in node.outputs}
     for site, movement in found.items():
         if site.scores:
             logits = scaled.get(site.scores.value)
@@ -230,13 +221,13 @@ def _of(site: Site) -> Movement | None:
     return Movement(name, "table") if tables else None
 
 
-def _kind(operation: Operation) -> tuple[str, float]:
+def _kind(node: Node) -> tuple[str, float]:
     """What `followed` asks about an operation."""
-    name, inputs = operation.name, operation.inputs
+    name, inputs = node.name, node.inputs
     if name in PRODUCTS:
-        return "matrix" if any(applications(operation)) else "product", 1
-    if name in ("mul", "div") and not operation.function:
+        return "matrix" if any(applications(node)) else "product", 1
+    if name in ("mul", "div") and not node.function:
         constants = (x.constant for x in inputs[name == "div" :] if x.constant)
         if constant := next(constants, None):
             return "linear", 1 / constant if name == "div" else constant
-    return "linear" if name in _LINEAR and not operation.function else "other", 1
+    return "linear" if name in _LINEAR and not node.function else "other", 1

@@ -1,14 +1,12 @@
 """A module of Flax or Equinox as named parameters."""
 
-from importlib import import_module
 from typing import Any
 
 from ..adapter import Setup
 from ..common.listing import NumpyListing, numbered
 from ..common.seeds import seeded
 from .inputs import Inputs, read_inputs
-from .model import PureModel
-from .subject import library_of, require_values
+from .subject import library_of, pure_model
 
 
 def listing(model: Any, given: object, setup: Setup) -> NumpyListing:
@@ -19,8 +17,7 @@ def listing(model: Any, given: object, setup: Setup) -> NumpyListing:
     if needs_inputs or given is not None:
         inputs = read_inputs(given, setup, model.__call__)
     with seeded(setup.seed):
-        pure: PureModel = import_module(f".{library}", __package__).pure(model, inputs, setup)
-    require_values(pure)
+        pure = pure_model(library, model, inputs, setup)
     names = list(pure.parameters)
     if library != "equinox":  # Flax sorts them as text
         names.sort(key=numbered if library == "linen" else lambda name: _places(model, name))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..common.branches import branches
 from ..common.numpy_code import Dialect, Initializers
-from .inputs import Inputs
+from .inputs import Inputs, is_real
 
 Arrays = Mapping[str, Any]
 """By name, such as `blocks.0.attention.query.kernel`."""
@@ -31,6 +31,11 @@ class PureModel:
     frozen: frozenset[str] = frozenset()
     scopes: Mapping[str, str] = field(default_factory=dict)
     """The user's names for layers that no parameter names, by their named scope."""
+
+    @property
+    def learned(self) -> Arrays:
+        """The parameters that training changes."""
+        return {n: x for n, x in self.parameters.items() if is_real(x) and n not in self.frozen}
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -20,10 +20,24 @@ from ..user_errors import as_input_error
 from .inputs import Inputs, array_of, is_array, is_key, is_real
 from .model import Arrays, PureModel, compiled
 from .recording import patterns
-from .recording.graph import INPUTS, Part, Place, Value, flattened, needed, reached
+from .recording.flattening import flattened
+from .recording.graph import INPUTS, Part, Place, Value, needed, reached
 from .recording.layers import Reading
 from .recording.recurrences import Loop, loops
 from .recording.replay import Meet, Taps, replay
+
+
+class Arguments(NamedTuple):
+    """What a pass depends on. Its leaves are the jaxpr's inputs, in their order."""
+
+    parameters: Arrays
+    state: Arrays
+    arrays: list[Any]
+    seed: Any
+
+    def leaves(self, learned: Arrays) -> list[Any]:
+        """With these in the places of some parameters."""
+        return jax.tree.leaves(self._replace(parameters={**self.parameters, **learned}))
 
 
 class Pass(NamedTuple):
@@ -37,27 +51,27 @@ class Pass(NamedTuple):
     """The model's own, or else the one against made-up labels."""
 
     def value(self, value: Value) -> Array:
-        return array_of(np.asarray(self.values[value.place or ()])[value.steps])
+        return value.among(self.values)
 
     def gradient(self, value: Value) -> Array:
-        return array_of(np.asarray(self.gradients[value.place or ()])[value.steps])
+        return value.among(self.gradients)
 
 
 class Program:
     def __init__(self, model: PureModel, inputs: Inputs) -> None:
         self.model, self.inputs = model, inputs
         keys = self._trace()
-        self.operations, outputs = flattened(self._jaxpr, self._sources())
-        reads = Counter(value for operation in self.operations for value in operation.inputs)
+        self.nodes, outputs = flattened(self._jaxpr, self._sources())
+        reads = Counter(value for node in self.nodes for value in node.inputs)
         for position, output in enumerate(outputs):
             if logits := _before_softmax(output, reads):
                 outputs[position], keys[position] = logits, "logits"
         wanted = {x: key for x, key in zip(outputs, keys, strict=True) if x.place and x.size}
         self.outputs = list(wanted)
-        self.operations = needed(self.operations, self.outputs)
+        self.nodes = needed(self.nodes, self.outputs)
         main = self.given[inputs.main]
         order = [main, *(value for value in self.given if value is not main)]
-        self.reading = Reading(self.operations, order, self.outputs, model.scopes, self._mean_of)
+        self.reading = Reading(self.nodes, order, self.outputs, model.scopes, self._mean_of)
         self.sites = self.reading.sites
         if not self.outputs or len(self.sites) == 1:
             raise InputError(
@@ -65,7 +79,7 @@ class Program:
                 "floating-point array for it, so there is nothing to measure"
             )
         self._choose_objective(list(wanted.values()))
-        self.reached = reached(self.operations, self.starts)
+        self.reached = reached(self.nodes, self.starts)
         self.loops = loops(self.sites)
         self._compiled = compiled(self._both_ways)
 
@@ -80,38 +94,29 @@ class Program:
 
         With `pushes` it starts from those gradients of `starts`, with a `loop` from its last step.
         """
-        idle = [np.zeros(x.shape, x.dtype) for x in self.starts]
-        given = (
-            idle
-            if pushes is None
-            else [p.astype(x.dtype) for p, x in zip(pushes, idle, strict=True)]
-        )
+        given = [
+            pushes[n].astype(x.dtype) if pushes else np.zeros(x.shape, x.dtype)
+            for n, x in enumerate(self.starts)
+        ]
         ends = [each.push(each is loop) for each in self.loops]
-        arrays = (
-            dict(parameters),
-            dict(self.model.state),
-            self.inputs.arrays,
-            np.uint32(seed % 2**32),
-        )
+        arguments, training = self.arguments(parameters, seed), pushes is None and loop is None
         with as_input_error(lambda: f"in the passes on input {self.inputs}"):
-            done: Pass = self._compiled(*arrays, given, ends, pushes is None and loop is None)
+            done: Pass = self._compiled(arguments, given, ends, training)
             done.loss.block_until_ready()
         return done
 
+    def arguments(self, parameters: Arrays, seed: int) -> Arguments:
+        state, arrays = dict(self.model.state), self.inputs.arrays
+        return Arguments(dict(parameters), state, arrays, np.uint32(seed % 2**32))
+
     def forward(
-        self,
-        parameters: Arrays,
-        state: Arrays,
-        arrays: list[Any],
-        seed: Any,
-        taps: Taps,
-        meet: Meet,
+        self, leaves: list[Any], taps: Taps, meet: Meet
     ) -> tuple[jax.Array, dict[Place, jax.Array]]:
         """The loss that training lowers, and the values at the places of `taps`. Not compiled."""
-        given = jax.tree.leaves((parameters, state, arrays, seed))
-        ends: dict[Place, Any] = {x.place or (): None for x in self.starts}
-        values = replay(self._jaxpr, given, ends | dict(taps), meet)[1]
-        return self._loss([values[x.place or ()][x.steps] for x in self.starts]), values
+        values = replay(self._jaxpr, leaves, {x.place: None for x in self.starts} | {**taps}, meet)[
+            1
+        ]
+        return self._loss([values[x.place][x.steps] for x in self.starts]), values
 
     def watching(self, values: Iterable[Value]) -> "Program":
         """One that also returns these values and their gradients. It has to be compiled anew."""
@@ -131,9 +136,8 @@ class Program:
             keys[:] = [key for key, _ in found]
             return [array for _, array in found]
 
-        arrays = dict(model.parameters), dict(model.state), self.inputs.arrays, np.uint32(0)
         with as_input_error(lambda: f"in the forward pass on input {self.inputs}"):
-            self._jaxpr = jax.make_jaxpr(apply)(*arrays)
+            self._jaxpr = jax.make_jaxpr(apply)(*self.arguments(model.parameters, 0))
         return keys
 
     def _sources(self) -> list[Value]:
@@ -186,11 +190,11 @@ class Program:
 
     def _scored(self) -> patterns.Scores | None:
         """The logits of a cross-entropy that the model computes itself."""
-        matrices = {x.operation for site in self.sites for x in site.applied if x.role == "matrix"}
-        for operation in reversed(self.operations):
-            if not matrices.isdisjoint(operation.within()):
+        matrices = {x.node for site in self.sites for x in site.applied if x.role == "matrix"}
+        for node in reversed(self.nodes):
+            if not matrices.isdisjoint(node.within()):
                 break
-            if (scores := patterns.log_sum_exp(operation)) and scores.value.place:
+            if (scores := patterns.log_sum_exp(node)) and scores.value.place:
                 return scores
         return None
 
@@ -213,30 +217,21 @@ class Program:
         return {value: tap and value.real for value, tap in values.items() if value and value.place}
 
     def _both_ways(
-        self,
-        parameters: Arrays,
-        state: Arrays,
-        arrays: list[Any],
-        seed: jax.Array,
-        pushes: list[jax.Array],
-        ends: list[jax.Array],
-        training: jax.Array,
+        self, given: Arguments, pushes: list[jax.Array], ends: list[jax.Array], training: jax.Array
     ) -> Pass:
-        places: dict[Place, Any] = {value.place or (): None for value in self.watched}
+        places: dict[Place, Any] = {value.place: None for value in self.watched}
         zeros = {
-            value.place or (): jnp.zeros((*value.lengths, *value.shape), value.dtype)
+            value.place: jnp.zeros((*value.lengths, *value.shape), value.dtype)
             for value, tapped in self.watched.items()
             if tapped
         }
-        frozen = self.model.frozen
-        learned = {n: x for n, x in parameters.items() if is_real(x) and n not in frozen}
 
         def forward(learned: Arrays, taps: dict[Place, Any]) -> tuple[Any, Any]:
-            given = jax.tree.leaves(({**parameters, **learned}, state, arrays, seed))
-            values = replay(self._jaxpr, given, places | taps)[1]
-            starts = [values[x.place or ()][x.steps] for x in self.starts]
-            return (starts, [values[loop.last.place or ()] for loop in self.loops]), values
+            values = replay(self._jaxpr, given.leaves(learned), places | taps)[1]
+            starts = [values[x.place][x.steps] for x in self.starts]
+            return (starts, [values[loop.last.place] for loop in self.loops]), values
 
+        learned = {name: given.parameters[name] for name in self.model.learned}
         (starts, _), backward, values = jax.vjp(forward, learned, zeros, has_aux=True)
         loss, slopes = jax.value_and_grad(self._loss)(starts)
         pushes = [jnp.where(training, *pair) for pair in zip(slopes, pushes, strict=True)]

@@ -7,7 +7,7 @@ import numpy as np
 from ...arrays import Array
 from .model import Arrays
 from .program import Pass, Program
-from .recording.graph import Operation
+from .recording.graph import Node
 
 _RISKY = {"log", "log1p", "div", "sqrt", "rsqrt", "exp", "expm1", "pow", "integer_pow"}
 _RISKY |= {"acos", "asin", "acosh", "atanh", "atan2"}
@@ -18,15 +18,13 @@ def spoilers(
 ) -> dict[str, str]:
     """For `activation` and `gradient`, the operation if there is one."""
     suspects = [
-        operation
-        for operation in program.operations
-        if operation.name in _RISKY and operation.output.signal and operation.output.real
+        node
+        for node in program.nodes
+        if node.name in _RISKY and node.output.signal and node.output.real
     ]
     if not suspects:
         return {}
-    values = (
-        x for operation in suspects for x in (*operation.inputs, operation.output) if x.signal
-    )
+    values = (x for node in suspects for x in (*node.inputs, node.output) if x.signal)
     done = program.watching(values).run(parameters, seed, pushes)
     culprits = {
         "activation": next((x for x in suspects if _spoils_value(x, done)), None),
@@ -35,19 +33,19 @@ def spoilers(
     return {tensor: _label(program, culprit) for tensor, culprit in culprits.items() if culprit}
 
 
-def _label(program: Program, operation: Operation) -> str:
-    behind = [index for value in operation.inputs for index in program.reading.behind(value)]
-    return f"{operation.name}({program.sites[max([0, *behind])].module})"
+def _label(program: Program, node: Node) -> str:
+    behind = [index for value in node.inputs for index in program.reading.behind(value)]
+    return f"{node.name}({program.sites[max([0, *behind])].module})"
 
 
-def _spoils_value(operation: Operation, done: Pass) -> bool:
-    given = (done.value(x) for x in operation.inputs if x.signal and x.place)
-    return not _finite(done.value(operation.output)) and all(map(_finite, given))
+def _spoils_value(node: Node, done: Pass) -> bool:
+    given = (done.value(x) for x in node.inputs if x.signal and x.place)
+    return not _finite(done.value(node.output)) and all(map(_finite, given))
 
 
-def _spoils_gradient(operation: Operation, done: Pass) -> bool:
-    passed = (done.gradient(x) for x in operation.inputs if x.signal and x.place and x.real)
-    return _finite(done.gradient(operation.output)) and not all(map(_finite, passed))
+def _spoils_gradient(node: Node, done: Pass) -> bool:
+    passed = (done.gradient(x) for x in node.inputs if x.signal and x.place and x.real)
+    return _finite(done.gradient(node.output)) and not all(map(_finite, passed))
 
 
 def _finite(values: Array) -> bool:

@@ -88,21 +88,20 @@ def library_of(model: Any) -> str:
 
 
 def subject(model: Any, given: object, setup: Setup) -> JaxSubject:
-    library = library_of(model)
-    inputs = read_inputs(given, setup, model.__call__)
-    pure = import_module(f".{library}", __package__).pure
+    library, inputs = library_of(model), read_inputs(given, setup, model.__call__)
     with seeded(setup.seed):
-        return subject_of_pure(pure(model, inputs, setup), inputs, setup)
+        return subject_of_pure(pure_model(library, model, inputs, setup), inputs, setup)
 
 
-def require_values(model: PureModel) -> None:
-    for name, leaf in model.parameters.items():
+def pure_model(library: str, model: Any, inputs: Inputs, setup: Setup) -> PureModel:
+    pure: PureModel = import_module(f".libraries.{library}", __package__).pure(model, inputs, setup)
+    for name, leaf in pure.parameters.items():
         if isinstance(leaf, jax.ShapeDtypeStruct):
             raise InputError(f"{quoted(name)} has no values; build it outside eval_shape")
+    return pure
 
 
 def subject_of_pure(model: PureModel, inputs: Inputs, setup: Setup) -> JaxSubject:
-    require_values(model)
     if setup.device is not None:
         inputs = inputs.holding(jax.device_put(inputs.arrays, device := _read_device(setup.device)))
         moved = jax.device_put((dict(model.parameters), dict(model.state)), device)

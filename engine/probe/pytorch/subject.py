@@ -15,11 +15,11 @@ from ..adapter import Setup
 from ..plan import Plan
 from ..trace import Objective, Practice, Trace, Write
 from ..user_errors import as_input_error
-from .authors import Authors
 from .code import code_of
 from .inputs import Inputs, dtype_name, read_inputs
-from .measure import measure
 from .practice import practise
+from .recording.authors import Authors
+from .recording.measure import measure
 from .restore import restored, seeded
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from ..examination import Examination
+from ..faults.examination import Examination
 from ..plan import Change, Fault, Fill, Patch, Plan, Rows
 from .starts import Starts
 

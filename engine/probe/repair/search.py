@@ -13,7 +13,7 @@ from ...results.check import Fix, Outcome
 from ...results.findings import Finding, verdict_of
 from ...results.run import BANDED
 from ..adapter import Subject
-from ..examination import Examination, examine
+from ..faults.examination import Examination, examine
 from ..plan import Change, Draw, Orthogonalize, Plan, Rows
 from ..user_errors import OutOfMemoryError
 from .proposals import Proposer

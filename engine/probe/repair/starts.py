@@ -7,7 +7,7 @@ from functools import cached_property
 from ...diagnosis.anatomy import Matrix
 from ...diagnosis.causes import FAR_DECADES
 from ..anatomy import matrices
-from ..examination import Examination
+from ..faults.examination import Examination
 from ..faults.loss import confident_head
 from ..faults.parameters import module_of
 from ..plan import Change, Draw, Fill

@@ -8,7 +8,7 @@ from ...errors import InputError
 from ...numbers import short
 from ...results.check import FinalLosses
 from ..adapter import Subject
-from ..examination import Examination
+from ..faults.examination import Examination
 from ..trace import Practice
 from ..user_errors import OutOfMemoryError
 

@@ -10,7 +10,7 @@ from initx.engine.checkpoints.summary import summarize
 from initx.engine.checkpoints.tensors import Tensor
 from initx.engine.kernel import Kernel
 from initx.engine.network.activations import Activation
-from initx.engine.probe.examination import examine
+from initx.engine.probe.faults.examination import examine
 from initx.engine.probe.repair.proposals import Proposer
 from initx.engine.probe.trace import Layer, Parameter, Trace, Use
 from initx.engine.results.statistics import Moments

@@ -1,8 +1,4 @@
-"""Finds out what an activation is by running it, however it is written.
-
-Each primitive that works value by value is also applied to a few fixed points. So a value that
-comes from another by such primitives alone has a curve: the one that leads from that one to it.
-"""
+"""Runs each value-by-value primitive of a graph on `PROBE`, which gives its result a curve."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -11,7 +7,7 @@ from functools import cache
 from ....arrays import Array
 from ....network.profile import PROBE, Profile
 from ...common.nonlinearities import profile_of
-from .graph import Operation, Part, Value
+from .graph import Node, Part, Value
 from .primitives import ADDITIONS, POINTWISE, PRODUCTS, RESHAPES, computed
 
 _BENDS = {"tanh": "tanh", "logistic": "sigmoid", "sin": "sin"}
@@ -23,7 +19,7 @@ _STRAIGHT = {*ADDITIONS, *RESHAPES, "sub", "mul", "div", "neg"}
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class GraphCurve:
     root: Value
     values: Array
     names: frozenset[str] = frozenset()
@@ -37,28 +33,28 @@ class Curve:
         return profile_of(name or otherwise, self.values.tobytes())
 
 
-class Curves:
+class GraphCurves:
     def __init__(
         self,
-        operations: Sequence[Operation],
+        nodes: Sequence[Node],
         outputs: Collection[Value],
         mean_of: Callable[[Part], float],
     ) -> None:
-        self._curves: dict[Value, Curve] = {}
-        self._shaping: set[Operation] = set()
+        self._curves: dict[Value, GraphCurve] = {}
+        self._shaping: set[Node] = set()
         self._outputs, self._mean_of = outputs, mean_of
         self._continues = cache(self._only_continues)
-        for operation in operations:
-            self._extend(operation)
+        for node in nodes:
+            self._extend(node)
 
-    def of(self, value: Value) -> Curve | None:
+    def of(self, value: Value) -> GraphCurve | None:
         return self._curves.get(value)
 
-    def activation(self, operation: Operation) -> Curve | None:
+    def activation(self, node: Node) -> GraphCurve | None:
         """The curve, if this is the last step of an activation."""
-        curve = self.of(operation.output)
-        last = operation in self._shaping and not self._continues(operation.output)
-        return curve if curve and curve.bent and last and operation.output.real else None
+        curve = self.of(node.output)
+        last = node in self._shaping and not self._continues(node.output)
+        return curve if curve and curve.bent and last and node.output.real else None
 
     def _only_continues(self, value: Value) -> bool:
         """Whether all that read it go on to shape the same curve."""
@@ -67,51 +63,51 @@ class Curves:
             for reader in value.readers
         )
 
-    def _extend(self, operation: Operation) -> None:
-        name, result = operation.name, operation.output
-        if not result.signal or len(operation.outputs) > 1:
+    def _extend(self, node: Node) -> None:
+        name, result = node.name, node.output
+        if not result.signal or len(node.outputs) > 1:
             return
-        if operation.body and name.startswith("custom_"):
-            for step in operation.body:
+        if node.body and name.startswith("custom_"):
+            for step in node.body:
                 self._extend(step)
-            if curve := self.of(operation.results[0]):
+            if curve := self.of(node.results[0]):
                 self._curves[result] = curve
-                self._shaping.add(operation)
+                self._shaping.add(node)
             return
-        signals = [value for value in operation.inputs if value.signal]
+        signals = [value for value in node.inputs if value.signal]
         if name in RESHAPES and (curve := self.of(signals[0])):
             self._curves[result] = curve
         if name not in POINTWISE or not (self.of(signals[0]) or signals[0].real):
             return
-        curves = {value: self.of(value) or Curve(value, PROBE) for value in signals}
+        curves = {value: self.of(value) or GraphCurve(value, PROBE) for value in signals}
         first = curves[signals[0]]
         if any(curve.root is not first.root for curve in curves.values()):
             return
-        others = [value for value in operation.inputs if not value.signal]
+        others = [value for value in node.inputs if not value.signal]
         slopes = frozenset(part for value in others for part in value.parts)
-        if slopes and not self._is_slope(operation, first.root):
+        if slopes and not self._is_slope(node, first.root):
             return
         numbers = {value: self._number(value) for value in others}
         if None in numbers.values():
             return
-        operands = [curves[x].values if x.signal else numbers[x] for x in operation.inputs]
-        shapes = bool(operation.function) or name not in _STRAIGHT or len(signals) > 1
+        operands = [curves[x].values if x.signal else numbers[x] for x in node.inputs]
+        shapes = bool(node.function) or name not in _STRAIGHT or len(signals) > 1
         shapes |= any(reader.name in PRODUCTS for reader in result.readers)  # as in relu(x) · 1.7
         if shapes:
-            self._shaping.add(operation)
-        own = [operation.function or _BENDS.get(name, "")] * shapes
-        self._curves[result] = Curve(
+            self._shaping.add(node)
+        own = [node.function or _BENDS.get(name, "")] * shapes
+        self._curves[result] = GraphCurve(
             first.root,
-            computed(name, operation.params, operands),
+            computed(name, node.params, operands),
             frozenset(own).union(*(curve.names for curve in curves.values())),
-            bool(operation.function) or name in _BENDS or any(c.bent for c in curves.values()),
+            bool(node.function) or name in _BENDS or any(c.bent for c in curves.values()),
             slopes.union(*(curve.parts for curve in curves.values())),
         )
 
-    def _is_slope(self, operation: Operation, root: Value) -> bool:
+    def _is_slope(self, node: Node, root: Value) -> bool:
         """Whether a parameter scales one side of a bend, as in a PReLU, and not a whole signal."""
-        readers = operation.output.readers
-        if operation.name != "mul" or len(readers) != 1:
+        readers = node.output.readers
+        if node.name != "mul" or len(readers) != 1:
             return False
         if readers[0].name == "select_n":
             return root in readers[0].inputs

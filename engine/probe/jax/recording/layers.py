@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from ....errors import InputError
 from ...trace import MAX_LAYERS, OTHER_INPUTS, Layer, Use
 from . import patterns
-from .curves import Curves
-from .graph import Operation, Part, Value
+from .curves import GraphCurves
+from .graph import Node, Part, Value
 from .primitives import ADDITIONS, MOVES, RESHAPES
 from .uses import Application, applications
 
@@ -58,7 +58,7 @@ class Reading:
 
     def __init__(
         self,
-        operations: Sequence[Operation],
+        nodes: Sequence[Node],
         inputs: Sequence[Value],
         outputs: Sequence[Value],
         scopes: Mapping[str, str],
@@ -69,16 +69,16 @@ class Reading:
         self._behind: dict[Value, frozenset[int]] = dict.fromkeys(inputs, frozenset({OTHER_INPUTS}))
         self._made: dict[Value, Site] = {}
         self._scopes, self._outputs = scopes, set(outputs)
-        self._norms = patterns.Norms.of(operations)
-        outside = [x for x in operations if x not in self._norms.statistics]
-        self._curves = Curves(outside, self._outputs, mean_of)
+        self._norms = patterns.Norms.of(nodes)
+        outside = [x for x in nodes if x not in self._norms.statistics]
+        self._curves = GraphCurves(outside, self._outputs, mean_of)
         self._held: dict[Value, list[Application]] = {}
         """The parameters that a norm has put into its factor or its offset."""
         self._product: tuple[frozenset[int], int] = frozenset(), 0
         self._summed: tuple[Value, Value] | None = None
         self._add(Site(Layer("input"), inputs[0], "input"), frozenset())
-        for operation in operations:
-            self._read(operation)
+        for node in nodes:
+            self._read(node)
         for output in outputs:
             if output.shape and output.signal and output.place and not self.site_of(output):
                 self._add(Site(Layer("output"), output, "output"), self.behind(output))
@@ -95,42 +95,40 @@ class Reading:
             value = value.maker.inputs[0]
         return self._made.get(value)
 
-    def _read(self, operation: Operation) -> None:
+    def _read(self, node: Node) -> None:
         # Ids, masks and labels depend on the input, but are no path for a layer's values.
-        paths = [x for x in operation.inputs if x.real or operation.name in RESHAPES]
+        paths = [x for x in node.inputs if x.real or node.name in RESHAPES]
         parents = frozenset().union(*map(self.behind, paths))
-        for value in operation.outputs:
-            self._behind[value] = parents if value.real or operation.name in MOVES else frozenset()
-        applied = self._applied(operation)
-        if operation in self._norms.statistics:
-            self._held[operation.output] = applied
-        elif site := self._site(operation, applied, parents):
+        for value in node.outputs:
+            self._behind[value] = parents if value.real or node.name in MOVES else frozenset()
+        applied = self._applied(node)
+        if node in self._norms.statistics:
+            self._held[node.output] = applied
+        elif site := self._site(node, applied, parents):
             self._add(site, parents)
-            self._behind |= dict.fromkeys(operation.outputs, frozenset({site.layer.index}))
+            self._behind |= dict.fromkeys(node.outputs, frozenset({site.layer.index}))
 
-    def _applied(self, operation: Operation) -> list[Application]:
+    def _applied(self, node: Node) -> list[Application]:
         """Where parameters meet the signal. A norm's factor and a table of positions need none."""
         found = [
             application
-            for step in operation.within()
+            for step in node.within()
             if step.output.signal or step.name == "gather" or step in self._norms.statistics
             for application in applications(step)
             if not (application.operand in self._held or self.behind(application.operand))
         ]
-        found += (x for value in operation.inputs for x in self._held.get(value, ()))
+        found += (x for value in node.inputs for x in self._held.get(value, ()))
         return list({(x.part, x.role): x for x in found}.values())
 
-    def _site(
-        self, operation: Operation, applied: list[Application], parents: frozenset[int]
-    ) -> Site | None:
-        live = [x for x in operation.outputs if x.real and (x.readers or x in self._outputs)]
+    def _site(self, node: Node, applied: list[Application], parents: frozenset[int]) -> Site | None:
+        live = [x for x in node.outputs if x.real and (x.readers or x in self._outputs)]
         value = max(live, key=lambda x: x.size, default=None)  # a recurrence's every step
         if value is None or not (value.shape and value.size):
             return None
         site = Site(Layer(""), value, "", applied)
-        layer, called = site.layer, operation.name
+        layer, called = site.layer, node.name
         if self._curves.of(value):
-            if not (curve := self._curves.activation(operation)):
+            if not (curve := self._curves.activation(node)):
                 return None
             layer.activation = curve.profile("prelu" if curve.parts else "activation")
             if not layer.activation:
@@ -138,50 +136,50 @@ class Reading:
             site.preactivation, site.applied, called = curve.root, [], layer.activation.name
             for index in parents if called in _BINARY else ():
                 self.sites[max(index, 0)].layer.binary = True
-        elif operation in self._norms.divisions:
-            layer.normalizes, layer.stale, called = True, self._norms.divisions[operation], "norm"
-        elif self._joins(operation, applied):
+        elif node in self._norms.divisions:
+            layer.normalizes, layer.stale, called = True, self._norms.divisions[node], "norm"
+        elif self._joins(node, applied):
             return None
         elif not applied:
-            called = self._without_parameters(site, operation, parents)
+            called = self._without_parameters(site, node, parents)
             if not called:
                 return None
-        self._name(site, operation, called, parents)
+        self._name(site, node, called, parents)
         return site
 
-    def _without_parameters(self, site: Site, operation: Operation, parents: frozenset[int]) -> str:
+    def _without_parameters(self, site: Site, node: Node, parents: frozenset[int]) -> str:
         """Marks a softmax or a sum of two paths, and says which. Anything else is no layer."""
         if not site.value.signal:
             return ""
-        if scores := patterns.softmax(operation):
+        if scores := patterns.softmax(node):
             behind, terms = self._product
             site.scores, site.terms = scores, terms * (behind <= parents)
             return "softmax"
-        if patterns.log_softmax(operation):
+        if patterns.log_softmax(node):
             site.layer.log_softmax = True
             return "log_softmax"
-        if operation.name in ADDITIONS and self._two_paths(operation):
+        if node.name in ADDITIONS and self._two_paths(node):
             site.layer.merges = True
             return "add"
-        self._note(operation, parents)
+        self._note(node, parents)
         return ""
 
-    def _joins(self, operation: Operation, applied: list[Application]) -> bool:
+    def _joins(self, node: Node, applied: list[Application]) -> bool:
         """Moves a layer's end past its bias, or past its norm's scale, if this applies one."""
-        offset = any(x in self._held for x in operation.inputs)
-        if not (applied or offset) or operation.name not in (*ADDITIONS, "mul"):
+        offset = any(x in self._held for x in node.inputs)
+        if not (applied or offset) or node.name not in (*ADDITIONS, "mul"):
             return False
-        for value in (x for x in operation.inputs if x.signal and x not in self._held):
+        for value in (x for x in node.inputs if x.signal and x not in self._held):
             site = self.site_of(value)
             if not (site and self._only_leads_to(site.value, value)):
                 continue
             new = [x for x in applied if x.part not in {old.part for old in site.applied}]
             if offset or _completes(site, new):
                 del self._made[site.value]
-                site.value, site.applied = operation.output, [*site.applied, *new]
+                site.value, site.applied = node.output, [*site.applied, *new]
                 self._made[site.value] = site
                 self._behind[site.value] = frozenset({site.layer.index})
-                self._name(site, operation, "norm", site.layer.parents)
+                self._name(site, node, "norm", site.layer.parents)
                 return True
         return False
 
@@ -192,31 +190,31 @@ class Reading:
             start = start.readers[0].output
         return False
 
-    def _two_paths(self, operation: Operation) -> bool:
+    def _two_paths(self, node: Node) -> bool:
         """Unlike a sum with a mask or a bias, or of two rotations of one tensor."""
-        one, other = (self.behind(x) if x.signal else None for x in operation.inputs)
-        offset = any(x in self._held for x in operation.inputs)
+        one, other = (self.behind(x) if x.signal else None for x in node.inputs)
+        offset = any(x in self._held for x in node.inputs)
         return bool(one and other and one != other and not offset)
 
-    def _note(self, operation: Operation, parents: frozenset[int]) -> None:
+    def _note(self, node: Node, parents: frozenset[int]) -> None:
         """What is no layer, but bears on the next one."""
-        signals = [x for x in operation.inputs if x.real and self.behind(x) and x.signal]
-        result = operation.output
-        if rate := patterns.dropout(operation):
+        signals = [x for x in node.inputs if x.real and self.behind(x) and x.signal]
+        result = node.output
+        if rate := patterns.dropout(node):
             self.sites[max([0, *parents])].layer.dropout = rate
-        elif operation.name == "dot_general" and len(signals) > 1:
-            summed = operation.params["dimension_numbers"][0][0]
+        elif node.name == "dot_general" and len(signals) > 1:
+            summed = node.params["dimension_numbers"][0][0]
             self._product = parents, signals[0].shape[summed[0]] if summed else 0
-        elif operation.name in _SUMS and signals and len(result.shape) > 1:
+        elif node.name in _SUMS and signals and len(result.shape) > 1:
             while len(result.readers) == 1 and result.readers[0].name in RESHAPES:
                 result = result.readers[0].output
             if not any(reader.name in ("div", "log") for reader in result.readers):  # as in a mean
                 self._summed = signals[-1], result
 
-    def _name(self, site: Site, operation: Operation, called: str, parents: frozenset[int]) -> None:
+    def _name(self, site: Site, node: Node, called: str, parents: frozenset[int]) -> None:
         weights = [x.part for x in site.applied if x.role in ("matrix", "table")]
-        if operation.scope in self._scopes:
-            site.module = site.layer.name = self._scopes[operation.scope]
+        if node.scope in self._scopes:
+            site.module = site.layer.name = self._scopes[node.scope]
         elif parts := weights or [x.part for x in site.applied]:
             whole = weights or site.layer.normalizes
             site.module = _shared(parts) if whole else parts[0].name

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from .graph import Operation, Value
+from .graph import Node, Value
 from .primitives import ADDITIONS, POINTWISE, RESHAPES, SUMS
 
 _PASSING = {*POINTWISE, *RESHAPES, "stop_gradient", "tile"}
@@ -15,25 +15,25 @@ _NEAR = 40
 class Norms:
     """A norm divides the signal by the root of a sum over it, or of a stored variance."""
 
-    divisions: dict[Operation, bool] = field(default_factory=dict)
+    divisions: dict[Node, bool] = field(default_factory=dict)
     """Where each one is applied to the signal, and whether its statistics are stored ones."""
-    statistics: set[Operation] = field(default_factory=set)
+    statistics: set[Node] = field(default_factory=set)
     """The operations that make its factor and its offset, and are no layers themselves."""
 
     @classmethod
-    def of(cls, operations: Sequence[Operation]) -> "Norms":
+    def of(cls, nodes: Sequence[Node]) -> "Norms":
         norms = cls()
-        for operation in operations:
-            if operation.name not in ("rsqrt", "sqrt", "pow") or not operation.output.shape:
+        for node in nodes:
+            if node.name not in ("rsqrt", "sqrt", "pow") or not node.output.shape:
                 continue
-            variance = operation.inputs[0]
+            variance = node.inputs[0]
             if variance.signal:
-                norms._behind(operation)
+                norms._behind(node)
             elif "state" in variance.sources and not variance.parts:
-                norms._ahead(operation, [], variance.size)
+                norms._ahead(node, [], variance.size)
         return norms
 
-    def _behind(self, root: Operation) -> None:
+    def _behind(self, root: Node) -> None:
         steps, terms = [root], []
         for step in steps:
             for maker in (x.maker for x in step.inputs if x.signal):
@@ -46,7 +46,7 @@ class Norms:
         squares = [x.maker for x in terms if x.maker and _is_square(x.maker)]
         self._ahead(root, steps + squares, max(x.size for x in terms))
 
-    def _ahead(self, root: Operation, behind: list[Operation], full: int) -> None:
+    def _ahead(self, root: Node, behind: list[Node], full: int) -> None:
         steps, divisions = [root], []
         for step in steps:
             for reader in step.output.readers:
@@ -61,9 +61,9 @@ class Norms:
             self.statistics.update(behind, steps)
 
 
-def _is_square(operation: Operation) -> bool:
-    same = operation.name == "mul" and operation.inputs[0] is operation.inputs[1]
-    return same or operation.name in ("square", "integer_pow")
+def _is_square(node: Node) -> bool:
+    same = node.name == "mul" and node.inputs[0] is node.inputs[1]
+    return same or node.name in ("square", "integer_pow")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,18 +74,18 @@ class Scores:
     axis: int
 
 
-def softmax(operation: Operation) -> Scores | None:
+def softmax(node: Node) -> Scores | None:
     """Finds exp(x) / sum(exp(x))."""
-    return _exponentials(operation.inputs[1]) if operation.name == "div" else None
+    return _exponentials(node.inputs[1]) if node.name == "div" else None
 
 
-def log_sum_exp(operation: Operation) -> Scores | None:
-    return _exponentials(operation.inputs[0]) if operation.name == "log" else None
+def log_sum_exp(node: Node) -> Scores | None:
+    return _exponentials(node.inputs[0]) if node.name == "log" else None
 
 
-def log_softmax(operation: Operation) -> bool:
+def log_softmax(node: Node) -> bool:
     """Finds x − log(sum(exp(x)))."""
-    total = operation.inputs[1].unmoved().maker if operation.name == "sub" else None
+    total = node.inputs[1].unmoved().maker if node.name == "sub" else None
     return bool(total and log_sum_exp(total))
 
 
@@ -103,7 +103,7 @@ def _exponentials(total: Value) -> Scores | None:
     return Scores(scores, axis) if scores.shape == terms.shape else None
 
 
-def _past(value: Value, names: set[str]) -> Operation | None:
+def _past(value: Value, names: set[str]) -> Node | None:
     """The operation that makes a value, looking past one of these."""
     maker = value.unmoved().maker
     if maker and maker.name in names:
@@ -111,12 +111,12 @@ def _past(value: Value, names: set[str]) -> Operation | None:
     return maker
 
 
-def dropout(operation: Operation) -> float:
+def dropout(node: Node) -> float:
     """The rate, if this is the choice by chance between zero and a value that was scaled up."""
-    if operation.name != "select_n" or "chance" not in operation.inputs[0].sources:
+    if node.name != "select_n" or "chance" not in node.inputs[0].sources:
         return 0.0
-    scaling = operation.inputs[-1].unmoved().maker
-    if operation.inputs[0].signal or not (scaling and scaling.name == "div"):
+    scaling = node.inputs[-1].unmoved().maker
+    if node.inputs[0].signal or not (scaling and scaling.name == "div"):
         return 0.0
     kept = scaling.inputs[1].constant
     return 1 - kept if kept and kept < 1 else 0.0

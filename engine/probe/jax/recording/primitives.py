@@ -62,6 +62,12 @@ def computed(name: str, params: Mapping[str, Any], operands: Sequence[Any]) -> A
     return np.asarray(POINTWISE[name](*wide, *exponent), np.float64)
 
 
+def scanned(params: Mapping[str, Any], operands: list[Any]) -> tuple[list[Any], ...]:
+    """A scan's constants, its first carry, and what it takes a slice of at each step."""
+    consts, carried = params["num_consts"], params["num_consts"] + params["num_carry"]
+    return operands[:consts], operands[consts:carried], operands[carried:]
+
+
 def moved(
     name: str,
     params: Mapping[str, Any],

@@ -7,12 +7,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from ....arrays import Array
 from ...common.outputs import projections
 from .graph import Value
 from .layers import Site
+from .primitives import scanned
 
 FEWEST_STEPS, MOST_STEPS = 8, 200
 _MOST_LOOPS = 8
@@ -30,8 +29,7 @@ class Loop:
 
     def push(self, active: bool) -> Array:
         """The gradient of `last` that a backward pass starts from."""
-        last = self.last
-        push = np.zeros((*last.lengths, *last.shape), last.dtype)
+        last, push = self.last, self.last.zeros()
         if active:
             push[*last.steps, *self.end] = projections([last.shape[len(self.end) :]], 0)[0]
         return push
@@ -57,8 +55,7 @@ def _of_scan(last: Value, matrices: tuple[str, ...]) -> Loop | None:
     scan = last.maker
     if not (scan and scan.name == "scan" and scan.params["length"] >= FEWEST_STEPS):
         return None
-    carried, reverse = scan.params["num_carry"], scan.params["reverse"]
-    sliced = scan.inputs[scan.params["num_consts"] + carried :]
-    end = (0 if reverse else -1,) if scan.outputs.index(last) >= carried else ()
-    given = [value for value in sliced if value.signal and value.real and value.place]
+    (_, carry, stacked), reverse = scanned(scan.params, scan.inputs), scan.params["reverse"]
+    end = (0 if reverse else -1,) if scan.outputs.index(last) >= len(carry) else ()
+    given = [value for value in stacked if value.signal and value.real and value.place]
     return Loop(matrices, given[:1], last, end, reverse) if given else None

@@ -12,6 +12,7 @@ import jax
 from jax.extend.core import Literal
 
 from .graph import INPUTS, Place
+from .primitives import scanned
 
 Taps = Mapping[Place, jax.Array | None]
 """None watches a place without a tap."""
@@ -64,15 +65,12 @@ def _run(
         return results if primitive.multiple_results else [results], {}
     if primitive.name != "scan":
         return replay(params.get("jaxpr") or params["call_jaxpr"], operands, taps, meet)
-    consts, carried = params["num_consts"], params["num_carry"]
+    consts, first, stacked = scanned(params, operands)
 
     def step(carry: list[Any], sliced: tuple[list[Any], Taps]) -> tuple[list[Any], Any]:
-        results, found = replay(
-            params["jaxpr"], [*operands[:consts], *carry, *sliced[0]], sliced[1], meet
-        )
-        return results[:carried], (results[carried:], found)
+        results, found = replay(params["jaxpr"], [*consts, *carry, *sliced[0]], sliced[1], meet)
+        return results[: len(first)], (results[len(first) :], found)
 
-    first, stacked = operands[consts : consts + carried], operands[consts + carried :]
     last, (yielded, found) = jax.lax.scan(
         step, first, (stacked, dict(taps)), params["length"], params["reverse"]
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ....arrays import Shape
 from ...common.kernels import Axes
-from .graph import Operation, Part, Value
+from .graph import Node, Part, Value
 from .primitives import ADDITIONS, PRODUCTS
 
 _ROLES = {
@@ -23,13 +23,13 @@ class Application:
 
     part: Part
     role: str
-    operation: Operation
+    node: Node
     operand: Value
 
     @property
     def seen(self) -> Value:
         """For a matrix, what it multiplies."""
-        return self.operation.inputs[self.operation.inputs[0] is self.operand]
+        return self.node.inputs[self.node.inputs[0] is self.operand]
 
     @property
     def fan_in(self) -> float:
@@ -38,11 +38,11 @@ class Application:
             return math.nan
         window, inputs, _ = self._operand_axes()
         fan_in = math.prod(self.operand.shape[axis] for axis in (*window, *inputs))
-        if max(self.operation.params.get("lhs_dilation") or [1]) > 1:
+        if max(self.node.params.get("lhs_dilation") or [1]) > 1:
             # A transposed convolution spreads its inputs over more positions.
-            given, _, out = self.operation.params["dimension_numbers"]
+            given, _, out = self.node.params["dimension_numbers"]
             before = math.prod(self.seen.shape[axis] for axis in given[2:])
-            return fan_in * before / math.prod(self.operation.output.shape[a] for a in out[2:])
+            return fan_in * before / math.prod(self.node.output.shape[a] for a in out[2:])
         return fan_in
 
     def axes(self, shape: Shape) -> Axes | None:
@@ -61,21 +61,21 @@ class Application:
 
     def _operand_axes(self) -> tuple[Shape, Shape, Shape]:
         """The operand's window, its inputs, and the axes along which it holds separate matrices."""
-        name, side = self.operation.name, self.operation.inputs.index(self.operand)
+        name, side = self.node.name, self.node.inputs.index(self.operand)
         if name == "conv_general_dilated":
-            kernel = self.operation.params["dimension_numbers"][side]
+            kernel = self.node.params["dimension_numbers"][side]
             return kernel[2:], kernel[1:2], ()
         if name == "dot_general":
-            summed, shared = self.operation.params["dimension_numbers"]
+            summed, shared = self.node.params["dimension_numbers"]
             return (), summed[side], shared[side]
-        numbers = self.operation.params["ragged_dot_dimension_numbers"]
+        numbers = self.node.params["ragged_dot_dimension_numbers"]
         return (), tuple(numbers.dot_dimension_numbers[0][side]), (0,)
 
 
-def applications(operation: Operation) -> Iterator[Application]:
-    if (role := _ROLES.get(operation.name)) is None:
+def applications(node: Node) -> Iterator[Application]:
+    if (role := _ROLES.get(node.name)) is None:
         return
-    for operand in operation.inputs[:1] if role == "table" else operation.inputs:
+    for operand in node.inputs[:1] if role == "table" else node.inputs:
         own = "scale" if role == "matrix" and len(operand.shape) < 2 else role
         if operand.real and not (role == "table" and len(operand.shape) < 2):
-            yield from (Application(p, own, operation, operand) for p in sorted(operand.parts))
+            yield from (Application(p, own, node, operand) for p in sorted(operand.parts))

@@ -14,7 +14,7 @@ from ...common.nonlinearities import score_rows
 from ...trace import Layer, Use
 from ...updates import Movement, Scaled, UpdateLog, centred, followed
 from .. import functions
-from ..recording.curves import Curves
+from ..recording.curves import TensorCurves
 from ..recording.flow import ByTensor, Invocation, Origin
 from ..recording.meter import Meter
 from ..recording.recorder import Recorder
@@ -53,7 +53,7 @@ class _NoMeter(Meter):
         self.activation = self.preactivation = self.seen = self.await_gradient = _nothing  # type: ignore[method-assign]
 
 
-class _NoCurves(Curves):
+class _NoCurves(TensorCurves):
     def extend(self, *args: Any) -> None:
         pass
 

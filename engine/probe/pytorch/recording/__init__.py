@@ -1,1 +1,1 @@
-"""Watches a forward pass, one call of a PyTorch function at a time."""
+"""Watches a model's build and its two passes, one call of a PyTorch function at a time."""

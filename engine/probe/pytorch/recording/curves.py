@@ -1,8 +1,4 @@
-"""Finds out what an activation is by running it, however it is written.
-
-Each function that works value by value is also applied to a few fixed points. So a tensor that
-comes from another by such functions alone has a curve: the one that leads from that one to it.
-"""
+"""Runs each value-by-value function of a pass on `PROBE` too, which gives its result a curve."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,25 +17,14 @@ _POINTWISE = {
     *ACTIVATIONS,
     *(prefix + name for name in _ARITHMETIC for prefix in ("", "r", "i")),
     *("square", "neg", "abs", "sign", "exp", "expm1", "log", "log1p", "sqrt", "cos", "atan", "erf"),
-    *(
-        "clamp",
-        "clamp_min",
-        "clamp_max",
-        "clip",
-        "maximum",
-        "minimum",
-        "where",
-        "gt",
-        "ge",
-        "lt",
-        "le",
-    ),
+    *("clamp", "clamp_min", "clamp_max", "clip", "maximum", "minimum", "where"),
+    *("gt", "ge", "lt", "le"),
     *("hardshrink", "softshrink", "tanhshrink", "reciprocal"),
 }
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class TensorCurve:
     root: object
     """Stands for the tensor that it starts from."""
     values: Tensor
@@ -56,17 +41,17 @@ class Curve:
         return profile_of(self.steps[0] if known else name, self.values.double().numpy().tobytes())
 
 
-class Curves:
+class TensorCurves:
     def __init__(self) -> None:
-        self._curves: ByTensor[Curve] = ByTensor()
+        self._curves: ByTensor[TensorCurve] = ByTensor()
         self._points = torch.from_numpy(PROBE)
 
-    def of(self, tensor: Tensor) -> Curve | None:
+    def of(self, tensor: Tensor) -> TensorCurve | None:
         return self._curves.get(tensor)
 
     def restart(self, tensor: Tensor) -> None:
         """Later curves start from this tensor."""
-        self._curves[tensor] = Curve(object(), self._points)
+        self._curves[tensor] = TensorCurve(object(), self._points)
 
     def extend(
         self,
@@ -74,7 +59,7 @@ class Curves:
         function: Callable[..., Any],
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
-    ) -> Curve | None:
+    ) -> TensorCurve | None:
         """The curve of a call's result. Ask before the call, which may work in place."""
         if name in COPIES:
             return self.of(args[0])
@@ -99,8 +84,10 @@ class Curves:
         except (RuntimeError, TypeError):
             return None
         return (
-            Curve(first.root, values, (*first.steps, name)) if isinstance(values, Tensor) else None
+            TensorCurve(first.root, values, (*first.steps, name))
+            if isinstance(values, Tensor)
+            else None
         )
 
-    def set(self, tensor: Tensor, curve: Curve | None) -> None:
+    def set(self, tensor: Tensor, curve: TensorCurve | None) -> None:
         self._curves[tensor] = curve

@@ -23,7 +23,7 @@ from ....errors import InputError
 from ...trace import MAX_LAYERS, OTHER_INPUTS, CrossEntropy, Layer, Use
 from .. import functions, losses
 from ..values import measurable, storage_of, tensors_in
-from .curves import Curve, Curves
+from .curves import TensorCurve, TensorCurves
 from .flow import Flow, Invocation, Origin, version_of
 from .meter import Meter
 from .recurrences import Recurrences
@@ -55,7 +55,7 @@ class Recorder(TorchFunctionMode):
         self.recurrences = Recurrences()
         self._zero_buffers = zero_buffers
         self._model, self._meter, self._spoilers = model, meter, spoilers
-        self._curves, self._softmaxes = Curves(), Softmaxes()
+        self._curves, self._softmaxes = TensorCurves(), Softmaxes()
         self._parts: dict[object, list[Layer]] = defaultdict(list)
         """The activations along each curve, by its root."""
         self._summed: tuple[str, float] | None = None
@@ -146,7 +146,7 @@ class Recorder(TorchFunctionMode):
 
     def _before(
         self, func: Callable[..., Any], args: Any, kwargs: Any
-    ) -> tuple[Origin, Layer, Invocation, Curve | None]:
+    ) -> tuple[Origin, Layer, Invocation, TensorCurve | None]:
         """What must be taken before a call, which may work in place."""
         name, module = functions.name_of(func).strip("_"), self._running[-1]
         operands = functions.read(name, args, kwargs)

@@ -6,11 +6,11 @@ import jax
 from flax import linen
 from flax.core import unfreeze
 
-from ..adapter import Setup
-from ..common.numpy_code import Dialect
-from ..user_errors import as_input_error
-from .inputs import Inputs, is_array
-from .model import Arrays, PureModel, compiled, filled, flax_initializers, named, run, tree_loop
+from ...adapter import Setup
+from ...common.numpy_code import Dialect
+from ...user_errors import as_input_error
+from ..inputs import Inputs, is_array
+from ..model import Arrays, PureModel, compiled, filled, flax_initializers, named, run, tree_loop
 
 _APPLYING = [
     'params = jax.tree.map_with_path(changed, variables["params"])',

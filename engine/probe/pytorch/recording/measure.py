@@ -11,20 +11,21 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 
-from ...arrays import Array
-from ...checkpoints import tensors as audit
-from ...checkpoints.summary import blocks_of
-from ...errors import InputError, quoted
-from ...kernel import Kernel
-from ..common.outputs import Output, logits_in
-from ..trace import CrossEntropy, Layer, Objective, Parameter, Trace
-from ..user_errors import as_input_error
-from . import gradients, losses
-from .inputs import Inputs, dtype_name, dtype_of, looks_up
-from .recording.meter import Meter
-from .recording.recorder import Recorder
-from .recording.suspects import Spoilers, ZeroBuffers
-from .values import array_of, buffers_of, fields_of, measurable, moments, storage_of
+from ....arrays import Array
+from ....checkpoints import tensors as audit
+from ....checkpoints.summary import blocks_of
+from ....errors import InputError, quoted
+from ....kernel import Kernel
+from ...common.outputs import Output, logits_in
+from ...trace import CrossEntropy, Layer, Objective, Parameter, Trace
+from ...user_errors import as_input_error
+from .. import losses
+from ..inputs import Inputs, dtype_name, dtype_of, looks_up
+from ..values import array_of, buffers_of, fields_of, measurable, moments, storage_of
+from . import gradients
+from .meter import Meter
+from .recorder import Recorder
+from .suspects import Spoilers, ZeroBuffers
 
 
 @np.errstate(all="ignore")  # overflow is a result here, not an accident

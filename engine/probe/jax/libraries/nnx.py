@@ -5,10 +5,10 @@ from typing import Any
 import jax
 from flax import nnx
 
-from ..adapter import Setup
-from ..common.numpy_code import Dialect
-from .inputs import Inputs, is_array, is_key
-from .model import Arrays, PureModel, flax_initializers, named, run, tree_loop
+from ...adapter import Setup
+from ...common.numpy_code import Dialect
+from ..inputs import Inputs, is_array, is_key
+from ..model import Arrays, PureModel, flax_initializers, named, run, tree_loop
 
 _APPLYING = [
     "params = nnx.to_pure_dict(nnx.state(model, nnx.Param))",

@@ -9,21 +9,21 @@ from itertools import groupby
 
 import numpy as np
 
-from ..checkpoints.tensors import some
-from ..diagnosis.anatomy import Anatomy
-from ..diagnosis.causes import unscaled_input
-from ..diagnosis.drift import Drift, drifts
-from ..diagnosis.judge import judge
-from ..errors import printable
-from ..results.findings import Finding, by_severity, no_error
-from ..results.run import FIGURES, PREDICTED, Figures, Run
-from .anatomy import anatomy_of
-from .faults import code, loss, memory, parameters
-from .faults.peers import Peers, loud_rows, peers_of, unlike_peers
-from .faults.trained import trained_parameters
-from .plan import Fault
-from .trace import Trace, role_of
-from .wiring import Wiring
+from ...checkpoints.tensors import some
+from ...diagnosis.anatomy import Anatomy
+from ...diagnosis.causes import unscaled_input
+from ...diagnosis.drift import Drift, drifts
+from ...diagnosis.judge import judge
+from ...errors import printable
+from ...results.findings import Finding, by_severity, no_error
+from ...results.run import FIGURES, PREDICTED, Figures, Run
+from ..anatomy import anatomy_of
+from ..plan import Fault
+from ..trace import Trace, role_of
+from ..wiring import Wiring
+from . import code, loss, memory, parameters
+from .peers import Peers, loud_rows, peers_of, unlike_peers
+from .trained import trained_parameters
 
 _DRIFTS = {"drifting", "vanishing", "exploding", "gradient_vanishing", "gradient_exploding"}
 _MOST = 3

@@ -7,9 +7,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ...results.statistics import Moments
-from ..common import rounding
-from .values import array_of, moments
+from ....results.statistics import Moments
+from ...common import rounding
+from ..values import array_of, moments
 
 
 @contextmanager

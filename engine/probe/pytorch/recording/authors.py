@@ -14,12 +14,12 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from ..trace import Write
-from ..user_errors import is_installed, site_of
-from .functions import COPIES, is_query, name_of, written
-from .values import array_of, measurable, moments, tensors_in
+from ...trace import Write
+from ...user_errors import is_installed, site_of
+from ..functions import COPIES, is_query, name_of, written
+from ..values import array_of, measurable, moments, tensors_in
 
-_OURS = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
+_OURS = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1]))
 _PLACEHOLDERS = {"empty", "zeros", "ones", "randn", "rand", "Tensor"}
 """What a constructor makes with these is a default, or only holds a place."""
 _REPLACEMENTS = ("normal_", "uniform_", "zero_", "fill_", "copy_", "constant_", "orthogonal_")

@@ -6,11 +6,11 @@ from typing import Any
 import equinox as eqx
 import jax
 
-from ..adapter import Setup
-from ..common.numpy_code import Dialect
-from ..user_errors import as_input_error
-from .inputs import Inputs, is_array, is_key
-from .model import Arrays, PureModel, filled, name_of, named, run, tree_loop
+from ...adapter import Setup
+from ...common.numpy_code import Dialect
+from ...user_errors import as_input_error
+from ..inputs import Inputs, is_array, is_key
+from ..model import Arrays, PureModel, filled, name_of, named, run, tree_loop
 
 _APPLYING = [
     "weights, rest = eqx.partition(model, eqx.is_inexact_array)",

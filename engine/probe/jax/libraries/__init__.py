@@ -1,0 +1,1 @@
+"""Each library's module as a `PureModel`."""
