@@ -73,6 +73,8 @@ class Makeup:
     """How many values a norm takes its statistics from."""
     norm_scale: tuple[str, float] | None = None
     """The name and the size of a norm's scale."""
+    negative_bias: tuple[str, float] | None = None
+    """The name and the mean of a bias that keeps most of its units at zero."""
     normed: bool = False
     """Whether only norms read it."""
     stale: bool = False

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from ..errors import quoted
 from ..network.operations import EPSILON
-from ..network.profile import LINEAR
+from ..network.profile import LINEAR, Profile
 from ..numbers import decades, factor, short
 from ..results.run import Figures
 from .anatomy import Anatomy, InCode, Makeup, Matrix
@@ -18,12 +18,17 @@ from .drift import WARNING_DECADES
 FAR_DECADES = 0.7
 """No common scheme is this far from the scale that is needed."""
 
+SCHEME_OF_GAIN = {"1": "lecun_normal", "1.41": "he_normal"}
+"""The scheme that draws at each gain, which is written to three digits."""
+
 _MATCHED_DECADES = 0.003  # within which a gain counts as the needed one
 _FEW = 8  # a norm over fewer values distorts them
 
 
-def unscaled_input(figures: Figures) -> str:
-    """What is wrong with the input, if anything is."""
+def unscaled_input(figures: Figures, ids: bool = False) -> str:
+    """What is wrong with the input, if anything is. The size of token ids means nothing."""
+    if ids:
+        return ""
     mean, std, rms = (float(figures[f"activation_{key}"][0]) for key in ("mean", "std", "rms"))
     if abs(mean) > 3 * std > 0:
         return f"The input's mean is {short(mean)} and its std {short(std)}; standardize it."
@@ -50,7 +55,7 @@ class Case:
 
     @cached_property
     def matrices(self) -> list[tuple[int, Matrix]]:
-        """With their layers, from the one that does most for the change to the one that does least.
+        """The matrices with their layers, the one that does most for the change first.
 
         Those behind a norm count only if there are no others.
         """
@@ -77,8 +82,13 @@ class Case:
         return found if self.grows and part > max(min(self.change, 4) / 4, by_weights) else []
 
     @property
+    def activation(self) -> Profile:
+        """The first of the layers' own."""
+        return next((layer.activation for layer in self.layers if layer.activation), LINEAR)
+
+    @property
     def unscaled_input(self) -> str:
-        return "" if self.anatomy.ids else unscaled_input(self.figures)
+        return unscaled_input(self.figures, self.anatomy.ids)
 
     def share(self, matrix: Matrix) -> float:
         """The decades by which a matrix is off in the direction of the change."""
@@ -98,7 +108,7 @@ class Case:
         given, needed = (
             f"{g * g:.3g}/{matrix.fan_in:g}" for g in (matrix.gain, matrix.needed_gain)
         )
-        scheme = {"1": "lecun_normal", "1.41": "he_normal"}.get(gain, f"a std of {gain}/√fan_in")
+        scheme = SCHEME_OF_GAIN.get(gain, f"a std of {gain}/√fan_in")
         tune = "" if activation.homogeneous else self.anatomy.hint("gain")
         return f"{matrix.label} gives {given}, {needer} needs {needed}. Use {scheme}{tune}."
 
@@ -230,7 +240,7 @@ def _norm(case: Case) -> str:
             f"A norm over only {count:g} values leaves little of them but their order. Use a "
             "larger batch for batch norm, and a wider layer for the others."
         )
-    activation = next((layer.activation for layer in case.layers if layer.activation), LINEAR)
+    activation = case.activation
     name, skip = activation.name, f"Add scaled skip connections{case.anatomy.hint('branches')}."
     if case.forward or not case.grows:
         return _finite_size(case) or (
@@ -278,7 +288,7 @@ def _finite_size(case: Case) -> str:
 
 
 def uncentred(case: Case) -> str:
-    activation = next((layer.activation for layer in case.layers if layer.activation), LINEAR)
+    activation = case.activation
     if not (activation.limits and activation.offset):
         return ""
     return (
@@ -289,7 +299,7 @@ def uncentred(case: Case) -> str:
 
 
 def _activation(case: Case) -> str:
-    """One whose slope depends on the signal's size, unless the weights are far off besides."""
+    """An activation whose slope depends on the signal's size, unless the weights are far off."""
     matrix = case.typical
     activation = matrix.activation if matrix else LINEAR
     if not matrix or case.share(matrix) > 0.1 or activation.homogeneous:

@@ -32,7 +32,7 @@ class Drift:
     forward: bool
     grows: bool
     layers: Array
-    """In the order of the pass, from where it is counted."""
+    """The series in the order of the pass, from the layer where the count begins."""
     signal: Array
     """The log10 of the activation std, for every layer of the network."""
     change: Array
@@ -119,7 +119,7 @@ def _stream(drift: Drift) -> Array | float:
 def _norms(drift: Drift) -> Array | float:
     """Batch norm before a ReLU grows the gradient 1.21 times a layer, whatever the weights.
 
-    Networks of some forty such layers still train.
+    Thirty such layers still train, though slowly, and sixty do not.
     """
     allowed = np.minimum(_DECADES_PER_NORM * drift.passed("norms"), _MOST_DECADES_FOR_NORMS)
     return drift.grows and not drift.forward and allowed

@@ -13,9 +13,12 @@ from .causes import Case, cause
 from .drift import ERROR_DECADES, Drift, drifts
 
 
-def judge(anatomy: Anatomy, figures: Figures) -> Iterator[Finding]:
-    """Findings are worked out as they are asked for, so the first error costs the least."""
-    found = drifts(anatomy, figures)
+def judge(anatomy: Anatomy, figures: Figures, found: Sequence[Drift] = ()) -> Iterator[Finding]:
+    """Findings are worked out as they are asked for, so the first error costs the least.
+
+    A caller that has `found` the drifts already can hand them in.
+    """
+    found = found or drifts(anatomy, figures)
     errors = [drift for drift in found if drift.severity == "error"]
     told = errors or [drift for drift in found if drift.severity]
     overflowed = np.isinf(figures["activation_rms"][~anatomy.column("masked")]).any()

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..arrays import Array
+from ..errors import quoted
 from ..network.precision import FORMATS
 from ..numbers import short
 from ..results.findings import Finding
@@ -103,6 +104,8 @@ def zeros(anatomy: Anatomy, figures: Figures, forward: bool, told: bool) -> Iter
 
 
 def _silenced(case: Case, layer: int) -> str:
+    if bias := case.anatomy.layers[layer].negative_bias:
+        return f"{quoted(bias[0], 200)} has a mean of {short(bias[1])}. Start it at zero."
     return odd_weights(case) or (
         f"With depth all inputs come to look alike, and at a width of "
         f"{case.anatomy.layers[layer].width} all units can be off at once. If it is not that, look "

@@ -1,15 +1,15 @@
 """What the probe asks of a framework, and how it finds the adapter for a model."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Protocol
 
 from ..errors import InputError, quoted
 from ..notation.data import Data
+from .common.practice import Practice, Schedule
 from .plan import Plan
 from .redraws import Listing
-from .trace import Objective, Practice, Trace
+from .trace import Trace
 from .updates import Learner
 
 _ADAPTERS = {
@@ -18,8 +18,8 @@ _ADAPTERS = {
     ("flax", "Module"): "jax",
     ("equinox", "Module"): "jax",
 }
-"""By the package and the name of a model's class, or of one of its bases. Keras comes first, as
-its layers are also modules of the backend that they run on."""
+"""The adapter for the package and the name of a model's class, or of one of its bases. Keras
+comes first, as its layers are also modules of the backend that they run on."""
 
 MODELS = "a torch.nn.Module or a model of Keras, Flax or Equinox"
 
@@ -50,16 +50,8 @@ class Subject(Protocol):
     def trace(self, seed: int, code: str | None = None, histograms: bool = False) -> Trace:
         """One pass forward and one back. With `code`, through a copy on which it has been run."""
 
-    def practise(
-        self,
-        seed: int,
-        code: str | None,
-        objective: Objective,
-        steps: int,
-        rate: float,
-        step: Callable[[], None],
-    ) -> Practice:
-        """Trains a copy with Adam, after running `code` on it. It calls `step` after each step."""
+    def practise(self, schedule: Schedule, code: str | None = None) -> Practice:
+        """Trains a copy with Adam, after running `code` on it."""
 
     def code(self, plan: Plan, trace: Trace) -> str:
         """Statements that carry out the plan on `model`."""
@@ -70,26 +62,24 @@ def is_model(value: object) -> bool:
 
 
 def subject_of(model: object, inputs: object, setup: Setup) -> Subject:
-    if (name := adapter_of(model)) is None:
+    if not is_model(model):
         raise InputError(
             f"check takes {MODELS}, or a function that builds one, not "
             f"{quoted(type(model).__name__)}"
         )
-    subject: Subject = _adapter(name).subject(model, inputs, setup)
+    subject: Subject = _part(model, "subject").subject(model, inputs, setup)
     return subject
 
 
 def listing_of(model: object, inputs: object, setup: Setup) -> Listing:
     """A model's parameters. It needs inputs only if they are what gives it its shapes."""
-    adapter = import_module(f".{adapter_of(model)}.listing", __package__)
-    listing: Listing = adapter.listing(model, inputs, setup)
+    listing: Listing = _part(model, "listing").listing(model, inputs, setup)
     return listing
 
 
 def learner_of(model: object, inputs: object, optimizer: object, setup: Setup) -> Learner:
-    """For `scale`, which changes the model. `optimizer` is the user's own, or None."""
-    module = import_module(f".{adapter_of(model)}.learner", __package__)
-    learner: Learner = module.learner(model, inputs, optimizer, setup)
+    """What `scale` trains, which changes the model. `optimizer` is the user's own, or None."""
+    learner: Learner = _part(model, "learner").learner(model, inputs, optimizer, setup)
     return learner
 
 
@@ -98,5 +88,6 @@ def adapter_of(value: object) -> str | None:
     return next((name for base, name in _ADAPTERS.items() if base in bases), None)
 
 
-def _adapter(name: str) -> Any:
-    return import_module(f".{name}.subject", __package__)
+def _part(model: object, name: str) -> Any:
+    """A module of the model's adapter. Importing it loads the framework."""
+    return import_module(f".{adapter_of(model)}.{name}", __package__)

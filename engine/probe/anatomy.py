@@ -7,6 +7,7 @@ import numpy as np
 
 from ..checkpoints.tensors import Tensor, named
 from ..diagnosis.anatomy import Anatomy, Makeup, Matrix, Series
+from ..diagnosis.symptoms import DEAD_UNITS
 from ..network.profile import LINEAR, Profile
 from ..numbers import short
 from .trace import Layer, Use
@@ -75,7 +76,7 @@ def _makeup(wiring: Wiring, layer: Layer, trained: Collection[str]) -> Makeup:
     # A scale that only a sum reads sets its term's share, which may well be small.
     only_summed = layer.normalizes and {x.merges for x in wiring.fed(layer)} == {True}
     scales = [
-        (use.name, wiring.trace.parameters[use.name].tensor.values.rms)
+        (use.name, wiring.trace.values(use.name).rms)
         for use in layer.using("scale")
         if use.direct and layer.normalizes and not only_summed
     ]
@@ -89,6 +90,7 @@ def _makeup(wiring: Wiring, layer: Layer, trained: Collection[str]) -> Makeup:
         norms,
         post_norm=bool(norms) and place == "body",
         norm_scale=scales[0] if scales else None,
+        negative_bias=_negative_bias(wiring, layer),
         normed=bool(layer.weights) and wiring.rescaled(layer),
         stale=layer.stale,
         masked=layer.masked,
@@ -99,10 +101,25 @@ def _makeup(wiring: Wiring, layer: Layer, trained: Collection[str]) -> Makeup:
     )
 
 
+def _negative_bias(wiring: Wiring, layer: Layer) -> tuple[str, float] | None:
+    """The bias before a ReLU, if it silences most units and is no chance draw around zero."""
+    if not (layer.gate and layer.figures["dead_fraction"] > DEAD_UNITS):
+        return None
+    for use in next((x for x in (layer, *wiring.behind(layer)) if x.uses), layer).using("shift"):
+        bias = wiring.trace.values(use.name)
+        if -bias.mean > max(layer.figures["preactivation_std"] / 2, 4 * bias.std / bias.size**0.5):
+            return use.name, bias.mean
+    return None
+
+
 def _unscaled_terms(wiring: Wiring, layer: Layer) -> int:
-    """A sum of d products has √d times their size, unless something divides it by that."""
-    sizes = [parent.figures["activation_rms"] for parent in wiring.parents(layer)][:2]
-    if not (layer.softmax and layer.softmax.terms > 4 and sizes):
+    """A sum of d products has √d times their size, unless something divides it by that.
+
+    The query and the key are the layer's parents, unless it makes them itself with its weights.
+    """
+    if not (layer.softmax and layer.softmax.terms > 4) or layer.weights:
+        return 0
+    if not (sizes := [parent.figures["activation_rms"] for parent in wiring.parents(layer)][:2]):
         return 0
     raw = math.sqrt(layer.softmax.terms) * sizes[0] * sizes[-1]
     return layer.softmax.terms * (layer.softmax.score_std > 0.6 * raw)

@@ -41,6 +41,9 @@ def building(seed: int, watched: bool = True) -> Iterator[Authorship]:
                 adapter = import_module(".pytorch.subject", __package__)
                 authors.append(undo.enter_context(adapter.building(seed, watched)))
 
+        def authorship(model: Any) -> dict[str, Write]:
+            return authors[0](model) if authors and adapter_of(model) == "pytorch" else {}
+
         undo.enter_context(seeds.seeded(seed))
         if sys.modules.get("torch"):
             watch_torch()
@@ -48,11 +51,7 @@ def building(seed: int, watched: bool = True) -> Iterator[Authorship]:
             sys.meta_path.insert(0, finder := _AfterImport("torch", watch_torch))
             undo.callback(sys.meta_path.remove, finder)
         try:
-            yield (
-                lambda model: (
-                    authors[0](model) if authors and adapter_of(model) == "pytorch" else {}
-                )
-            )
+            yield authorship
         except InputError as error:
             raise _explained(error) from error.__cause__
 

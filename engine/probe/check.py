@@ -1,29 +1,33 @@
 """`check`: measures a user's model, judges it, and looks for a fix."""
 
+import gc
 import itertools
 import math
 import threading
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from typing import Any
 
+from ..checkpoints.matching import has_moments, has_range
 from ..errors import InputError, quoted
 from ..experiments.options import OPTIONS
 from ..notation import syntax
 from ..notation.data import Data
 from ..numbers import finite
 from ..results.check import Check
+from ..schemes.distributions import Uniform
 from ..simulation.workers import one_blas_thread
 from .adapter import Setup, subject_of
-from .faults.examination import Examination, examine, without_collection
-from .faults.memory import Memory
+from .common.practice import Practice
+from .faults.examination import Examination
 from .repair.search import Search
-from .repair.training import rate_for
+from .repair.training import Trainer
 from .target import built
-from .trace import Practice, Trace
+from .trace import Trace
 
 MAX_STEPS = 100_000
+_FEWEST_VALUES = 16  # fewer are consistent with nearly anything
 
 _read_mode = syntax.choice("train", "eval", training="train", evaluation="eval")
 one_at_a_time = threading.RLock()
@@ -59,19 +63,13 @@ def check(
     # After each statistic, numpy's BLAS threads would spin on the cores that the model needs.
     with one_at_a_time, one_blas_thread(), built(model, start) as given:
         subject = subject_of(given.model, given.inputs if inputs is None else inputs, setup)
-        with without_collection():
-            trace = subject.trace(start, histograms=histograms)
-            parameters = {
-                n: replace(p, written=given.writes.get(n)) for n, p in trace.parameters.items()
-            }
-            examination = examine(trace := replace(trace, parameters=parameters))
+        with _without_collection():
+            trace = subject.trace(start, histograms=histograms).with_writes(given.writes)
+            examination = Examination(trace)
         kept = _kept(trace, [keep] if isinstance(keep, str) else list(keep))
-        practice = None
-        if count:
-            practice = subject.practise(
-                start, None, trace.objective, count, rate_for(examination), step
-            )
-        found = Search(subject, start, examination, kept, step).fix() if fix else None
+        trainer = Trainer(subject, start, examination, step)
+        practice = trainer.practise(None, count, trainer.rate) if count else None
+        found = Search(trainer, kept).fix() if fix else None
     experiment = {
         "target": given.label,
         **subject.settings,
@@ -83,17 +81,28 @@ def check(
         "depth": len(trace.layers) - 1,
         "loss": "random" if trace.loss is None else "model",
     }
-    memories = [Memory.of(trace, recurrence) for recurrence in trace.recurrences]
     return Check(
         experiment,
         (examination.run(given.label, start),),
-        (*subject.notes, *_notes(examination), *map(str, memories[:3])),
+        (*subject.notes, *_notes(examination)),
         _parameters(examination, practice),
         _loss(trace),
         found,
-        tuple(map(vars, memories)),
-        _training(practice, rate_for(examination)) if practice else None,
+        tuple(memory.to_dict() for memory in examination.memories),
+        practice.to_dict(trainer.rate) if practice else None,
     )
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A pass makes enough objects to set off a full garbage collection, which can outlast it."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _kept(trace: Trace, globs: Collection[str]) -> set[str]:
@@ -122,6 +131,7 @@ def _notes(examination: Examination) -> Iterable[str]:
             f"{len(trained):,} of {len(trace.parameters):,} parameters look trained. Their scale "
             "is not judged, and no fix touches them."
         )
+    yield from map(str, examination.memories[:3])
 
 
 def _parameters(examination: Examination, practice: Practice | None) -> tuple[dict[str, Any], ...]:
@@ -129,6 +139,7 @@ def _parameters(examination: Examination, practice: Practice | None) -> tuple[di
     return tuple(
         parameter.tensor.to_dict()
         | {
+            "consistent_with": _schemes(trace, name),
             "layer": trace.first_uses[name][0].index if name in trace.first_uses else None,
             "trainable": parameter.trainable,
             "trained": name in examination.trained,
@@ -141,6 +152,20 @@ def _parameters(examination: Examination, practice: Practice | None) -> tuple[di
     )
 
 
+def _schemes(trace: Trace, name: str) -> list[str]:
+    """The schemes that a parameter fits. PyTorch's default bias goes by its matrix's fan-in."""
+    tensor, (layer, use) = trace.parameters[name].tensor, trace.first_uses.get(name, (None, None))
+    for matrix in layer.using("matrix") if layer and use and use.role == "shift" else ():
+        bound = trace.parameters[matrix.name].tensor.kernel.fan_in ** -0.5
+        values, default = tensor.values, Uniform(-bound, bound)
+        fits = values.size >= _FEWEST_VALUES and has_moments(
+            values, default, tensor.kernel, tensor.dtype
+        )
+        if fits and has_range(values, default, tensor.dtype):
+            return ["torch.default", *tensor.schemes]
+    return list(tensor.schemes)
+
+
 def _loss(trace: Trace) -> dict[str, Any]:
     entropy = trace.cross_entropy
     return {
@@ -149,16 +174,3 @@ def _loss(trace: Trace) -> dict[str, Any]:
         "classes": entropy and entropy.classes,
         "estimated": entropy and entropy.estimated,
     }
-
-
-def _training(practice: Practice, rate: float) -> dict[str, Any]:
-    """A model trains if it gets well below the loss of one that ignores its input."""
-    first, final = practice.losses[0], practice.final
-    goal = first - abs(first) / 2 if practice.blind_loss is None else 0.9 * practice.blind_loss
-    outcome = "fails"
-    if final is not None and final < goal:
-        outcome = "trains"
-    elif final is not None and final < first - 0.1 * abs(first):
-        outcome = "slow"
-    losses = list(map(finite, practice.losses))
-    return {"optimizer": "adam", "lr": rate, "losses": losses, "outcome": outcome}

@@ -8,11 +8,11 @@ from ..results.findings import Finding
 
 @dataclass(frozen=True)
 class Draw:
-    """From a normal distribution."""
+    """Draws from a normal distribution."""
 
     std: float
     gain: float | None = None
-    """The std times √fan_in, where the std follows from that."""
+    """The std times √fan_in, where the std follows from that and the fan-in from the shape."""
     centred: bool = False
     """Whether each unit's weights are then shifted to sum to zero."""
 
@@ -53,9 +53,9 @@ Change = Draw | Orthogonalize | Fill | Scale | Patch | Rows
 @dataclass(frozen=True)
 class Plan:
     what: str
-    """In a sentence."""
+    """What it does, in a sentence."""
     changes: Mapping[str, Change]
-    """By parameter."""
+    """The change to each parameter."""
 
 
 @dataclass(frozen=True)
@@ -64,4 +64,4 @@ class Fault:
 
     finding: Finding
     changes: Mapping[str, Change | None] = field(default_factory=dict)
-    """None asks for a fresh start, at the scale that the parameter's place calls for."""
+    """The change to each parameter. None asks for a fresh start, as its place calls for."""

@@ -34,7 +34,7 @@ class Region:
 
 
 Redraws = Mapping[str, Sequence[Region]]
-"""By parameter. Where regions overlap, the later one holds."""
+"""The regions of each parameter. Where they overlap, the later one holds."""
 
 
 class Listing(Protocol):
@@ -63,15 +63,9 @@ def picker(index: Index) -> tuple[int | slice | EllipsisType, ...]:
 
 
 def subscript(index: Index, shape: Shape) -> str:
-    """As it is written in Python, such as `[:, 64:128]`; nothing for the whole."""
-    parts = [
-        ":"
-        if part == range(size)
-        else str(part)
-        if isinstance(part, int)
-        else f"{part.start}:{part.stop}"
-        for part, size in zip(index, shape, strict=True)
-    ]
+    """An index as it is written in Python, such as `[:, 64:128]`; nothing for the whole."""
+    spelt = (f"{p.start}:{p.stop}" if isinstance(p, range) else str(p) for p in index)
+    parts = [":" if part == f"0:{size}" else part for part, size in zip(spelt, shape, strict=True)]
     while parts[-1:] == [":"]:
         parts.pop()
     return f"[{', '.join(parts)}]" if parts else ""

@@ -34,7 +34,7 @@ class Built:
 
 @contextmanager
 def built(source: object, seed: int) -> Iterator[Built]:
-    """From a Target or a builder, which run under the seed, or from a model as it is."""
+    """The model of a Target or a builder, which run under the seed, or a model as it is."""
     if not isinstance(source, Target) and (is_model(source) or not callable(source)):
         yield Built(type(source).__name__, source)
         return

@@ -3,19 +3,28 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
+import numpy as np
+
 from ..arrays import Array
+from ..checkpoints.summary import Summary
 from ..checkpoints.tensors import Tensor, named
+from ..errors import InputError
 from ..network.profile import Profile
-from ..numbers import finite
 from ..results.findings import Finding
 from ..results.histogram import Histogram
 from ..results.statistics import Moments
 
 MAX_LAYERS = 20_000
+
+FEWEST_STEPS, MOST_STEPS, MOST_LOOPS = 8, 200, 8
+"""How many steps make a recurrence, for how many it is followed, and how many are followed."""
+
+AMPLIFYING = 2.0
+"""The factor from which a sum over many terms counts as raising the signal."""
 
 OTHER_INPUTS = -1
 """Stands among a layer's parents for every input but the first, which is layer 0."""
@@ -25,6 +34,10 @@ OTHER_INPUTS = -1
 def role_of(name: str) -> str:
     """A name without the number of its block: `h.*.mlp.fc1` for `h.5.mlp.fc1`."""
     return re.sub(r"(?<![^._/(\[])\d+(?![^._/)\]])", "*", name)
+
+
+def module_of(name: str) -> str:
+    return name.rpartition(".")[0]
 
 
 @dataclass(frozen=True)
@@ -70,7 +83,7 @@ class Layer:
     binary: bool = False
     """Whether a sigmoid or a binary loss reads it."""
     positives: float = math.nan
-    """If so, the share of its values that the loss wants larger."""
+    """The share of a binary layer's values that the loss wants larger."""
     normalizes: bool = False
     stale: bool = False
     """Whether it normalizes with stored statistics in place of the batch's."""
@@ -84,9 +97,17 @@ class Layer:
     width: int = 0
     gradient_size: int = 0
     seen_rms: float = math.nan
-    """Of the tensor that its matrix multiplies."""
+    """The RMS of the tensor that its matrix multiplies."""
     figures: dict[str, float] = field(default_factory=lambda: defaultdict(lambda: math.nan))
     histograms: dict[str, Histogram] = field(default_factory=dict)
+
+    def place(self, index: int, parents: frozenset[int], signal: bool) -> None:
+        """Makes it the next layer of a pass."""
+        if index > MAX_LAYERS:
+            raise InputError(
+                f"the model runs more than the limit of {MAX_LAYERS:,} layers; shorten its input"
+            )
+        self.index, self.parents, self.signal = index, parents, signal
 
     def using(self, *roles: str) -> list[Use]:
         return [use for use in self.uses if use.role in roles]
@@ -102,13 +123,13 @@ class Layer:
         return bool(uses) and all(use.zero for use in uses)
 
     @property
-    def gradient_norm(self) -> float:
-        return self.figures["gradient_rms"] * math.sqrt(self.gradient_size)
-
-    @property
     def sensitivity(self) -> float:
         """How much the loss moves if the output changes by its own std. Rescaling leaves it."""
-        return self.gradient_norm * self.figures["activation_std"]
+        return (
+            self.figures["gradient_rms"]
+            * math.sqrt(self.gradient_size)
+            * self.figures["activation_std"]
+        )
 
     @property
     def kind(self) -> tuple[object, ...]:
@@ -121,8 +142,8 @@ class Layer:
         """Whether it passes nothing for an input of zero, as a ReLU does."""
         return bool(self.activation and self.activation.flat_at_zero and not self.merges)
 
-    def finding(self, code: str, severity: str, message: str) -> Finding:
-        return Finding(code, severity, self.index, message, self.name)
+    def finding(self, code: str, severity: str, message: str, in_code: bool = False) -> Finding:
+        return Finding(code, severity, self.index, message, self.name, in_code)
 
     def __str__(self) -> str:
         return f"{named(self.name)} (layer {self.index})"
@@ -144,7 +165,7 @@ class Parameter:
     tensor: Tensor
     trainable: bool
     gradient: Moments | None
-    """None if the backward pass never reached it."""
+    """Its gradient's figures; None if the backward pass never reached it."""
     rounding: bool = False
     """Whether its gradient is nothing but rounding error."""
     rows: Array | None = None
@@ -157,6 +178,10 @@ class Parameter:
     def learns(self) -> bool:
         return self.gradient is not None and self.gradient.rms > 0
 
+    @property
+    def gain(self) -> float:
+        return self.tensor.values.rms * math.sqrt(self.tensor.kernel.fan_in)
+
 
 @dataclass(frozen=True, eq=False)
 class Recurrence:
@@ -166,6 +191,12 @@ class Recurrence:
     decades: Array
     """The gradient from the last step, at each step before it, against that of the last."""
 
+    @classmethod
+    def of(cls, matrices: tuple[str, ...], sizes: Sequence[float]) -> "Recurrence":
+        """The recurrence whose gradient has these sizes, from the last step back."""
+        logs = np.log10(sizes)
+        return cls(matrices, logs - logs[0])
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -174,7 +205,7 @@ class Objective:
     losses: tuple[int, ...] = ()
     """The outputs that add up to the model's own loss."""
     logits: tuple[int, int] | None = None
-    """Else the output that holds logits, if one does, and the axis of its classes."""
+    """The output that holds logits, if one does, and the axis of its classes."""
 
 
 @dataclass(frozen=True)
@@ -183,13 +214,13 @@ class CrossEntropy:
     classes: int
     layer: int
     estimated: bool = False
-    """Against random labels, because the model returned logits and no loss."""
+    """Whether it is against random labels, because the model returned logits and no loss."""
     guessed: bool = False
     """Whether nothing says that the outputs are logits, except that a matrix makes them."""
 
     @property
     def excess(self) -> float:
-        """Nats above a uniform guess."""
+        """The nats by which it lies above a uniform guess."""
         return self.value - math.log(self.classes)
 
 
@@ -201,7 +232,7 @@ class Trace:
     parameters: Mapping[str, Parameter]
     buffers: tuple[Tensor, ...]
     loss: float | None
-    """The model's own; None where a random projection stood in."""
+    """The model's own loss; None where a random projection stood in."""
     cross_entropy: CrossEntropy | None
     dtype: str
     largest_input: float = 0.0
@@ -209,11 +240,11 @@ class Trace:
     objective: Objective = field(default_factory=Objective)
     recurrences: tuple[Recurrence, ...] = ()
     zero_buffers: tuple[str, ...] = ()
-    """Those that are all zeros, and that the pass relies on without filling them."""
+    """The buffers that are all zeros, and that the pass relies on without filling them."""
     spoilers: Mapping[str, str] = field(default_factory=dict)
     """For `activation` and `gradient`, the operation that made the first inf or nan."""
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(parameter.tensor.values.size for parameter in self.parameters.values())
 
@@ -225,6 +256,15 @@ class Trace:
         stored = (parameter.tensor.values for parameter in self.parameters.values())
         spoilt = math.inf in sizes or not math.isfinite(self.loss or 0)
         return spoilt and all(values.finite == values.size for values in stored)
+
+    def with_writes(self, writes: Mapping[str, Write]) -> "Trace":
+        written = {
+            n: replace(p, written=writes[n]) for n, p in self.parameters.items() if n in writes
+        }
+        return replace(self, parameters={**self.parameters, **written})
+
+    def values(self, name: str) -> Summary:
+        return self.parameters[name].tensor.values
 
     def weight(self, layer: Layer) -> Parameter | None:
         """The parameter that stands for a layer: its largest matrix, else its scale."""
@@ -238,21 +278,3 @@ class Trace:
             for use in layer.uses:
                 found.setdefault(use.name, (layer, use))
         return found
-
-
-@dataclass(frozen=True, eq=False)
-class Practice:
-    """A few steps of training on the one batch."""
-
-    losses: tuple[float, ...]
-    """Before each step. They end early, with one that is not finite, if it diverged."""
-    update_ratios: Mapping[str, float]
-    """For each parameter that the backward pass reached, its change over its size."""
-    blind_loss: float | None
-    """Against made-up labels, the least loss of a model that ignores its input."""
-
-    @property
-    def final(self) -> float | None:
-        """The mean of the last three losses, which evens out dropout; None if it diverged."""
-        last = self.losses[-3:]
-        return finite(sum(last) / len(last))

@@ -5,11 +5,6 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
-from ..arrays import Array
-from ..checkpoints.summary import MASKED
-
 
 @dataclass(frozen=True)
 class Lesson:
@@ -36,13 +31,13 @@ class Movement:
     attends: bool = False
     """Whether it makes an attention's queries or keys."""
     seen: float = math.nan
-    """Of what its matrix multiplies, before the first step."""
+    """The size of what its matrix multiplies, before the first step."""
     size: float = math.nan
     final_size: float = math.nan
     update: float = math.nan
-    """Of the output's change, at the first step that moved it."""
+    """The size of the output's change, at the first step that moved it."""
     own_update: float = math.nan
-    """Of the change that its own parameters make, with its input held as it was: ΔW·x."""
+    """The size of the change that its own parameters make, with its input held as it was: ΔW·x."""
     step: int | None = None
 
 
@@ -58,7 +53,7 @@ class Learner(Protocol):
 
     @property
     def bytes(self) -> int:
-        """Of its parameters."""
+        """The memory that its parameters take."""
 
     def read(self, seed: int, lesson: Lesson) -> list[Movement]:
         """Trains the model, and returns its layers in the order in which they run."""
@@ -117,7 +112,7 @@ class Scaled(NamedTuple):
     """A tensor that is a layer's output times a constant, whatever its shape has become."""
 
     movement: Movement | None
-    """None for a product of two signals, as attention's logits are."""
+    """The layer's; None for a product of two signals, as attention's logits are."""
     factor: float = 1.0
 
     def settle(self) -> None:
@@ -147,10 +142,3 @@ def followed(kind: str, known: Sequence[Scaled], signals: int, factor: float = 1
         scaled.settle()
     # The logits keep their constant when a bias of positions is added.
     return next((s for s in known if s.movement is None and kind == "linear"), None)
-
-
-def centred(rows: Array) -> Array:
-    """The scores of a softmax that are not masked, each less the mean of its row."""
-    allowed = rows > MASKED / 2
-    means = np.where(allowed, rows, 0).sum(-1) / np.maximum(1, allowed.sum(-1))
-    return np.asarray((rows - means[:, None])[allowed])

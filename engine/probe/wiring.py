@@ -26,7 +26,7 @@ class Route:
 
     @cached_property
     def body(self) -> tuple[Layer, ...]:
-        """Without the head: the last matrix and what follows, often small or zero on purpose.
+        """The layers before the head, which is the last matrix and what follows it.
 
         It is no head if it only repeats the layer before it, activation and width included.
         """

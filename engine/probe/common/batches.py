@@ -76,7 +76,7 @@ def in_place_of(values: Array, seed: int) -> Batch | None:
 
 
 def _drawn(shape: Shape, vocabulary: int | None, seed: int) -> Array:
-    """From numpy, since a framework's stream of this seed may be what the weights came from."""
+    """A batch drawn by numpy, since the framework's stream may be what the weights came from."""
     if not shape:
         raise InputError("the input shape needs at least one axis, as in 8x3x32x32")
     _check_size(shape)

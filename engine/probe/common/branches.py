@@ -61,7 +61,7 @@ def _by_name(names: list[str], pool: set[str]) -> str:
 
 
 def _endings(name: str) -> list[str]:
-    """From the shortest. Each starts at a dot, or 0.weight would take in 10.weight."""
+    """A name's endings, shortest first. Each starts at a dot, or 0.weight would match 10.weight."""
     return [name[index:] for index in reversed(range(len(name))) if name[index] == "."]
 
 

@@ -39,7 +39,7 @@ class Gauge:
 
     @np.errstate(all="ignore")
     def preactivation(self, layer: Layer, source: Layer | Array) -> None:
-        """From its values, or from the layer whose output it is, which is already measured."""
+        """Measures an activation's input, or copies the figures of the layer that made it."""
         if not isinstance(source, Layer):
             layer.figures["preactivation_std"] = statistics.moments(source).std
             self._count(layer, "preactivation", source)
@@ -47,6 +47,14 @@ class Gauge:
         layer.figures["preactivation_std"] = source.figures["activation_std"]
         if "activation" in source.histograms:
             layer.histograms["preactivation"] = source.histograms["activation"]
+
+    @np.errstate(all="ignore")
+    def seen(self, layer: Layer, source: Layer | Array) -> None:
+        """Does the same for what a layer's matrix multiplies."""
+        if isinstance(source, Layer):
+            layer.seen_rms = source.figures["activation_rms"]
+        else:
+            layer.seen_rms = statistics.moments(source).rms
 
     @np.errstate(all="ignore")
     def gradient(self, layer: Layer, values: Array) -> None:
@@ -79,15 +87,12 @@ def _units(values: Array, rms: float, batch: int, channel_axis: int) -> statisti
     """Finds the batch's axis by its size: it may come second, or be merged with positions."""
     if values.ndim < 2:
         values = values.reshape((-1, 1) if values.size == batch else (1, -1))
-    values = np.moveaxis(values, channel_axis, -1)
+    values = values if channel_axis == -1 else np.moveaxis(values, channel_axis, -1)
     if len(values) != batch and values.ndim > 2 and values.shape[1] == batch:
         values = values.swapaxes(0, 1)
     found = statistics.units(values, rms)
-    return (
-        found
-        if batch > 1 and len(values) % batch == 0
-        else found._replace(input_variation=math.nan)
-    )
+    by_example = batch > 1 and len(values) % batch == 0
+    return found if by_example else found._replace(input_variation=math.nan)
 
 
 def _is_masked(values: Array) -> bool:

@@ -1,9 +1,9 @@
-"""Kernels whose axes are not where a layout would have them, as attention's `in, heads, width`."""
+"""A parameter's values as the audit takes them, whatever the order of its kernel's axes."""
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,11 +20,11 @@ class Axes:
     window: Shape
     inputs: Shape
     groups: Shape = ()
-    """Those along which it holds separate matrices, as for experts."""
+    """The axes along which it holds separate matrices, as for experts."""
 
     @classmethod
     def leading(cls, shape: Shape, fan_in: float) -> Self | None:
-        """For a kernel whose first axes, however many, make up this fan-in."""
+        """The axes of a kernel whose first ones, however many, make up this fan-in."""
         counts = (n for n in range(len(shape) - 1, 0, -1) if math.prod(shape[:n]) == fan_in)
         return next((cls((), tuple(range(count))) for count in counts), None)
 
@@ -52,7 +52,7 @@ class FoldedKernel(Kernel):
 
 
 def kernel_of(shape: Shape, axes: Axes | None, layout: str) -> Kernel:
-    """In a plain layout where one fits the axes, and in `layout` if they are not known."""
+    """A kernel in a plain layout where one fits the axes, and in `layout` if they are unknown."""
     if axes is None or not math.prod(shape):
         return Kernel(shape, layout)
     folded = FoldedKernel(shape, roles=axes)
@@ -64,10 +64,18 @@ def kernel_of(shape: Shape, axes: Axes | None, layout: str) -> Kernel:
 
 
 def summed_axes(kernel: Kernel) -> Shape:
-    """Those along which a unit's weights lie."""
+    """The axes along which a unit's weights lie."""
     if isinstance(kernel, FoldedKernel):
         return (*kernel.roles.window, *kernel.roles.inputs)
     return kernel.keras_axes[:-1]
+
+
+def array_of(array: Any) -> Array:
+    """An array as float32 or float64, with no copy of one on the CPU that already is."""
+    values = np.asarray(array)
+    if values.dtype.kind == "c":
+        values = np.stack([values.real, values.imag], -1)
+    return values if values.dtype in (np.float32, np.float64) else values.astype(np.float32)
 
 
 def audited(name: str, kernel: Kernel, dtype: str, values: Array) -> Tensor:
@@ -79,4 +87,5 @@ def row_sizes(values: Array, kernel: Kernel) -> Array | None:
     """The RMS of each unit's weights, in a table or a head."""
     if values.ndim != 2 or not values.size:
         return None
-    return np.asarray(np.sqrt(np.square(values).mean(1 if kernel.layout == "torch" else 0)))
+    units = values if kernel.layout == "torch" else values.T
+    return np.asarray(np.sqrt(np.vecdot(units, units) / units.shape[1]))

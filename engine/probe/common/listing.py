@@ -7,14 +7,14 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ...arrays import Array
+from ...arrays import Array, Shape
 from ...checkpoints.readers.stored import Stored
 from ...checkpoints.roles import roles_of
 from ...schemes.distributions import Distribution, TruncatedNormal, Uniform
 from ...schemes.structured import Identity, Structured
 from ..redraws import Redraws, Region, subscript
+from .inputs import dtype_name
+from .kernels import array_of
 from .numpy_code import Dialect
 from .seeds import seeded
 
@@ -23,7 +23,7 @@ from .seeds import seeded
 class NumpyListing:
     framework: str
     parameters: Mapping[str, Any]
-    """Whatever `np.asarray` takes."""
+    """By name, whatever `np.asarray` takes."""
     layout: str
     ordered: bool
     dialect: Dialect
@@ -33,12 +33,7 @@ class NumpyListing:
 
     @cached_property
     def tensors(self) -> Sequence[Stored]:
-        tensors = [
-            Stored(name, tuple(x.shape), str(x.dtype), Path(name), partial(_blocks, x), self.layout)
-            for name, x in self.parameters.items()
-        ]
-        roles = roles_of(tensors)
-        return [replace(tensor, role=roles[tensor.name]) for tensor in tensors]
+        return as_stored(self.parameters, self.layout, array_of)
 
     def code(self, redraws: Redraws) -> str:
         return "\n".join(self.dialect.loop(statements(redraws, self.tensors)))
@@ -48,9 +43,20 @@ class NumpyListing:
             return replace(self, parameters=self.changed(code)).tensors
 
 
-def _blocks(array: Any) -> Iterator[Array]:
-    values = np.asarray(array).reshape(-1)
-    yield values if values.dtype == np.float64 else values.astype(np.float32, copy=False)
+def as_stored(
+    parameters: Mapping[str, Any], layout: str, values_of: Callable[[Any], Array]
+) -> list[Stored]:
+    """A model's parameters as a checkpoint's tensors, with the roles that their names tell."""
+
+    def blocks(parameter: Any) -> Iterator[Array]:
+        yield values_of(parameter).reshape(-1)
+
+    tensors = [
+        Stored(name, tuple(x.shape), dtype_name(x.dtype), Path(name), partial(blocks, x), layout)
+        for name, x in parameters.items()
+    ]
+    roles = roles_of(tensors)
+    return [replace(tensor, role=roles[tensor.name]) for tensor in tensors]
 
 
 def numbered(name: str) -> list[str]:
@@ -61,19 +67,17 @@ def numbered(name: str) -> list[str]:
 def statements(redraws: Redraws, tensors: Sequence[Stored]) -> dict[str, str]:
     """For each parameter, the lines that change a NumPy array `p` of its values."""
     return {
-        t.name: "\n".join(
-            x for r in redraws[t.name] for x in _lines(r, subscript(r.index, t.shape))
-        )
-        for t in tensors
-        if t.name in redraws
+        t.name: "\n".join(_lines(redraws[t.name], t.shape)) for t in tensors if t.name in redraws
     }
 
 
-def _lines(region: Region, index: str) -> Iterator[str]:
-    for place, draw in enumerate(region.draws):
-        *before, values = _drawn(draw, region, f"p{index}")
-        yield from before
-        yield f"p{index or '[...]'} = {f'p{index} + ' * bool(place)}{values}"
+def _lines(regions: Sequence[Region], shape: Shape) -> Iterator[str]:
+    for region in regions:
+        index = subscript(region.index, shape)
+        for place, draw in enumerate(region.draws):
+            *before, values = _drawn(draw, region, f"p{index}")
+            yield from before
+            yield f"p{index or '[...]'} = {f'p{index} + ' * bool(place)}{values}"
 
 
 def _drawn(draw: Distribution, region: Region, p: str) -> list[str]:

@@ -13,7 +13,7 @@ from ...arrays import Array
 from ...checkpoints.summary import MASKED
 from ...network.profile import PROBE, Profile
 from ..trace import Softmax
-from .outputs import log_sum_exp
+from .outputs import log_sum_exp, unmasked_means
 
 _ROWS = 128
 
@@ -21,7 +21,7 @@ _ROWS = 128
 @lru_cache(maxsize=64)
 @np.errstate(all="ignore")
 def profile_of(name: str, stored: bytes) -> Profile | None:
-    """From the bytes of a function's float64 values at `PROBE`. None for a straight line."""
+    """A function's profile, from the bytes of its float64 values at `PROBE`; None for a line."""
     values = np.frombuffer(stored)
     line = values[-1] + (values - values[-1])[np.abs(PROBE).argmax()] * PROBE / PROBE.max()
     return None if np.allclose(values, line) or np.isnan(values).any() else Profile.of(name, values)
@@ -33,13 +33,16 @@ def score_rows(scores: Any) -> Any:
     return rows[:: 1 + 2 * (len(rows) // _ROWS // 2)]  # an odd step meets every row
 
 
+def centred(rows: Array) -> Array:
+    """The scores of a softmax that are not masked, each less the mean of its row."""
+    return np.asarray((rows - unmasked_means(rows)[:, None])[rows > MASKED / 2])
+
+
 @np.errstate(all="ignore")
 def softmax_of(rows: Array, terms: int) -> Softmax:
     rows = rows[(rows > MASKED / 2).any(-1)].astype(np.float64)
-    allowed, count = rows > MASKED / 2, np.float64(len(rows))
-    deviations = rows - (np.where(allowed, rows, 0).sum(-1) / allowed.sum(-1))[:, None]
-    logs = rows - log_sum_exp(rows)[:, None]
-    entropy = -np.where(logs == -np.inf, 0, np.exp(logs) * logs).sum() / count
-    spread = np.sqrt(np.square(deviations[allowed]).sum() / allowed.sum())
-    even = np.log(allowed.sum(-1)).sum() / count
+    counts, logs = (rows > MASKED / 2).sum(-1), rows - log_sum_exp(rows)[:, None]
+    entropy = -np.where(logs == -np.inf, 0, np.exp(logs) * logs).sum() / len(rows)
+    spread = np.sqrt(np.square(centred(rows)).sum() / counts.sum())
+    even = np.log(counts).sum() / len(rows)
     return Softmax(abs(float(entropy)), float(even), float(spread), terms)

@@ -11,18 +11,18 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from ...checkpoints.tensors import some
+from ...diagnosis.causes import SCHEME_OF_GAIN
 from ...kernel import Kernel
 from ..plan import Change, Draw, Fill, Orthogonalize, Patch, Plan, Rows, Scale
 from ..trace import Trace
 from .kernels import summed_axes
 
 _BLOCK = re.compile(r"(.*?)((?:\[\d+\])*)", re.DOTALL)
-_GAINS = {"1.41": "he_normal", "1": "lecun_normal"}
 
 
 @dataclass(frozen=True)
 class Initializers:
-    """How a library spells them. The strings are templates for one number."""
+    """How a library spells its initializers. The strings are templates for one number."""
 
     named: Callable[[str], str]
     constant: str
@@ -41,12 +41,7 @@ class Dialect:
     initializers: Initializers | None
 
     def code(self, plan: Plan, trace: Trace) -> str:
-        fans = {use.name: use.fan_in for x in reversed(trace.layers) for use in x.using("matrix")}
-        changes = {
-            name: _with_true_gain(change, trace.parameters[name].tensor.kernel, fans.get(name))
-            for name in trace.parameters
-            if (change := plan.changes.get(name))
-        }
+        changes = {name: plan.changes[name] for name in trace.parameters if name in plan.changes}
         return "\n".join([*self.loop(_statements(changes, trace)), *self._advice(changes, trace)])
 
     def _advice(self, changes: Mapping[str, Change], trace: Trace) -> Iterator[str]:
@@ -56,7 +51,7 @@ class Dialect:
         wanted: dict[str, dict[str, None]] = defaultdict(dict)
         for name, change in changes.items():
             leaf, _ = _split(name)
-            std = trace.parameters[name].tensor.values.std
+            std = trace.values(name).std
             if initializer := _initializer(change, std, self.initializers):
                 argument = self.initializers.argument(leaf)
                 if argument:
@@ -75,16 +70,8 @@ def _split(name: str) -> tuple[str, str]:
     return leaf, block
 
 
-def _with_true_gain(change: Change, kernel: Kernel, fan_in: float | None) -> Change:
-    """Keeps a gain only where the shape gives the true fan-in, so that one line serves many."""
-    plain = type(kernel) is Kernel and len(kernel.shape) > 1 and kernel.fan_in == fan_in
-    return (
-        Draw(change.std, None, change.centred) if isinstance(change, Draw) and not plain else change
-    )
-
-
 def _statements(changes: Mapping[str, Change], trace: Trace) -> dict[str, str]:
-    """For each whole parameter. A stacked one is changed block by block."""
+    """The statement for each whole parameter. A stacked one is changed block by block."""
     blocks: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for name, change in changes.items():
         leaf, block = _split(name)
@@ -137,7 +124,7 @@ def _statement(change: Change, kernel: Kernel, p: str) -> str:
 
 
 def _initializer(change: Change, std: float, spelling: Initializers) -> str | None:
-    """None for a change that mends values, and is no way to draw them."""
+    """The initializer that has a change's effect; None for one that only mends some values."""
     match change:
         case Fill(0 | 1 as value):
             return spelling.named("ones" if value else "zeros")
@@ -147,7 +134,7 @@ def _initializer(change: Change, std: float, spelling: Initializers) -> str | No
             return spelling.named("orthogonal")
         case Scale(factor):
             return spelling.normal.format(f"{std * factor:.3g}")
-        case Draw(_, float(gain)) if name := _GAINS.get(f"{gain:.3g}"):
+        case Draw(_, float(gain)) if name := SCHEME_OF_GAIN.get(f"{gain:.3g}"):
             return spelling.named(name)
         case Draw(_, float(gain)):
             return spelling.scaled.format(f"{gain**2:.3g}")

@@ -8,13 +8,11 @@ import numpy as np
 
 from ...arrays import Array, Shape
 from ...checkpoints.summary import MASKED
+from ...errors import InputError, quoted
 from ..trace import CrossEntropy, Layer
 
-SMOOTHING = 0.1
-"""Of made-up labels. Without it, huge logits would learn one batch by heart the fastest."""
-
-BETAS, EPSILON = (0.9, 0.999), 1e-8
-"""Those of the Adam that trains against them."""
+PROJECTION_SALT = 0x5EED1055
+"""Gives projections a seed of their own, or they would repeat the input or the weights."""
 
 _ROWS = 256
 
@@ -27,14 +25,20 @@ class Output:
     """The field that holds it, if one does."""
     shape: Shape
     layer: int
-    """The last one behind it."""
+    """The last layer behind it."""
     differentiable: bool = True
+
+
+def nothing_to_measure(returned: str) -> InputError:
+    return InputError(
+        f"the model returns {quoted(returned)} and computes no new real floating-point tensor for "
+        "it, so there is nothing to measure"
+    )
 
 
 def projections(shapes: Sequence[Shape], seed: int) -> list[Array]:
     """Unit normal gradients. A plain sum would not do: after a LayerNorm it is a constant."""
-    # A seed of its own, or they would repeat the input that was drawn.
-    rng = np.random.default_rng(seed ^ 0x5EED1055)
+    rng = np.random.default_rng(seed ^ PROJECTION_SALT)
     return [rng.standard_normal(shape, np.float32) for shape in shapes]
 
 
@@ -86,27 +90,19 @@ def some_rows(logits: Any) -> Any:
 @np.errstate(all="ignore")
 def estimated(rows: Array, layer: int, guessed: bool) -> CrossEntropy:
     """Over labels drawn uniformly, the loss averages to logsumexp(logits) − mean(logits)."""
-    allowed = rows > MASKED / 2
-    losses = log_sum_exp(rows) - np.where(allowed, rows, 0).sum(-1) / allowed.sum(-1)
+    losses = log_sum_exp(rows) - unmasked_means(rows)
     known = ~np.isnan(losses)
     value = float(losses[known].sum() / known.sum())
     return CrossEntropy(value, rows.shape[-1], layer, estimated=True, guessed=guessed)
+
+
+@np.errstate(all="ignore")
+def unmasked_means(rows: Array) -> Array:
+    allowed = rows > MASKED / 2
+    return np.asarray(np.where(allowed, rows, 0).sum(-1) / allowed.sum(-1))
 
 
 def log_sum_exp(rows: Array) -> Array:
     top = rows.max(-1, keepdims=True)
     top[np.isinf(top)] = 0
     return np.asarray(top[..., 0] + np.log(np.exp(rows - top).sum(-1)))
-
-
-def made_up_targets(examples: int, classes: int) -> Array:
-    """A row of probabilities for each example. The examples take the classes in turn."""
-    targets = np.full((examples, classes), SMOOTHING / classes, np.float32)
-    targets[np.arange(examples), np.arange(examples) % classes] += 1 - SMOOTHING
-    return targets
-
-
-def blind_loss(examples: int, classes: int) -> float:
-    """The least cross-entropy against those targets, for a model that ignores its input."""
-    shares = made_up_targets(examples, classes).mean(0, np.float64)
-    return float(-shares @ np.log(shares))

@@ -1,28 +1,25 @@
 """From a trace to its findings, and to the Run that tables and charts show."""
 
-import gc
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
 
 from ...checkpoints.tensors import some
-from ...diagnosis.anatomy import Anatomy
 from ...diagnosis.causes import unscaled_input
 from ...diagnosis.drift import Drift, drifts
 from ...diagnosis.judge import judge
 from ...errors import printable
 from ...results.findings import Finding, by_severity, no_error
-from ...results.run import FIGURES, PREDICTED, Figures, Run
+from ...results.run import FIGURES, PREDICTED, Run
 from ..anatomy import anatomy_of
 from ..plan import Fault
 from ..trace import Trace, role_of
 from ..wiring import Wiring
-from . import code, loss, memory, parameters
-from .peers import Peers, loud_rows, peers_of, unlike_peers
+from . import code, loss, parameters
+from .memory import Memory
+from .peers import loud_rows, peers_of, unlike_peers
 from .trained import trained_parameters
 
 _DRIFTS = {"drifting", "vanishing", "exploding", "gradient_vanishing", "gradient_exploding"}
@@ -30,39 +27,68 @@ _MOST = 3
 """Findings of one kind. Hundreds of tensors often share a fault."""
 
 
-@dataclass(frozen=True, eq=False)
 class Examination:
-    wiring: Wiring
-    anatomy: Anatomy
-    figures: Figures
-    trained: frozenset[str]
-    peers: dict[str, Peers]
-    stored: Sequence[Fault] = ()
-    """The faults of the stored values."""
-    carried: Sequence[Fault] = ()
-    """Those of the two passes, which may be no more than effects of the first kind."""
-    blemishes: Sequence[Fault] = ()
+    def __init__(self, trace: Trace) -> None:
+        self.trace, self.wiring, self.trained = trace, Wiring(trace), trained_parameters(trace)
+        keys = (*FIGURES, *["attention_entropy"] * any(x.softmax for x in trace.layers), *PREDICTED)
+        self.figures = {key: np.array([x.figures[key] for x in trace.layers]) for key in keys}
+        self.anatomy = anatomy_of(self.wiring, self.trained)
+        self.unscaled_input = unscaled_input(self.figures, self.anatomy.ids)
+        self.drifts = drifts(self.anatomy, self.figures)
+        self.peers = peers_of(self.wiring, self.trained)
+        self.memories = [Memory.of(trace, recurrence) for recurrence in trace.recurrences]
 
-    @cached_property
-    def findings(self) -> tuple[Finding, ...]:
+        self.stored = list(parameters.raw_memory(trace))
+        """The faults of the stored values."""
+        self.carried: list[Fault] = []
+        """The faults of the two passes, which may be no more than effects of the stored ones."""
+        self.blemishes: list[Fault] = []
+        # What raw memory does to a signal says nothing.
+        if not self.stored or parameters.blank(trace):
+            self.stored = _once_each([*self.stored, *self._stored()])
+            self.carried = self._carried()
+            named = {name for fault in self.stored for name in fault.changes}
+            self.blemishes = list(parameters.blemishes(trace, self.trained | named))
         faults = (*self.stored, *self.carried, *self.blemishes)
-        return by_severity(_folded(_placed(self.wiring, fault.finding) for fault in faults))
+        self.findings = by_severity(_folded(_placed(self.wiring, x.finding) for x in faults))
+
+    def _stored(self) -> Iterator[Fault]:
+        yield from parameters.zeros(self.wiring)
+        yield from parameters.symmetric(self.wiring)
+        yield from loud_rows(self.wiring)
+        yield from unlike_peers(self.wiring, self.peers, self.trained)
+        yield from parameters.odd_scales(self.anatomy)
+        yield from parameters.loud_additions(self.wiring, self.trained)
+
+    def _carried(self) -> list[Fault]:
+        trace, wiring, trained = self.trace, self.wiring, self.trained
+        found = [fault for memory in self.memories for fault in memory.faults(trace, trained)]
+        # What is told by name already need not be told by its effects.
+        told = {f.finding.code.removeprefix(prefix) for f in found for prefix in ("", "gradient_")}
+        told |= {"drifting"} if self.stored else set()
+        if any(fault.finding.code == "dead" for fault in self.stored):
+            told |= {"dead", "input_collapse", "dead_units"}
+        judged = judge(self.anatomy, self.figures, self.drifts)
+        found += (Fault(finding) for finding in judged if finding.code not in told)
+        if no_error(fault.finding for fault in found):
+            found += [*loss.not_finite(trace), *parameters.faint(self.anatomy)]
+        broken = not no_error(fault.finding for fault in (*self.stored, *found))
+        found += loss.initial_loss(wiring, trained, self.unscaled_input)
+        found += loss.missing_prior(wiring, trained)
+        in_code = (
+            *code.no_gradient(trace, broken),
+            *code.overwritten(trace),
+            *code.zero_buffers(trace),
+        )
+        return found + list(map(Fault, in_code))
 
     @property
     def alarms(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity != "note"]
 
     @property
-    def trace(self) -> Trace:
-        return self.wiring.trace
-
-    @property
     def ok(self) -> bool:
         return no_error(self.findings)
-
-    @cached_property
-    def drifts(self) -> list[Drift]:
-        return drifts(self.anatomy, self.figures)
 
     @property
     def worst(self) -> Drift | None:
@@ -97,45 +123,8 @@ class Examination:
         )
 
 
-@contextmanager
-def without_collection() -> Iterator[None]:
-    """A pass makes enough objects to set off a full garbage collection, which can outlast it."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
-def examine(trace: Trace) -> Examination:
-    wiring, trained = Wiring(trace), trained_parameters(trace)
-    keys = (*FIGURES, *["attention_entropy"] * any(x.softmax for x in trace.layers), *PREDICTED)
-    figures = {key: np.array([layer.figures[key] for layer in trace.layers]) for key in keys}
-    peers, anatomy = peers_of(wiring, trained), anatomy_of(wiring, trained)
-    examination = Examination(wiring, anatomy, figures, trained, peers)
-    raw = list(parameters.raw_memory(trace))
-    if raw and not parameters.blank(trace):  # what raw memory does to a signal says nothing
-        return replace(examination, stored=raw)
-    stored = _once_each(
-        *raw,
-        *parameters.zeros(wiring),
-        *parameters.symmetric(wiring),
-        *loud_rows(wiring),
-        *unlike_peers(wiring, peers, trained),
-        *parameters.odd_scales(anatomy),
-        *parameters.loud_additions(wiring, trained),
-    )
-    named = {name for fault in stored for name in fault.changes}
-    blemishes = list(parameters.blemishes(trace, trained | named))
-    return replace(
-        examination, stored=stored, carried=_carried(examination, stored), blemishes=blemishes
-    )
-
-
-def _once_each(*faults: Fault) -> list[Fault]:
-    """Without those that name a parameter which an earlier one would change."""
+def _once_each(faults: Iterable[Fault]) -> list[Fault]:
+    """The faults, without those that name a parameter which an earlier one would change."""
     kept: list[Fault] = []
     named: set[str] = set()
     for fault in faults:
@@ -145,27 +134,8 @@ def _once_each(*faults: Fault) -> list[Fault]:
     return kept
 
 
-def _carried(examination: Examination, stored: Sequence[Fault]) -> list[Fault]:
-    wiring, anatomy, trained = examination.wiring, examination.anatomy, examination.trained
-    trace, figures = wiring.trace, examination.figures
-    found = list(memory.faults(trace, trained))
-    # What is told by name already need not be told by its effects.
-    told = {f.finding.code.removeprefix(prefix) for f in found for prefix in ("", "gradient_")}
-    told |= {"drifting"} if stored else set()
-    if any(fault.finding.code == "dead" for fault in stored):
-        told |= {"dead", "input_collapse", "dead_units"}
-    found += (Fault(finding) for finding in judge(anatomy, figures) if finding.code not in told)
-    if no_error(fault.finding for fault in found):
-        found += [*loss.not_finite(wiring), *parameters.faint(anatomy)]
-    broken = not no_error(fault.finding for fault in (*stored, *found))
-    found += loss.initial_loss(wiring, trained, "" if anatomy.ids else unscaled_input(figures))
-    found += loss.missing_prior(wiring, trained)
-    in_code = code.no_gradient(trace, broken), code.overwritten(trace), code.zero_buffers(trace)
-    return found + [Fault(finding) for findings in in_code for finding in findings]
-
-
 def _placed(wiring: Wiring, finding: Finding) -> Finding:
-    """At the layer that first uses its parameter, and with the line that wrote that."""
+    """A finding moved to the layer that first uses its parameter, with the line that wrote it."""
     trace, finding = wiring.trace, code.with_spoiler(wiring.trace, finding)
     parameter = trace.parameters.get(finding.name or "")
     if finding.name in trace.first_uses:
@@ -173,13 +143,10 @@ def _placed(wiring: Wiring, finding: Finding) -> Finding:
     elif finding.layer is not None and not parameter:
         layer = trace.layers[finding.layer]
         # A drift shows at an activation, but what to go and look at is the weights before it.
-        if (
-            finding.code in _DRIFTS
-            and layer.activation
-            and (source := wiring.nearest_weights(layer))
-        ):
+        source = wiring.nearest_weights(layer)
+        if finding.code in _DRIFTS and layer.activation and source:
             finding = replace(finding, layer=source.index, name=source.name)
-        parameter = trace.weight(layer) or trace.weight(wiring.nearest_weights(layer) or layer)
+        parameter = trace.weight(layer) or trace.weight(source or layer)
     if parameter and parameter.written and not finding.in_code:
         site = f"Initialized at {printable(parameter.written.site)}."
         return replace(finding, message=f"{finding.message} {site}")

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 
 from ...numbers import short
 from ..plan import Fault, Fill
-from ..trace import Layer
+from ..trace import Layer, Trace
 from ..wiring import Wiring
 
 WARNING_NATS, _ERROR_NATS = 2.5, 5.0
-"""Above ln(classes). Logits of std 1 add a half; at 5 the right class gets under 1% of an even
-share."""
+"""How far a first cross-entropy may lie above ln(classes). Logits of std 1 add a half; at 5 the
+right class gets under 1% of an even share."""
 
 LOUD_HEAD_GAIN = 2.0
 """No usual scheme draws a head this large, and training seldom makes one so."""
@@ -22,13 +21,10 @@ _LEAST_PRIOR = 0.01
 """RetinaNet's. A smaller one leaves a focal loss nothing to learn from the background."""
 
 
-def not_finite(wiring: Wiring) -> Iterator[Fault]:
-    loss = wiring.trace.loss
-    if loss is not None and not math.isfinite(loss):
-        message = f"The loss is {loss}, though every layer is finite. Look at the labels."
-        yield Fault(
-            replace(wiring.trace.layers[-1].finding("overflow", "error", message), in_code=True)
-        )
+def not_finite(trace: Trace) -> Iterator[Fault]:
+    if trace.loss is not None and not math.isfinite(trace.loss):
+        message = f"The loss is {trace.loss}, though every layer is finite. Look at the labels."
+        yield Fault(trace.layers[-1].finding("overflow", "error", message, in_code=True))
 
 
 def confident_head(wiring: Wiring) -> Layer | None:
@@ -46,7 +42,7 @@ def initial_loss(wiring: Wiring, trained: Collection[str], unscaled_input: str) 
     if not (loss and head and weight) or weight.tensor.name in trained:
         return
     tensor, std = weight.tensor, head.figures["activation_std"]
-    loud = tensor.values.rms * math.sqrt(tensor.kernel.fan_in) > LOUD_HEAD_GAIN
+    loud = weight.gain > LOUD_HEAD_GAIN
     if loss.guessed and not (loud or unscaled_input):  # large outputs may be what is wanted
         return
     what = (
@@ -60,10 +56,9 @@ def initial_loss(wiring: Wiring, trained: Collection[str], unscaled_input: str) 
     if loss.excess > 30 * std:
         in_code = "Something after it makes them far larger, so look for a temperature or a factor."
     severity = "error" if loss.excess > _ERROR_NATS and (loud or not loss.guessed) else "warning"
-    finding = head.finding(
-        "initial_loss", severity, f"{what} {in_code or 'Bring the logits to a std below 1.'}"
-    )
-    yield Fault(replace(finding, in_code=bool(in_code)), {} if in_code else {tensor.name: None})
+    message = f"{what} {in_code or 'Bring the logits to a std below 1.'}"
+    finding = head.finding("initial_loss", severity, message, bool(in_code))
+    yield Fault(finding, {} if in_code else {tensor.name: None})
 
 
 def missing_prior(wiring: Wiring, trained: Collection[str]) -> Iterator[Fault]:

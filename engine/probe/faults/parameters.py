@@ -10,8 +10,8 @@ from ...diagnosis.causes import FAR_DECADES
 from ...diagnosis.drift import ERROR_DECADES
 from ...numbers import decades, short
 from ...results.findings import Finding
-from ..plan import Change, Draw, Fault, Fill, Patch
-from ..trace import Layer, Trace
+from ..plan import Draw, Fault, Fill, Patch
+from ..trace import Layer, Trace, module_of
 from ..wiring import Wiring
 
 _CLONED = (
@@ -42,10 +42,6 @@ def raw_memory(trace: Trace) -> Iterator[Fault]:
         yield Fault(finding, dict.fromkeys(tensor.name for tensor in tensors))
 
 
-def module_of(name: str) -> str:
-    return name.rpartition(".")[0]
-
-
 def blank(trace: Trace) -> bool:
     """A lone zero layer is a sound linear model."""
     tensors = [parameter.tensor for parameter in trace.parameters.values() if parameter.tensor.real]
@@ -72,20 +68,15 @@ def zeros(wiring: Wiring) -> Iterator[Fault]:
     for layer in wiring.trace.layers:
         if layer.signal and layer.zero and (why := _harm(wiring, layer)):
             use = (layer.weights or layer.using("scale"))[0]
-            values = wiring.trace.parameters[use.name].tensor.values
-            change: Change | None = None
+            values, change = wiring.trace.values(use.name), None
             what, remedy = "is all zeros", "Draw it at random"
-            if not layer.weights:  # some norms multiply by 1 + weight
-                change, remedy = (
-                    Fill(values.mean + 1),
-                    f"Start it at {'one' if values.zero else 'zero'}",
-                )
-                what = what if values.zero else "makes a scale of zero"
+            if not layer.weights:
+                change, remedy = Fill(values.mean + 1), "Start it at one"
+                if not values.zero:  # the norm multiplies by 1 + weight
+                    what, remedy = "makes a scale of zero", "Start it at zero"
             message = f"{audit.named(use.name)} {what}, so {why}. {remedy}."
-            finding = Finding(
-                "dead", "error", layer.index, message, module_of(use.name) or use.name
-            )
-            yield Fault(finding, {use.name: change})
+            name = module_of(use.name) or use.name
+            yield Fault(Finding("dead", "error", layer.index, message, name), {use.name: change})
 
 
 def _harm(wiring: Wiring, layer: Layer) -> str:
@@ -118,21 +109,19 @@ def odd_scales(anatomy: Anatomy) -> Iterator[Fault]:
 def loud_additions(wiring: Wiring, trained: Collection[str]) -> Iterator[Fault]:
     """A fresh path that is added to a trained one, as an adapter is, should start out silent."""
     for merge in (layer for layer in wiring.trace.layers if layer.merges and trained):
-        paths = {
-            all(use.name in trained for use in end.weights): end
-            for end in map(wiring.nearest_weights, wiring.parents(merge))
-            if end
-        }
-        if len(paths) == 2 and paths[False].index > paths[True].index:
-            new, old = (paths[known].figures["activation_std"] for known in (False, True))
-            if new > old / 2 and paths[False] in wiring.parents(merge):
-                message = (
-                    f"The fresh {paths[False]} adds noise of std {short(new)} to the {short(old)} "
-                    f"of the trained {paths[True]}. Start it at zero, so that the model begins as "
-                    "it was trained."
-                )
-                changes = dict.fromkeys((use.name for use in paths[False].uses), Fill(0))
-                yield Fault(paths[False].finding("loud_adapter", "warning", message), changes)
+        ends = filter(None, map(wiring.nearest_weights, wiring.parents(merge)))
+        paths = {all(use.name in trained for use in end.weights): end for end in ends}
+        fresh, old = paths.get(False), paths.get(True)
+        if not (fresh and old and fresh.index > old.index and fresh in wiring.parents(merge)):
+            continue
+        noise, signal = fresh.figures["activation_std"], old.figures["activation_std"]
+        if noise > signal / 2:
+            message = (
+                f"The fresh {fresh} adds noise of std {short(noise)} to the {short(signal)} of the "
+                f"trained {old}. Start it at zero, so that the model begins as it was trained."
+            )
+            changes = {use.name: Fill(0) for use in fresh.uses}
+            yield Fault(fresh.finding("loud_adapter", "warning", message), changes)
 
 
 def faint(anatomy: Anatomy) -> Iterator[Fault]:

@@ -42,7 +42,7 @@ class Peers:
 
 
 def peers_of(wiring: Wiring, trained: Collection[str]) -> dict[str, Peers]:
-    """For each parameter that has at least two."""
+    """The peers of each parameter that has at least two."""
     groups = defaultdict(list)
     for name, parameter in wiring.trace.parameters.items():
         if parameter.tensor.real and role_of(name) != name:
@@ -123,7 +123,7 @@ def _place(name: str) -> str:
 
 
 def _apart(logs: Mapping[str, float], gap: float) -> set[str]:
-    """Those that a gap parts from a cluster that holds most of them."""
+    """The names that a gap parts from a cluster that holds most of them."""
     clusters: list[list[str]] = []
     for name in sorted(logs, key=logs.__getitem__):
         if not clusters or logs[name] - logs[clusters[-1][-1]] > gap:

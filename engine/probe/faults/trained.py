@@ -32,7 +32,7 @@ def trained_parameters(trace: Trace) -> frozenset[str]:
 
 def _has_moved(trace: Trace, norm: Layer) -> bool:
     """Whether a norm's scale has left one, and its shift zero, as only training makes them both."""
-    scale, shift = (trace.parameters[use.name].tensor.values for use in norm.uses)
+    scale, shift = (trace.values(use.name) for use in norm.uses)
     plausible = all(1e-8 < values.std < values.peak < 1e3 for values in (scale, shift))
     return plausible and abs(scale.mean) > scale.std
 
@@ -46,14 +46,14 @@ def _is_blank(parameter: Parameter) -> bool:
 
 
 def _is_drawn(trace: Trace, layer: Layer, name: str) -> bool:
-    """As a known scheme draws, or as a head that is far too sure of itself, beside a fresh bias."""
+    """Whether a weight fits a known scheme, or is a head far too sure, beside a fresh bias."""
     parameter, loss = trace.parameters[name], trace.cross_entropy
     tensor, root = parameter.tensor, math.sqrt(parameter.tensor.kernel.fan_in)
     head = trace.first_uses[name][0] is layer and loss and loss.layer == layer.index
     wrong = loss and not loss.estimated and loss.excess > WARNING_NATS
     loud = tensor.values.std * root > LOUD_HEAD_GAIN
     # Fine-tuning hardly moves a matrix, but it leaves a bias neither zero nor as PyTorch draws it.
-    biases = (trace.parameters[use.name].tensor.values for use in layer.using("shift"))
+    biases = (trace.values(use.name) for use in layer.using("shift"))
     fresh_bias = all(bias.constant or 0.2 < bias.peak * root <= 1.001 for bias in biases)
     drawn = (fresh_bias and (tensor.schemes or (head and wrong))) or (head and loud)
     return _is_blank(parameter) or (not tensor.trained and bool(drawn))

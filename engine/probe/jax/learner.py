@@ -16,13 +16,13 @@ import numpy as np
 from ...arrays import Array
 from ...errors import InputError, quoted
 from ...results.statistics import moments
-from ...training.optimizers import OPTIMIZERS
 from ..adapter import Setup
-from ..common.nonlinearities import score_rows
-from ..updates import Lesson, Movement, Scaled, UpdateLog, centred, followed
+from ..common.kernels import array_of
+from ..common.nonlinearities import centred, score_rows
+from ..updates import Lesson, Movement, Scaled, UpdateLog, followed
 from ..user_errors import as_input_error
-from .inputs import array_of
 from .model import Arrays, filled, name_of, named
+from .practice import NumpyOptimizer
 from .program import Arguments, Program
 from .recording.graph import Node, Part, Place, Value
 from .recording.layers import Site
@@ -31,7 +31,7 @@ from .recording.uses import applications
 from .subject import JaxSubject, subject
 
 Update = Callable[[Arrays, Arrays], Arrays]
-"""From the parameters that learn and their gradients to those parameters after a step."""
+"""One step of an optimizer: from the learned parameters and their gradients to new ones."""
 
 _LINEAR = {*MOVES, *ADDITIONS, "mul", "sub", "neg", "select_n", "stack"}
 
@@ -60,7 +60,7 @@ class JaxLearner:
         program, log = self.subject.program, UpdateLog(lesson.steps, lambda x: moments(x).rms)
         movements, learned = dict(_movements(program)), program.model.learned
         others = program.arguments(program.model.parameters, seed)
-        update = self.update or _in_numpy(lesson)
+        update = self.update or NumpyOptimizer(lesson.optimizer, lesson.lr).update
         idle = {x.part for site in movements for x in site.applied}
         held: dict[Place, Any] = {_watched(site).place: None for site in movements}
         seen = {s: x for s in movements if s.seen and (x := s.seen.unmoved()).place}
@@ -110,18 +110,17 @@ def learner(model: Any, inputs: object, optimizer: Any, setup: Setup) -> JaxLear
     def step(parameters: Arrays, gradients: Arrays, state: Any) -> tuple[Arrays, Any]:
         changes, state = rule.update(filled(tree, gradients), state, filled(tree, parameters))
         moved = {name: parameters[name] + x for name, x in named(changes).items()}
-        return {
-            n: jnp.asarray(moved.get(n, x)).astype(x.dtype) for n, x in parameters.items()
-        }, state
+        moved = {n: jnp.asarray(moved.get(n, x)).astype(x.dtype) for n, x in parameters.items()}
+        return moved, state
 
     start = jax.jit(lambda parameters: rule.init(filled(tree, parameters)))
-    return JaxLearner(found, "optax optimizer", compiled(step, start))
+    return JaxLearner(found, "optax optimizer", stateful(step, start))
 
 
-def compiled(
+def stateful(
     step: Callable[[Arrays, Arrays, Any], tuple[Arrays, Any]], start: Callable[[Arrays], Any]
 ) -> Update:
-    """From a pure step that also takes and returns a state, and from what gives the first state."""
+    """An update that keeps the state which a pure `step` takes and returns. `start` makes that."""
     run, state = jax.jit(step), None
 
     def update(parameters: Arrays, gradients: Arrays) -> Arrays:
@@ -149,22 +148,6 @@ def _tree(model: Any, optimizer: Any, program: Program) -> Any:
     from flax.traverse_util import unflatten_dict
 
     return unflatten_dict(dict(parameters), sep=".")  # type: ignore[no-untyped-call]
-
-
-def _in_numpy(lesson: Lesson) -> Update:
-    """The simulated network's optimizers, which need neither optax nor compiling."""
-    held: dict[str, tuple[Array, Any]] = {}
-
-    def update(parameters: Arrays, gradients: Arrays) -> Arrays:
-        for name, leaf in parameters.items():
-            if name not in held:
-                row = array_of(leaf).reshape(1, -1).copy()
-                held[name] = row, OPTIMIZERS[lesson.optimizer](row, np.array(lesson.lr))
-            row, optimizer = held[name]
-            optimizer.update(row, array_of(gradients[name]).reshape(1, -1).copy())
-        return {n: held[n][0].reshape(x.shape).astype(x.dtype) for n, x in parameters.items()}
-
-    return update
 
 
 def _has_gradient(part: Part, gradients: Arrays) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 from ..adapter import Setup
 from ..common.listing import NumpyListing, numbered
 from ..common.seeds import seeded
-from .inputs import Inputs, read_inputs
+from .inputs import JaxInputs, read_inputs
 from .subject import library_of, pure_model
 
 
@@ -13,7 +13,7 @@ def listing(model: Any, given: object, setup: Setup) -> NumpyListing:
     library = library_of(model)
     # Only an unbound module of linen needs inputs to have parameters. Equinox's may hold a State.
     needs_inputs = library == "linen" and model.scope is None
-    inputs = Inputs(())
+    inputs = JaxInputs()
     if needs_inputs or given is not None:
         inputs = read_inputs(given, setup, model.__call__)
     with seeded(setup.seed):

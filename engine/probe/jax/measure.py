@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import jax.numpy as jnp
@@ -13,18 +13,26 @@ from ...kernel import Kernel
 from ...results.statistics import Moments, moments
 from ..common import outputs as common
 from ..common.figures import Gauge
-from ..common.kernels import audited, kernel_of, row_sizes
+from ..common.kernels import array_of, audited, kernel_of, row_sizes
 from ..common.nonlinearities import score_rows, softmax_of
 from ..common.rounding import only_rounding
-from ..trace import CrossEntropy, Layer, Parameter, Recurrence, Trace, Use
-from .inputs import array_of, is_real
+from ..trace import (
+    AMPLIFYING,
+    FEWEST_STEPS,
+    MOST_STEPS,
+    CrossEntropy,
+    Layer,
+    Parameter,
+    Recurrence,
+    Trace,
+    Use,
+)
+from .inputs import is_real
 from .model import Arrays
 from .program import Pass, Program
 from .recording.graph import Part, Value
 from .recording.layers import Site
-from .recording.recurrences import FEWEST_STEPS, MOST_STEPS
 
-_AMPLIFYING = 2.0
 _WEIGHTS = ("matrix", "table")
 
 
@@ -48,7 +56,7 @@ def measure(program: Program, parameters: Arrays, seed: int, histograms: bool = 
     heads = {use.name for use in layers[cross_entropy.layer].weights} if cross_entropy else set()
     listed = heads | {use.name for layer in layers for use in layer.using("table")}
     gradients = _gradients(program, done, kernels)
-    rounding = _only_rounding(program, parameters, seed, pushes, gradients, kernels)
+    rounding = _only_rounding(program, parameters, seed, pushes, gradients)
     audits = {
         part.name: Parameter(
             audited(part.name, kernel, str(parameters[part.leaf].dtype), values[part.name]),
@@ -138,18 +146,16 @@ def _take_figures(
         gauge.gradient(layer, done.gradient(value))
     if (before := source(site.preactivation)) is not None:
         gauge.preactivation(layer, before)
-    if isinstance(seen := source(site.seen), Layer):
-        layer.seen_rms = seen.figures["activation_rms"]
-    elif seen is not None:
-        layer.seen_rms = moments(seen).rms
+    if (seen := source(site.seen)) is not None:
+        gauge.seen(layer, seen)
     if site.summed and all(x.place for x in site.summed):
         terms, total = (moments(done.value(x)).rms for x in site.summed)
-        if total > _AMPLIFYING * terms > 0:
+        if total > AMPLIFYING * terms > 0:
             layer.summed = f"the sum before {layer.name}", total / terms
 
 
 def in_order(values: Array, value: Value) -> Array:
-    """As `batch, …positions, channels`, wherever a vmap or a convolution has put those."""
+    """The values as `batch, …positions, channels`, wherever a vmap or a kernel put those."""
     moves = {axis: to for axis, to in ((value.channel, -1), (value.batch, 0)) if axis is not None}
     return np.moveaxis(values, list(moves), list(moves.values())) if values.ndim > 1 else values
 
@@ -168,7 +174,7 @@ def _cross_entropy(program: Program, done: Pass) -> CrossEntropy | None:
     return common.estimated(common.some_rows(rows), logits.layer, logits.guessed)
 
 
-def _gradients(program: Program, done: Pass, parts: Mapping[Part, Kernel]) -> dict[Part, Moments]:
+def _gradients(program: Program, done: Pass, parts: Iterable[Part]) -> dict[Part, Moments]:
     whole = {
         name: array_of(gradient)
         for name, gradient in done.parameters.items()
@@ -183,7 +189,6 @@ def _only_rounding(
     seed: int,
     pushes: list[Array],
     gradients: Mapping[Part, Moments],
-    kernels: Mapping[Part, Kernel],
 ) -> set[Part]:
     """The weights whose gradient would be zero in exact arithmetic."""
     weights = {x.part for site in program.sites for x in site.applied if x.role in _WEIGHTS}
@@ -191,7 +196,7 @@ def _only_rounding(
 
     def again(parts: list[Part], factor: float) -> dict[Part, float]:
         done = program.run(parameters, seed, [factor * push for push in pushes])
-        found = _gradients(program, done, {part: kernels[part] for part in parts})
+        found = _gradients(program, done, parts)
         return {part: gradient.rms for part, gradient in found.items()}
 
     precision = {part: float(jnp.finfo(parameters[part.leaf].dtype).eps) for part in sizes}  # type: ignore[no-untyped-call]
@@ -207,5 +212,4 @@ def _recurrences(program: Program, parameters: Arrays, seed: int) -> Iterator[Re
         # Padding at the end has no gradient, nor have weights that each step applies afresh.
         sizes = np.trim_zeros([moments(step).rms for step in reversed(steps)], "f")[:MOST_STEPS]
         if len(sizes) >= FEWEST_STEPS:
-            logs = np.log10(sizes)
-            yield Recurrence(loop.matrices, logs - logs[0])
+            yield Recurrence.of(loop.matrices, sizes)

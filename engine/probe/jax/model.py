@@ -9,10 +9,10 @@ import numpy as np
 
 from ..common.branches import branches
 from ..common.numpy_code import Dialect, Initializers
-from .inputs import Inputs, is_real
+from .inputs import JaxInputs, is_real
 
 Arrays = Mapping[str, Any]
-"""By name, such as `blocks.0.attention.query.kernel`."""
+"""Arrays by their names, such as `blocks.0.attention.query.kernel`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,13 +21,13 @@ class PureModel:
     parameters: Arrays
     state: Arrays
     """What a pass reads and no optimizer changes, such as a batch norm's running statistics."""
-    apply: Callable[[Arrays, Arrays, Inputs, jax.Array], Any]
-    """From parameters, state, inputs and a seed for dropout. It changes nothing."""
+    apply: Callable[[Arrays, Arrays, JaxInputs, jax.Array], Any]
+    """The pure forward pass, from parameters, state, inputs and a seed for dropout."""
     dialect: Dialect
     changed: Callable[[str], Arrays]
     """Runs code on a copy of the user's model, and returns the parameters that this leaves."""
     layout: str = "keras"
-    """Of a kernel that no operation explains."""
+    """The layout of a kernel that no operation explains."""
     frozen: frozenset[str] = frozenset()
     scopes: Mapping[str, str] = field(default_factory=dict)
     """The user's names for layers that no parameter names, by their named scope."""

@@ -1,70 +1,57 @@
 """A few steps of Adam on one batch. The update is taken in NumPy, so nothing compiles again."""
 
-import itertools
 import math
-from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from ...arrays import Array
-from ..common.outputs import BETAS, EPSILON
-from ..trace import Practice
-from .inputs import array_of
+from ...training.optimizers import OPTIMIZERS, Optimizer
+from ..common.kernels import array_of
+from ..common.practice import Practice, Schedule, update_ratio
 from .measure import kernels_of
 from .model import Arrays
-from .program import Pass, Program
+from .program import Program
 
 
-def trained(
-    program: Program, parameters: Arrays, seed: int, rate: float
-) -> Iterator[tuple[Pass, dict[str, Array]]]:
-    """Without end, each pass and the learned parameters after its step.
+class NumpyOptimizer:
+    """The simulated network's optimizers, for named arrays. They need no optax."""
 
-    Narrow formats are updated in float32, as people train them.
-    """
-    wide: dict[str, Array] = {}
-    means: dict[str, Array] = {}
-    squares: dict[str, Array] = {}
-    for step in itertools.count(1):
-        narrow = {name: x.astype(parameters[name].dtype, copy=False) for name, x in wide.items()}
-        done = program.run({**parameters, **narrow}, seed + step - 1)
-        # Weights like these make the running means unbiased from the first step.
-        recent, lasting = ((1 - beta) / (1 - beta**step) for beta in BETAS)
-        with np.errstate(all="ignore"):
-            for name, returned in done.parameters.items():
-                gradient = array_of(returned)
-                means[name] = (1 - recent) * means.get(name, 0) + recent * gradient
-                squares[name] = (1 - lasting) * squares.get(name, 0) + lasting * gradient**2
-                before = wide[name] if name in wide else array_of(parameters[name])
-                wide[name] = before - rate * means[name] / (np.sqrt(squares[name]) + EPSILON)
-        yield done, dict(wide)
+    def __init__(self, name: str, rate: float) -> None:
+        self.wide: dict[str, Array] = {}
+        """The parameters so far. Narrow formats are updated in float32, as people train them."""
+        self._each: dict[str, Optimizer] = {}
+        self._kind, self._rate = OPTIMIZERS[name], np.array(rate)
+
+    def update(self, parameters: Arrays, gradients: Arrays) -> Arrays:
+        """The parameters that have gradients, after one more step."""
+        for name, gradient in gradients.items():
+            if name not in self.wide:
+                self.wide[name] = array_of(parameters[name]).copy()
+                self._each[name] = self._kind(self.wide[name].reshape(1, -1), self._rate)
+            rows = self.wide[name].reshape(1, -1), array_of(gradient).reshape(1, -1).copy()
+            self._each[name].update(*rows)
+        return {name: x.astype(parameters[name].dtype) for name, x in self.wide.items()}
 
 
 @np.errstate(all="ignore")
-def practise(
-    program: Program,
-    parameters: Arrays,
-    seed: int,
-    steps: int,
-    rate: float,
-    step: Callable[[], None],
-) -> Practice:
-    losses, last = [], {}
-    for done, learned in itertools.islice(trained(program, parameters, seed, rate), steps):
+def practise(program: Program, parameters: Arrays, schedule: Schedule) -> Practice:
+    """Lowers the objective that the program has compiled in."""
+    adam, now, losses = NumpyOptimizer("adam", schedule.rate), dict(parameters), []
+    for step in range(schedule.steps):
+        done = program.run(now, schedule.seed + step)
         losses.append(float(done.loss))
-        if not (math.isfinite(losses[-1]) and learned):
+        if not (math.isfinite(losses[-1]) and done.parameters):
             break
-        last = learned
-        step()
-    ratios = {
-        part.name: _ratio(array_of(parameters[part.leaf])[part.block], last[part.leaf][part.block])
-        for part in kernels_of(program)
-        if part.leaf in last and program.leaves[part.leaf] in program.reached
-    }
+        now |= adam.update(now, done.parameters)
+        schedule.on_step()
+    ratios = {}
+    for part in kernels_of(program):
+        if part.leaf in adam.wide and program.leaves[part.leaf] in program.reached:
+            start, end = (
+                array_of(parameters[part.leaf])[part.block],
+                adam.wide[part.leaf][part.block],
+            )
+            ratios[part.name] = update_ratio(
+                *(float(np.linalg.norm(x)) for x in (end - start, start))
+            )
     return Practice(tuple(losses), ratios, program.blind_loss)
-
-
-def _ratio(start: Array, end: Array) -> float:
-    """For a parameter that started at zero, its size is what it is now."""
-    change = float(np.linalg.norm(end - start))
-    return change and change / (float(np.linalg.norm(start)) or change)

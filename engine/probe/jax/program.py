@@ -13,11 +13,12 @@ import numpy as np
 
 from ...arrays import Array
 from ...checkpoints.summary import MASKED
-from ...errors import InputError, quoted
 from ..common import outputs as common
+from ..common.kernels import array_of
+from ..common.practice import blind_loss, made_up_targets
 from ..trace import Objective
 from ..user_errors import as_input_error
-from .inputs import Inputs, array_of, is_array, is_key, is_real
+from .inputs import JaxInputs, is_array, is_key, is_real
 from .model import Arrays, PureModel, compiled
 from .recording import patterns
 from .recording.flattening import flattened
@@ -36,7 +37,7 @@ class Arguments(NamedTuple):
     seed: Any
 
     def leaves(self, learned: Arrays) -> list[Any]:
-        """With these in the places of some parameters."""
+        """The jaxpr's inputs, with these in the places of some parameters."""
         return jax.tree.leaves(self._replace(parameters={**self.parameters, **learned}))
 
 
@@ -46,9 +47,9 @@ class Pass(NamedTuple):
     values: dict[Place, jax.Array]
     gradients: dict[Place, jax.Array]
     parameters: dict[str, jax.Array]
-    """Their gradients."""
+    """The gradient of each learned parameter."""
     loss: jax.Array
-    """The model's own, or else the one against made-up labels."""
+    """The model's own loss, or else the one against made-up labels."""
 
     def value(self, value: Value) -> Array:
         return value.among(self.values)
@@ -58,7 +59,7 @@ class Pass(NamedTuple):
 
 
 class Program:
-    def __init__(self, model: PureModel, inputs: Inputs) -> None:
+    def __init__(self, model: PureModel, inputs: JaxInputs) -> None:
         self.model, self.inputs = model, inputs
         keys = self._trace()
         self.nodes, outputs = flattened(self._jaxpr, self._sources())
@@ -69,15 +70,13 @@ class Program:
         wanted = {x: key for x, key in zip(outputs, keys, strict=True) if x.place and x.size}
         self.outputs = list(wanted)
         self.nodes = needed(self.nodes, self.outputs)
-        main = self.given[inputs.main]
+        first = inputs.first
+        main = next(value for value, x in zip(self.given, inputs.arrays, strict=True) if x is first)
         order = [main, *(value for value in self.given if value is not main)]
         self.reading = Reading(self.nodes, order, self.outputs, model.scopes, self._mean_of)
         self.sites = self.reading.sites
         if not self.outputs or len(self.sites) == 1:
-            raise InputError(
-                f"the model returns {quoted(self._returned)} and computes no new real "
-                "floating-point array for it, so there is nothing to measure"
-            )
+            raise common.nothing_to_measure(self._returned)
         self._choose_objective(list(wanted.values()))
         self.reached = reached(self.nodes, self.starts)
         self.loops = loops(self.sites)
@@ -119,7 +118,7 @@ class Program:
         return self._loss([values[x.place][x.steps] for x in self.starts]), values
 
     def watching(self, values: Iterable[Value]) -> "Program":
-        """One that also returns these values and their gradients. It has to be compiled anew."""
+        """A program that also returns these values and their gradients. It compiles anew."""
         other = copy.copy(self)
         other.watched = self.watched | {value: value.real for value in values if value.place}
         other._compiled = compiled(other._both_ways)
@@ -261,7 +260,7 @@ class Program:
                 if logits.shape[-1] == 1:  # one output is the logit of a yes against a no
                     logits = jnp.concatenate([logits, jnp.zeros_like(logits)], -1)
                 logs = jax.nn.log_softmax(jnp.maximum(logits.astype(jnp.float32), MASKED))
-                targets = common.made_up_targets(len(logs), logs.shape[-1])
+                targets = made_up_targets(len(logs), logs.shape[-1])
                 total -= (jnp.moveaxis(logs, 0, -2) * targets).sum(-1).mean()
         return total
 
@@ -272,7 +271,7 @@ class Program:
             (value.shape[0], 2 if axis is None else max(2, value.shape[axis]))
             for value, axis in self.classes.items()
         )
-        return sum(common.blind_loss(*count) for count in counts) if self.classes else None
+        return sum(blind_loss(*count) for count in counts) if self.classes else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,6 @@
 """A model on JAX with its inputs, as the probe asks for it."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
@@ -10,11 +9,12 @@ import jax
 
 from ...errors import InputError, quoted
 from ..adapter import Setup
+from ..common.practice import Practice, Schedule
 from ..common.seeds import seeded
 from ..plan import Plan
-from ..trace import Objective, Practice, Trace
+from ..trace import Trace
 from ..user_errors import as_input_error
-from .inputs import Inputs, read_inputs
+from .inputs import JaxInputs, read_inputs
 from .measure import measure, pushes_of
 from .model import Arrays, PureModel
 from .practice import practise
@@ -31,12 +31,11 @@ class JaxSubject:
 
     @property
     def settings(self) -> dict[str, Any]:
-        first = self.program.inputs.first
-        device = min(first.devices(), key=lambda device: device.id)
+        inputs = self.program.inputs
+        device = min(inputs.first.devices(), key=lambda device: device.id)
         return {
             "framework": self.program.model.framework,
-            "input_shape": list(first.shape),
-            "input_dtype": str(first.dtype),
+            **inputs.settings,
             "device": "cpu" if device.platform == "cpu" else f"{device.platform}:{device.id}",
         }
 
@@ -54,17 +53,8 @@ class JaxSubject:
         found = spoilers(self.program, parameters, seed, pushes_of(self.program, seed))
         return replace(trace, spoilers=found)
 
-    def practise(
-        self,
-        seed: int,
-        code: str | None,
-        objective: Objective,
-        steps: int,
-        rate: float,
-        step: Callable[[], None],
-    ) -> Practice:
-        """The program has the objective compiled in."""
-        return practise(self.program, self.parameters(seed, code), seed, steps, rate, step)
+    def practise(self, schedule: Schedule, code: str | None = None) -> Practice:
+        return practise(self.program, self.parameters(schedule.seed, code), schedule)
 
     def code(self, plan: Plan, trace: Trace) -> str:
         return self.program.model.dialect.code(plan, trace)
@@ -93,7 +83,7 @@ def subject(model: Any, given: object, setup: Setup) -> JaxSubject:
         return subject_of_pure(pure_model(library, model, inputs, setup), inputs, setup)
 
 
-def pure_model(library: str, model: Any, inputs: Inputs, setup: Setup) -> PureModel:
+def pure_model(library: str, model: Any, inputs: JaxInputs, setup: Setup) -> PureModel:
     pure: PureModel = import_module(f".libraries.{library}", __package__).pure(model, inputs, setup)
     for name, leaf in pure.parameters.items():
         if isinstance(leaf, jax.ShapeDtypeStruct):
@@ -101,7 +91,7 @@ def pure_model(library: str, model: Any, inputs: Inputs, setup: Setup) -> PureMo
     return pure
 
 
-def subject_of_pure(model: PureModel, inputs: Inputs, setup: Setup) -> JaxSubject:
+def subject_of_pure(model: PureModel, inputs: JaxInputs, setup: Setup) -> JaxSubject:
     if setup.device is not None:
         inputs = inputs.holding(jax.device_put(inputs.arrays, device := _read_device(setup.device)))
         moved = jax.device_put((dict(model.parameters), dict(model.state)), device)

@@ -34,7 +34,7 @@ def _on_torch(found: Any, model: Any, optimizer: Any) -> Learner:
 
 
 def _on_jax(found: Any, model: Any, optimizer: Any) -> Learner:
-    from ..jax.learner import JaxLearner, compiled
+    from ..jax.learner import JaxLearner, stateful
     from ..jax.model import Arrays
 
     if optimizer is None:
@@ -47,5 +47,5 @@ def _on_jax(found: Any, model: Any, optimizer: Any) -> Learner:
         moved, state = optimizer.stateless_apply(state, *listed)
         return dict(zip(order, moved, strict=True)), state
 
-    update = compiled(step, lambda parameters: [v.value for v in optimizer.variables])
+    update = stateful(step, lambda parameters: [v.value for v in optimizer.variables])
     return JaxLearner(found, type(optimizer).__name__, update)

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 
 from ..adapter import Setup
-from ..jax.inputs import Inputs, read_inputs
+from ..jax.inputs import JaxInputs, read_inputs
 from ..jax.model import Arrays, PureModel
 from ..jax.subject import JaxSubject, subject_of_pure
 from .variables import Variables, built, children, is_seed
@@ -18,7 +18,7 @@ def subject(model: Any, given: object, setup: Setup) -> JaxSubject:
     )
 
 
-def pure(model: Any, inputs: Inputs, setup: Setup) -> PureModel:
+def pure(model: Any, inputs: JaxInputs, setup: Setup) -> PureModel:
     variables = Variables(model)
     names = {id(weight): name for name, (weight, _) in variables.owned.items()}
     # What is no weight is the seed of a dropout, or a metric.
@@ -26,10 +26,10 @@ def pure(model: Any, inputs: Inputs, setup: Setup) -> PureModel:
     seeds = {name for name, v in held.items() if is_seed(v)}
     mode = {"training": setup.mode == "train"}
 
-    def apply(parameters: Arrays, state: Arrays, given: Inputs, seed: Any) -> Any:
+    def apply(parameters: Arrays, state: Arrays, given: JaxInputs, seed: Any) -> Any:
         values = {**parameters, **{n: x + seed if n in seeds else x for n, x in state.items()}}
         with keras.StatelessScope([(v, values[name]) for name, v in held.items()]):
-            return model(*given.args, **mode | given.kwargs)
+            return model(*given.args, **{**mode, **given.kwargs})
 
     return PureModel(
         "keras",

@@ -5,7 +5,7 @@ writes out its batch norm and its dropout, so what those are is taken from the l
 """
 
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,12 +16,13 @@ import numpy as np
 from ...network.profile import PROBE, Profile
 from ..adapter import Setup
 from ..common.kernels import Axes, audited, kernel_of, row_sizes
+from ..common.practice import Practice, Schedule
 from ..common.seeds import seeded
 from ..plan import Plan
 from ..pytorch import subject as pytorch
 from ..pytorch.mirror import Mirror
 from ..pytorch.values import array_of
-from ..trace import Layer, Objective, Practice, Trace, Use
+from ..trace import Layer, Trace, Use
 from .variables import Variables, built, is_seed
 
 
@@ -55,16 +56,8 @@ class KerasSubject:
                 parameters[name] = replace(old, tensor=tensor, rows=rows)
         return replace(trace, parameters=parameters)
 
-    def practise(
-        self,
-        seed: int,
-        code: str | None,
-        objective: Objective,
-        steps: int,
-        rate: float,
-        step: Callable[[], None],
-    ) -> Practice:
-        return self.mirrored.practise(seed, _on_original(code), objective, steps, rate, step)
+    def practise(self, schedule: Schedule, code: str | None = None) -> Practice:
+        return self.mirrored.practise(schedule, _on_original(code))
 
     def code(self, plan: Plan, trace: Trace) -> str:
         return self.variables.dialect.code(plan, trace)
@@ -96,7 +89,7 @@ class KerasSubject:
         return replace(use, direct=True, layout="keras" if use.role == "matrix" else use.layout)
 
     def _axes(self, name: str) -> Axes | None:
-        """For the kernels that are not `…window, in, out`."""
+        """The axes of a kernel that is not `…window, in, out`."""
         weight, owner = self.variables.owned[name]
         rank, kind = len(weight.shape), type(owner).__name__
         if isinstance(owner, keras.layers.EinsumDense):

@@ -1,7 +1,5 @@
 """A Keras model with its inputs, as the probe asks for it."""
 
-import inspect
-from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
@@ -25,8 +23,6 @@ def subject(model: Any, given: object, setup: Setup) -> Subject:
 
 
 def _is_one_argument(model: Any, given: object) -> bool:
-    """Keras takes a model's several inputs as one list, tuple or dict."""
-    if isinstance(given, Mapping):
-        return inspect.signature(model.call).parameters.keys().isdisjoint(given)
+    """Keras takes a model's several inputs as one list or tuple."""
     several = isinstance(model, keras.Function) and len(model.inputs) > 1
     return isinstance(given, list) or (several and isinstance(given, tuple) and len(given) > 1)

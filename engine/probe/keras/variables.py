@@ -17,7 +17,7 @@ _ARGUMENTS |= {"pointwise_kernel": "pointwise"}
 
 
 def children(layer: Any) -> list[Any]:
-    """Only a Model lists its layers in public."""
+    """A layer's own layers, which only a Model lists in public."""
     return list(layer._flatten_layers(include_self=False, recursive=False))
 
 
@@ -31,7 +31,7 @@ class Variables:
 
     @cached_property
     def layers(self) -> dict[str, Any]:
-        """By their path from the model, such as `encoder.dense`. A shared one has its first."""
+        """The layers by their path, such as `encoder.dense`. A shared one has its first."""
         found: dict[int, tuple[str, Any]] = {}
         taken: set[str] = set()
 
@@ -96,7 +96,7 @@ class Variables:
         return next((f"{s}_initializer" for s in stems if hasattr(layer, f"{s}_initializer")), None)
 
     def _loop(self, statements: Mapping[str, str]) -> list[str]:
-        """By path, unless that needs a name that Keras made up and will number anew next time."""
+        """Picks weights by path, unless that needs a name that Keras made up and numbers anew."""
         weights = {name: weight for name, (weight, _) in self.owned.items()}
         paths = {name: weight.path.replace("/", ".") for name, weight in weights.items()}
         start, spelling = "for weight in model.weights:", 'weight.path.replace("/", ".")'

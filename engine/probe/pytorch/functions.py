@@ -13,7 +13,7 @@ ACTIVATIONS = {
     *("mish", "hardswish", "softplus", "hardtanh", "log_sigmoid", "sin", "tanh", "softsign"),
     *("sigmoid", "hardsigmoid"),
 }
-"""Those that count as a layer wherever they are called."""
+"""The activations that count as a layer wherever they are called."""
 
 _QUERIES = {"size", "dim", "numel", "stride", "is_floating_point", "is_contiguous", "__len__"}
 _VIEWS = {"T", "mT", "H", "mH", "data", "real", "imag"}
@@ -22,8 +22,13 @@ COPIES = {"to", "float", "double", "half", "bfloat16", "cuda", "type_as", "conti
 ADDITIONS = {"add", "radd", "iadd"}
 CROSS_ENTROPIES = {"cross_entropy", "nll_loss"}
 BINARY = {"sigmoid", "log_sigmoid", "softplus", "binary_cross_entropy_with_logits"}
-"""Those that take each value for the logit of a yes or a no."""
+"""The functions that take each value for the logit of a yes or a no."""
 RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu"}
+PERMUTATIONS = {"permute", "transpose", "movedim", "moveaxis", "swapaxes", "swapdims", "get"}
+"""The functions that reorder axes. The last is how `.mT` is called."""
+CHANNELS_SECOND = ("conv", "batch_norm", "group_norm", "instance_norm")
+CHANNELS_LAST = ("linear", "embedding", "multi_head", "scaled_dot_product", *RECURRENT)
+"""How the names of the functions begin whose results have their channels there."""
 
 _SCALINGS = {"mul", "rmul", "imul", "div", "truediv", "true_divide", "multiply", "lerp"}
 _SHIFTS = ADDITIONS | {"sub", "rsub", "isub", "cat", "concat", "stack", "where", "setitem"}

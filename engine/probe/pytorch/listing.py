@@ -2,24 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from pathlib import Path
+from functools import cached_property
 
 import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
 
-from ...arrays import Array
 from ...checkpoints.readers.stored import Stored
-from ...checkpoints.roles import roles_of
 from ...errors import InputError, quoted
 from ...schemes.distributions import Distribution, TruncatedNormal, Uniform
 from ...schemes.structured import Identity, Structured
 from ..adapter import Setup
+from ..common.listing import as_stored
 from ..redraws import Redraws, Region, subscript
 from ..user_errors import as_input_error
-from .code import loop
-from .inputs import Inputs, dtype_name, read_inputs
+from .code import program
+from .inputs import TorchInputs, read_inputs
 from .restore import restored, seeded
 from .subject import obstacle_in
 from .values import array_of
@@ -28,8 +26,8 @@ from .values import array_of
 @dataclass(frozen=True, eq=False)
 class TorchListing:
     model: nn.Module
-    inputs: Inputs | None
-    """For a model with lazy layers, which get their values in a first pass."""
+    inputs: TorchInputs | None
+    """Inputs for a first pass, if the model has lazy layers that get their values in it."""
     seed: int
     framework = "torch"
     ordered = True
@@ -47,9 +45,8 @@ class TorchListing:
             name: "\n".join(line for x in regions for line in _lines(x, self._values[name]))
             for name, regions in redraws.items()
         }
-        first = ["# Run this after a first forward pass, which gives lazy layers their shapes."]
         ranks = {name: values.ndim for name, values in self._values.items()}
-        return "\n".join(["import torch", "", *first * bool(self.inputs), *loop(statements, ranks)])
+        return "\n".join(program(statements, ranks, lazy=bool(self.inputs)))
 
     def after(self, code: str) -> Sequence[Stored]:
         return self._listed(self._changed(code))
@@ -65,16 +62,13 @@ class TorchListing:
             return _values(self.model)
 
     def _listed(self, values: dict[str, torch.Tensor]) -> list[Stored]:
-        tensors = [
-            Stored(name, tuple(x.shape), dtype_name(x), Path(name), partial(_blocks, x), "torch")
-            for name, x in values.items()
-        ]
-        roles = roles_of(tensors)
-        for path, module in self.model.named_modules():
-            if isinstance(module, nn.Embedding | nn.EmbeddingBag | nn.Linear):
-                role = "kernel" if isinstance(module, nn.Linear) else "embedding"
-                roles[f"{path}.weight".lstrip(".")] = role
-        return [replace(tensor, role=roles[tensor.name]) for tensor in tensors]
+        roles = {
+            f"{path}.weight".lstrip("."): "kernel" if isinstance(module, nn.Linear) else "embedding"
+            for path, module in self.model.named_modules()
+            if isinstance(module, nn.Embedding | nn.EmbeddingBag | nn.Linear)
+        }
+        tensors = as_stored(values, "torch", array_of)
+        return [replace(tensor, role=roles.get(tensor.name, tensor.role)) for tensor in tensors]
 
 
 def listing(model: nn.Module, given: object, setup: Setup) -> TorchListing:
@@ -87,10 +81,6 @@ def _values(model: nn.Module) -> dict[str, torch.Tensor]:
         if obstacle := obstacle_in(parameter):
             raise InputError(f"{quoted(name)} {obstacle}")
     return {name: p.data for name, p in model.named_parameters() if not is_lazy(p)}
-
-
-def _blocks(tensor: torch.Tensor) -> Iterator[Array]:
-    yield array_of(tensor).reshape(-1)
 
 
 def _lines(region: Region, parameter: torch.Tensor) -> Iterator[str]:

@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy, linear
 
 from ..common import outputs as common
 from ..trace import CrossEntropy
-from .values import array_of, fields_of, measurable, tensors_in
+from .values import fields_of, measurable, tensors_in
 
 
 def outputs_of(output: object) -> list[Tensor]:
@@ -19,9 +19,8 @@ def outputs_of(output: object) -> list[Tensor]:
 
 
 def projections(outputs: Sequence[Tensor], seed: int) -> list[Tensor]:
-    """Unit normal gradients. A plain sum would not do: after a LayerNorm it is a constant."""
-    # A seed of its own, or they would repeat the first values that the model drew.
-    generator = torch.Generator().manual_seed(seed ^ 0x5EED1055)
+    """Unit normal gradients, as `common.projections` draws them for the other frameworks."""
+    generator = torch.Generator().manual_seed(seed ^ common.PROJECTION_SALT)
     return [torch.randn(x.shape, generator=generator, device="cpu").to(x) for x in outputs]
 
 
@@ -35,6 +34,10 @@ def own_losses(output: object, outputs: Sequence[Tensor], ends: Sequence[int]) -
             for x, end in zip(outputs, ends, strict=True)
         ]
     )
+
+
+def summed_loss(losses: Sequence[Tensor]) -> Tensor:
+    return torch.stack([loss.mean() for loss in losses]).sum()
 
 
 def unfused(
@@ -66,8 +69,3 @@ def computed(
             logits.float(), target, ignore_index=kwargs.get("ignore_index", -100)
         )
     return CrossEntropy(float(result), classes, layer) if classes > 1 else None
-
-
-@torch.no_grad()
-def estimated(logits: Tensor, layer: int, guessed: bool) -> CrossEntropy:
-    return common.estimated(array_of(common.some_rows(logits)), layer, guessed)

@@ -157,7 +157,9 @@ def _eager() -> Iterator[None]:
         checkpoint.apply = staticmethod(lambda run, preserve_rng_state, *args: run(*args))
         undo.callback(delattr, checkpoint, "apply")
         undo.callback(setattr, torch, "cond", torch.cond)
-        torch.cond = lambda pred, true_fn, false_fn, operands=(): (true_fn if pred else false_fn)(
-            *operands
-        )
+        torch.cond = _cond
         yield
+
+
+def _cond(pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:
+    return (true_fn if pred else false_fn)(*operands)

@@ -12,11 +12,12 @@ from torch.overrides import TorchFunctionMode
 
 from ...errors import InputError, quoted
 from ..adapter import Setup
+from ..common.practice import Practice, Schedule
 from ..plan import Plan
-from ..trace import Objective, Practice, Trace, Write
+from ..trace import Trace, Write
 from ..user_errors import as_input_error
 from .code import code_of
-from .inputs import Inputs, dtype_name, read_inputs
+from .inputs import TorchInputs, read_inputs
 from .practice import practise
 from .recording.authors import Authors
 from .recording.measure import measure
@@ -26,10 +27,10 @@ from .restore import restored, seeded
 @dataclass(frozen=True, eq=False)
 class TorchSubject:
     model: nn.Module
-    inputs: Inputs
+    inputs: TorchInputs
     training: bool
     device: torch.device | None
-    """None leaves the model where it is."""
+    """Where the model runs; None leaves it where it is."""
 
     @property
     def place(self) -> torch.device:
@@ -37,36 +38,28 @@ class TorchSubject:
 
     @property
     def settings(self) -> dict[str, Any]:
-        first = self.inputs.first
-        given = {"input_shape": list(first.shape), "input_dtype": dtype_name(first)}
-        return {"framework": "torch", **given, "device": str(self.place)}
+        return {"framework": "torch", **self.inputs.settings, "device": str(self.place)}
 
     @property
     def notes(self) -> tuple[str, ...]:
         return self.inputs.notes
 
     def trace(self, seed: int, code: str | None = None, histograms: bool = False) -> Trace:
-        with self._prepared(seed, code) as guard:
-            trace = measure(self.model, self._fresh_inputs(), guard, seed, histograms)
-        if trace.spoilt:
+        def run(vigilant: bool) -> Trace:
             with self._prepared(seed, code) as guard:
-                trace = measure(
-                    self.model, self._fresh_inputs(), guard, seed, histograms, vigilant=True
-                )
-        return trace
+                return measure(self.model, self._fresh_inputs(), guard, seed, histograms, vigilant)
 
-    def practise(
-        self,
-        seed: int,
-        code: str | None,
-        objective: Objective,
-        steps: int,
-        rate: float,
-        step: Callable[[], None],
-    ) -> Practice:
-        with self._prepared(seed, code or "pass") as guard, as_input_error(lambda: "in training"):
-            torch.manual_seed(seed)  # the same dropout, whatever the code has drawn
-            return practise(self.model, self._fresh_inputs(), guard, objective, steps, rate, step)
+        # A fix that leaves a nan has failed, whichever operation makes it.
+        trace = run(vigilant=False)
+        return run(vigilant=True) if trace.spoilt and not code else trace
+
+    def practise(self, schedule: Schedule, code: str | None = None) -> Practice:
+        with (
+            self._prepared(schedule.seed, code or "pass") as guard,
+            as_input_error(lambda: "in training"),
+        ):
+            torch.manual_seed(schedule.seed)  # the same dropout, whatever the code has drawn
+            return practise(self.model, self._fresh_inputs(), guard, schedule)
 
     @contextmanager
     def _prepared(self, seed: int, code: str | None) -> Iterator[TorchFunctionMode]:
@@ -93,7 +86,7 @@ class TorchSubject:
     def _lazy(self) -> bool:
         return any(is_lazy(parameter) for parameter in self.model.parameters())
 
-    def _fresh_inputs(self) -> Inputs:
+    def _fresh_inputs(self) -> TorchInputs:
         """Copies, since a model may write to its input."""
         return self.inputs.mapped(lambda tensor: tensor.detach().to(self.place, copy=True))
 
@@ -106,7 +99,7 @@ def subject(model: nn.Module, given: object, setup: Setup) -> TorchSubject:
 
 @contextmanager
 def building(seed: int, watched: bool = True) -> Iterator[Callable[[Any], dict[str, Write]]]:
-    """For building a model under a seed. It yields what tells who wrote a model's parameters."""
+    """Seeds a build, and yields what tells who wrote a model's parameters."""
     authors = Authors()
     with seeded(seed), authors if watched else nullcontext():
         yield authors.of

@@ -34,17 +34,15 @@ class Proposer:
         yield _asked(examination.blemishes)
 
     def damped(self) -> Plan:
-        ends = {
-            n: change for n, change in self._starts.usual.items() if n in self._starts.branch_ends
-        }
+        starts = self._starts
+        ends = {name: change for name, change in starts.usual.items() if name in starts.branch_ends}
         return Plan("Scale down the last layer of each residual branch", self._allowed(ends))
 
     def redraw(self, times: float = 1.0, bias_std: float = 0.0) -> Plan:
         """Every matrix at `times` the gain that it needs."""
         starts = self._starts
-        changes = {name: starts.afresh(name) for name in starts.lost} | starts.by_place(
-            times, bias_std
-        )
+        changes = {name: starts.afresh(name) for name in starts.lost}
+        changes |= starts.by_place(times, bias_std)
         what = "Draw each weight at the scale that its activation needs"
         what += f", times {times:.3g}" if times != 1 else ""
         what += f", with biases of std {bias_std:g}" if bias_std else ""
@@ -62,7 +60,7 @@ class Proposer:
 
     def _allows(self, name: str, change: Change) -> bool:
         """Of trained weights, only the values that training did not make may change."""
-        values = self._examination.trace.parameters[name].tensor.values
+        values = self._examination.trace.values(name)
         if name in self._kept or (values.constant and change == Fill(values.low)):
             return False
         return name not in self._trained or isinstance(change, Rows | Patch)

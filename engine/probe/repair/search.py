@@ -1,23 +1,20 @@
 """Looks for a fix. The very code that is printed runs on a copy, which is checked and trained."""
 
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
 from ...checkpoints.tensors import named, some
-from ...diagnosis.causes import unscaled_input
 from ...diagnosis.judge import matrices_in
 from ...errors import InputError, listed
 from ...numbers import finite, short
 from ...results.check import Fix, Outcome
 from ...results.findings import Finding, verdict_of
 from ...results.run import BANDED
-from ..adapter import Subject
-from ..faults.examination import Examination, examine
+from ..faults.examination import Examination
 from ..plan import Change, Draw, Orthogonalize, Plan, Rows
 from ..user_errors import OutOfMemoryError
 from .proposals import Proposer
-from .training import LARGE_MODEL, NotConfirmedError, Trainer
+from .training import NotConfirmedError, Trainer
 
 _DRAWS = 3
 _ROUNDS = 4
@@ -30,11 +27,11 @@ class _Attempt:
     plan: Plan
     code: str
     draws: tuple[Examination, ...]
-    """Empty if the model rejects the new weights."""
+    """The check of each draw; none if the model rejects the new weights."""
 
     @property
     def alarms(self) -> list[Finding]:
-        """Those that a redraw could mend."""
+        """The alarms that a redraw could mend."""
         found = (finding for draw in self.draws for finding in draw.alarms)
         return [finding for finding in found if finding.severity == "error" or not finding.in_code]
 
@@ -43,17 +40,14 @@ class _Attempt:
         return bool(self.draws) and all(draw.ok for draw in self.draws)
 
 
-@dataclass(eq=False)
 class Search:
-    subject: Subject
-    seed: int
-    before: Examination
-    kept: Collection[str]
-    step: Callable[[], None]
-    _refusals: list[str] = field(default_factory=list)
+    def __init__(self, trainer: Trainer, kept: Collection[str]) -> None:
+        """`kept` are the parameters that no fix may touch."""
+        self.trainer, self.before, self.kept = trainer, trainer.before, kept
+        self._refusals: list[str] = []
 
     def fix(self) -> Fix | None:
-        """None if there is nothing to mend."""
+        """A fix or the reason why there is none; None if there is nothing to mend."""
         before, alarms = self.before, self.before.alarms
         if not alarms:
             return None
@@ -81,50 +75,58 @@ class Search:
             elif attempt.ok and not self.before.ok:
                 flawed.append(attempt)
             else:
-                left = "".join(
-                    f"left {f.code} at {named(f.name or '')}" for f in attempt.alarms[:1]
-                )
-                self._refuse(attempt, left or "made the model fail")
+                left = (f"left {f.code} at {named(f.name or '')}" for f in attempt.alarms)
+                self._refuse(attempt, next(left, "made the model fail"))
         # To trade an error for a warning is still worth offering, as long as it says so.
         flawed.sort(key=lambda attempt: (len(attempt.alarms), max(d.drift for d in attempt.draws)))
         return next(filter(None, map(self._confirmed, flawed[:2])), None) or self._failure()
 
     def _attempts(self) -> Iterator[_Attempt]:
-        first = Proposer(self.before, self.kept, self.before.trained)
-        # Mending one fault may show the next, so each round adds what the last check asks for.
+        """The attempts in turn, from the one that changes the fewest values on."""
+        proposer = Proposer(self.before, self.kept, self.before.trained)
+        yield from self._local_attempts(proposer)
+        if all(finding.code in _LOCAL for finding in self.before.alarms if not finding.in_code):
+            return
+        grows = any(drift.grows and drift.severity for drift in self.before.drifts)
+        if grows and (plan := proposer.damped()).changes:
+            yield self._try(plan)
+        if proposer.redraw().changes:
+            for bias_std in (0.0, 1.0) if proposer.wants_biases else (0.0,):
+                yield from self._redraws(proposer, bias_std)
+
+    def _local_attempts(self, proposer: Proposer) -> Iterator[_Attempt]:
+        """Mending one fault may show the next, so each round adds what the last check asks for."""
         changes: dict[str, Change] = {}
-        proposer = first
         for _ in range(_ROUNDS):
             if not (more := proposer.local()).keys() - changes.keys():
-                break
+                return
             changes = more | changes
             yield (attempt := self._try(Plan(f"Change only {some(changes)}", changes)))
             if not attempt.draws:
-                break
+                return
             proposer = Proposer(attempt.draws[-1], self.kept, self.before.trained)
-        if all(finding.code in _LOCAL for finding in self.before.alarms if not finding.in_code):
-            return
-        if (plan := first.damped()).changes and any(
-            d.grows and d.severity for d in self.before.drifts
-        ):
-            yield self._try(plan)
-        for bias_std in (0.0, 1.0) if first.wants_biases else (0.0,):
-            times = 1.0
-            for _ in range(_ROUNDS if first.redraw().changes else 0):
-                yield (attempt := self._try(first.redraw(times, bias_std)))
-                # Padding, pooling and constant factors cost each layer a share that theory misses.
-                rates = [_rate(draw) for draw in attempt.draws if draw.drift > 0.5]
-                if not (rates and attempt.alarms):
-                    break
-                times = round(times / 10 ** (sum(rates) / len(attempt.draws)), 3)
+
+    def _redraws(self, proposer: Proposer, bias_std: float) -> Iterator[_Attempt]:
+        """Padding, pooling and constant factors cost each layer a share that theory misses.
+
+        So each round corrects the gain by the drift that the last one left.
+        """
+        times = 1.0
+        for _ in range(_ROUNDS):
+            yield (attempt := self._try(proposer.redraw(times, bias_std)))
+            rates = [_rate(draw) for draw in attempt.draws if draw.drift > 0.5]
+            if not (rates and attempt.alarms):
+                return
+            times = round(times / 10 ** (sum(rates) / len(attempt.draws)), 3)
 
     def _try(self, plan: Plan) -> _Attempt:
-        code, draws = self.subject.code(plan, self.before.trace), []
+        trainer, draws = self.trainer, []
+        code = trainer.subject.code(plan, self.before.trace)
         random = any(isinstance(c, Draw | Orthogonalize | Rows) for c in plan.changes.values())
-        for draw in range(_DRAWS if random and self.before.trace.size < LARGE_MODEL else 1):
-            self.step()
+        for draw in range(_DRAWS if random and not trainer.large else 1):
+            trainer.on_step()
             try:
-                draws.append(examine(self.subject.trace(self.seed + draw, code)))
+                draws.append(Examination(trainer.subject.trace(trainer.seed + draw, code)))
             except OutOfMemoryError:
                 raise
             except InputError:
@@ -133,13 +135,9 @@ class Search:
                 break
         return _Attempt(plan, code, tuple(draws))
 
-    @cached_property
-    def _trainer(self) -> Trainer:
-        return Trainer(self.subject, self.seed, self.before, self.step)
-
     def _confirmed(self, attempt: _Attempt) -> Fix | None:
         try:
-            training = self._trainer.confirm(attempt.code)
+            training = self.trainer.confirm(attempt.code)
         except NotConfirmedError as why:
             self._refuse(attempt, str(why))
             return None
@@ -169,15 +167,11 @@ class Search:
     def _failure(self) -> Fix:
         before, tried = self.before, self._refusals
         reason = "No fix is offered: what is at fault is frozen, kept, trained or not a parameter."
+        if len(tried) > 3:
+            tried = [*tried[:2], f"{len(tried) - 3} more failed too.", tried[-1]]
         if tried:
-            shown = (
-                tried
-                if len(tried) < 4
-                else [*tried[:2], f"{len(tried) - 3} more failed too.", tried[-1]]
-            )
-            reason = f"None of the fixes that were tried on a copy held. {' '.join(shown)}"
-        advice = "" if before.anatomy.ids else unscaled_input(before.figures)
-        return Fix(f"{reason} {advice}".strip(), _outcome(before))
+            reason = f"None of the fixes that were tried on a copy held. {' '.join(tried)}"
+        return Fix(f"{reason} {before.unscaled_input}".strip(), _outcome(before))
 
 
 def _outcome(examination: Examination) -> Outcome:
@@ -197,7 +191,7 @@ def _outcome(examination: Examination) -> Outcome:
 
 
 def _rate(examination: Examination) -> float:
-    """Signed decades for each matrix, within what a gain could sensibly make up for."""
+    """The drift in signed decades for each matrix, within what a gain could make up for."""
     if (worst := examination.worst) is None:
         return 0.0
     rate = min(1.0, abs(worst.decades) / max(1, matrices_in(examination.anatomy, worst.span)))

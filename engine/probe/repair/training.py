@@ -8,11 +8,11 @@ from ...errors import InputError
 from ...numbers import short
 from ...results.check import FinalLosses
 from ..adapter import Subject
+from ..common.practice import Practice, Schedule
 from ..faults.examination import Examination
-from ..trace import Practice
 from ..user_errors import OutOfMemoryError
 
-LARGE_MODEL = 20_000_000
+_LARGE_MODEL = 20_000_000
 """From this many weights each pass is slow, and one draw varies little from another."""
 
 _STEPS, _LARGE_STEPS = 20, 5
@@ -24,18 +24,28 @@ class NotConfirmedError(Exception):
     """Training speaks against a fix. The message says what it did."""
 
 
-def rate_for(examination: Examination) -> float:
-    """Adam's usual rate, and a tenth of it for a large or a trained model."""
-    return 1e-4 if examination.trained or examination.trace.size > LARGE_MODEL else 1e-3
-
-
 @dataclass(frozen=True, eq=False)
 class Trainer:
+    """Trains copies of a model, which has been examined as it was `before` any fix."""
+
     subject: Subject
     seed: int
     before: Examination
-    step: Callable[[], None]
+    on_step: Callable[[], None]
     _unmended: dict[tuple[int, float], float | None] = field(default_factory=dict)
+
+    @property
+    def large(self) -> bool:
+        return self.before.trace.size >= _LARGE_MODEL
+
+    @property
+    def rate(self) -> float:
+        """Adam's usual rate, and a tenth of it for a large or a trained model."""
+        return 1e-4 if self.before.trained or self.large else 1e-3
+
+    def practise(self, code: str | None, steps: int, rate: float) -> Practice:
+        schedule = Schedule(self.seed, self.before.trace.objective, steps, rate, self.on_step)
+        return self.subject.practise(schedule, code)
 
     def confirm(self, code: str) -> FinalLosses:
         """Raises NotConfirmedError if the mended model ends worse, or leaves weights stuck.
@@ -44,13 +54,12 @@ class Trainer:
         behind gets longer runs at other rates, as does the model without it, and the best count.
         Trained weights get no such chance: there, to be behind at first is the very harm.
         """
-        steps = _STEPS if self.before.trace.size < LARGE_MODEL else _LARGE_STEPS
-        rate = rate_for(self.before)
+        steps, rate = _LARGE_STEPS if self.large else _STEPS, self.rate
         others = [] if self.before.trained else [(4 * steps, 4 * rate), (4 * steps, rate / 3)]
         befores, afters = [], []
         for setting in [(steps, rate), *others]:
             try:
-                practice = self._practise(code, *setting)
+                practice = self.practise(code, *setting)
             except OutOfMemoryError:
                 raise
             except InputError as error:
@@ -70,14 +79,10 @@ class Trainer:
             raise NotConfirmedError("diverged in training")
         raise NotConfirmedError(f"trained to a loss of {short(after)}, not {short(before)}")
 
-    def _practise(self, code: str | None, steps: int, rate: float) -> Practice:
-        objective = self.before.trace.objective
-        return self.subject.practise(self.seed, code, objective, steps, rate, self.step)
-
     def _loss_without(self, steps: int, rate: float) -> float | None:
         if (steps, rate) not in self._unmended:
             try:
-                self._unmended[steps, rate] = self._practise(None, steps, rate).final
+                self._unmended[steps, rate] = self.practise(None, steps, rate).final
             except OutOfMemoryError:
                 raise
             except InputError:  # nans can make the model's own code fail
@@ -91,8 +96,4 @@ class Trainer:
         still = [n for n, ratio in practice.update_ratios.items() if n in moving and not ratio]
         if len(still) > len(moving) / 10:
             return still
-        return [
-            n
-            for n in still
-            if trace.parameters[n].learns or trace.parameters[n].tensor.values.constant
-        ]
+        return [n for n in still if trace.parameters[n].learns or trace.values(n).constant]

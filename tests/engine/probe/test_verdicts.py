@@ -108,6 +108,7 @@ ONE_BAD_PARAMETER = {
     "zero before a ReLU": ("6.weight", torch.Tensor.zero_, "dead", "6"),
     "one row repeated": ("6.weight", lambda p: p.copy_(p[0].clone()), "symmetric", "6.weight"),
     "negative bias": ("6.bias", lambda p: p.fill_(-20), "dead", "7"),
+    "mostly negative bias": ("6.bias", lambda p: p[:56].fill_(-4), "dead_units", "7"),
     "one nan": ("6.weight", lambda p: p[0, :1].fill_(math.nan), "uninitialized", "6.weight"),
 }
 
@@ -119,18 +120,15 @@ def test_a_sound_model_passes(name):
 
 
 @pytest.mark.parametrize("name", BROKEN)
-def test_a_broken_model_fails_with_its_cause(name):
+def test_a_broken_model_fails_with_its_cause_and_its_fix_mends_it_under_another_seed(name):
     build, code, module, words = BROKEN[name]
-    report = check(*build())
+    model, inputs = build()
+    report = initx.check(model, inputs)
     assert code in codes(report), report
     assert module in (None, finding(report, code).name)
     assert words in finding(report, code).message
 
-
-@pytest.mark.parametrize("name", BROKEN)
-def test_the_printed_fix_mends_the_model_under_another_seed(name):
-    model, inputs = BROKEN[name][0]()
-    fix = initx.check(model, inputs).to_dict()["fix"]
+    fix = report.to_dict()["fix"]
     if name == "80 batch norms":
         assert (fix["ok"], fix["code"], fix["after"]) == (False, None, None)
         assert "No redraw is offered" in fix["reason"]
@@ -221,7 +219,8 @@ def test_outliers_saturation_and_dead_units_are_warnings():
     assert codes(check(*spiked), "warning") == {"outliers"}
     assert "saturated" in codes(check(*mlp([64] * 3, normal(1), nn.Tanh)), "warning")
     mostly_off = changed(mlp([64] * 3, he), "0.bias", lambda p: p[:56].fill_(-9))
-    assert "88%" in finding(check(*mostly_off), "dead_units").message
+    message = finding(check(*mostly_off), "dead_units").message
+    assert "88%" in message and "'0.bias' has a mean of -7.88" in message
 
 
 def test_a_nan_in_the_gradient_alone_is_found():
@@ -238,14 +237,14 @@ def test_a_constant_filter_that_is_frozen_or_depthwise_is_not_symmetric():
 
 
 def test_the_fix_leaves_frozen_weights_alone():
-    model, inputs = mlp([64] * 21)
+    model, inputs = mlp([32] * 11)
     frozen = model[0].requires_grad_(False).weight.clone()
     exec(initx.check(model, inputs).fix.code, {"model": model})
     assert model[0].weight.equal(frozen) and check(model, inputs).ok
 
 
 def test_a_failed_assertion_shows_the_findings_and_the_fix():
-    text = repr(initx.check(*mlp([64] * 21, normal(1))))
+    text = repr(initx.check(*mlp([32] * 6, normal(1))))
     assert text.startswith("Sequential: exploding\n  error exploding: ")
     assert "torch.nn.init.kaiming_normal_" in text
 
@@ -261,10 +260,37 @@ def _dropped():
     return nn.Sequential(*(module for pair in dropouts for module in pair)), inputs
 
 
+def _dropped_by_a_function():
+    def forward(net, x):
+        for module in net.body:
+            x = nn.functional.dropout(module(x)) if isinstance(module, nn.ReLU) else module(x)
+        return x
+
+    body, inputs = mlp([128] * 21, he)
+    return models.Wired(forward, body=body), inputs
+
+
+def _loud_input_to_attention():
+    """It divides its scores by √d itself, out of sight."""
+    attention, norm = nn.MultiheadAttention(32, 4), nn.LayerNorm(32)
+    nn.init.constant_(norm.weight, 4.9)
+    return models.Wired(
+        lambda net, x: net.a(*[net.norm(x)] * 3)[0], a=attention, norm=norm
+    ), torch.randn(10, 4, 32)
+
+
 def _hot_recurrence():
     model = nn.RNN(16, 64, nonlinearity="relu", batch_first=True)
     nn.init.normal_(model.weight_hh_l0, std=0.4)
     return model, torch.randn(4, 40, 16)
+
+
+def _chance_bias():
+    """Once the signal has vanished, any bias decides which units are on."""
+    model, inputs = mlp([16] * 3)
+    model[0].weight.data /= 1000
+    model[0].bias.data = torch.tensor([-0.2] * 13 + [0.25] * 3)
+    return model, inputs
 
 
 def _prior():
@@ -291,6 +317,9 @@ def _looped_sums():
     [
         (partial(_raw_pixels, nn.Tanh), "scale it to about 1", "The weights are too"),
         (_dropped, "relu with dropout 0.5 needs 1/128", "does not explain"),
+        (_dropped_by_a_function, "relu with dropout 0.5 needs 1/128", "does not explain"),
+        (_loud_input_to_attention, "picks about one entry", "lack the factor"),
+        (_chance_bias, "of the units at", "Start it at zero"),
         (_hot_recurrence, "recurrent matrix 'weight_hh_l0'", "does not explain"),
         (_prior, "A bias puts them there", "Scale the weights"),
         (_looped_sums, "'add(blocks.29)'", "'add()'"),

@@ -9,7 +9,7 @@ import jax
 from ...adapter import Setup
 from ...common.numpy_code import Dialect
 from ...user_errors import as_input_error
-from ..inputs import Inputs, is_array, is_key
+from ..inputs import JaxInputs, is_array, is_key
 from ..model import Arrays, PureModel, filled, name_of, named, run, tree_loop
 
 _APPLYING = [
@@ -18,15 +18,15 @@ _APPLYING = [
 ]
 
 
-def separated(inputs: Inputs) -> tuple[Inputs, Any]:
+def separated(inputs: JaxInputs) -> tuple[JaxInputs, Any]:
     """The inputs without a State, which is no batch, and that State if there is one."""
     given = [x for x in (*inputs.args, *inputs.kwargs.values()) if _is_state(x)]
     args = tuple(x for x in inputs.args if not _is_state(x))
-    keywords = tuple((name, x) for name, x in inputs.keywords if not _is_state(x))
-    return Inputs(args, keywords, inputs.notes), next(iter(given), None)
+    kwargs = {name: x for name, x in inputs.kwargs.items() if not _is_state(x)}
+    return JaxInputs(args, kwargs, inputs.notes), next(iter(given), None)
 
 
-def pure(model: Any, inputs: Inputs, setup: Setup) -> PureModel:
+def pure(model: Any, inputs: JaxInputs, setup: Setup) -> PureModel:
     training = setup.mode == "train"
     own = eqx.nn.inference_mode(model, not training)
     inputs, memory = separated(inputs)
@@ -38,7 +38,7 @@ def pure(model: Any, inputs: Inputs, setup: Setup) -> PureModel:
     mode = inputs.mode(model.__call__, training)
     state_name = next((name for name in open_ if "state" in name), next(iter(open_), "state"))
 
-    def apply(parameters: Arrays, state: Arrays, given: Inputs, seed: jax.Array) -> Any:
+    def apply(parameters: Arrays, state: Arrays, given: JaxInputs, seed: jax.Array) -> Any:
         copy, (given, _) = filled(own, parameters), separated(given)
         extra = {} if memory is None else {state_name: filled({"state": memory}, state)["state"]}
 
@@ -61,7 +61,9 @@ def pure(model: Any, inputs: Inputs, setup: Setup) -> PureModel:
     )
 
 
-def _over_batch(call: Callable[[list[Any], jax.Array], Any], given: Inputs, key: jax.Array) -> Any:
+def _over_batch(
+    call: Callable[[list[Any], jax.Array], Any], given: JaxInputs, key: jax.Array
+) -> Any:
     """Mapping comes first, since a square batch would pass for one example without an error."""
     if not given.first.ndim:
         return call(given.arrays, key)

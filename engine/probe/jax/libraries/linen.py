@@ -9,7 +9,7 @@ from flax.core import unfreeze
 from ...adapter import Setup
 from ...common.numpy_code import Dialect
 from ...user_errors import as_input_error
-from ..inputs import Inputs, is_array
+from ..inputs import JaxInputs, is_array
 from ..model import Arrays, PureModel, compiled, filled, flax_initializers, named, run, tree_loop
 
 _APPLYING = [
@@ -18,7 +18,7 @@ _APPLYING = [
 ]
 
 
-def pure(model: Any, inputs: Inputs, setup: Setup) -> PureModel:
+def pure(model: Any, inputs: JaxInputs, setup: Setup) -> PureModel:
     mode = inputs.mode(model.__call__, setup.mode == "train")
     bound = model.scope is not None
     module, variables = model.unbind() if bound else (model, None)
@@ -35,7 +35,7 @@ def pure(model: Any, inputs: Inputs, setup: Setup) -> PureModel:
     params = _plain(boxed)
     rest = {kind: _plain(tree) for kind, tree in variables.items() if kind != "params"}
 
-    def apply(parameters: Arrays, state: Arrays, given: Inputs, seed: jax.Array) -> Any:
+    def apply(parameters: Arrays, state: Arrays, given: JaxInputs, seed: jax.Array) -> Any:
         held = {"params": filled(params, parameters), **filled(rest, state)}
         rngs = {"params": jax.random.key(seed)}  # which every other stream falls back on
         return module.apply(held, *given.args, **given.kwargs, **mode, rngs=rngs, mutable=True)[0]

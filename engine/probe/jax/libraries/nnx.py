@@ -7,7 +7,7 @@ from flax import nnx
 
 from ...adapter import Setup
 from ...common.numpy_code import Dialect
-from ..inputs import Inputs, is_array, is_key
+from ..inputs import JaxInputs, is_array, is_key
 from ..model import Arrays, PureModel, flax_initializers, named, run, tree_loop
 
 _APPLYING = [
@@ -16,7 +16,7 @@ _APPLYING = [
 ]
 
 
-def pure(model: Any, inputs: Inputs, setup: Setup) -> PureModel:
+def pure(model: Any, inputs: JaxInputs, setup: Setup) -> PureModel:
     training, own = setup.mode == "train", nnx.clone(model)
     own.train() if training else own.eval()
     graph, *states = nnx.split(own, nnx.Param, ...)
@@ -24,7 +24,7 @@ def pure(model: Any, inputs: Inputs, setup: Setup) -> PureModel:
     mode = inputs.mode(model.__call__, training)
     wants_rngs = "rngs" in inputs.unfilled(model.__call__)
 
-    def apply(parameters: Arrays, state: Arrays, given: Inputs, seed: jax.Array) -> Any:
+    def apply(parameters: Arrays, state: Arrays, given: JaxInputs, seed: jax.Array) -> Any:
         state = {name: _reseeded(x, seed) if is_key(x) else x for name, x in state.items()}
         copy = nnx.merge(graph, _filled(params, parameters), _filled(rest, state), copy=True)
         rngs = {"rngs": nnx.Rngs(jax.random.key(seed))} if wants_rngs else {}

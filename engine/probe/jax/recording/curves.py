@@ -15,7 +15,7 @@ _BENDS |= dict.fromkeys(("erf", "erfc", "max", "min", "clamp", "select_n", "log1
 """The primitives that make a curve an activation, as a square or a logarithm does not, each with
 the name that it has by itself."""
 _STRAIGHT = {*ADDITIONS, *RESHAPES, "sub", "mul", "div", "neg"}
-"""Those that only scale or shift, where the other operand is a number."""
+"""The primitives that only scale or shift, where the other operand is a number."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,7 @@ class GraphCurve:
     root: Value
     values: Array
     names: frozenset[str] = frozenset()
-    """Of the functions that have shaped it."""
+    """The names of the functions that have shaped it."""
     bent: bool = False
     parts: frozenset[Part] = frozenset()
     """Its learned slopes."""

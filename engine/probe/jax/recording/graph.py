@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ....arrays import Array, Shape
-from ..inputs import array_of
+from ...common.kernels import array_of
 from .primitives import RESHAPES
 
 INPUTS = -1
@@ -41,11 +41,11 @@ class Value:
     shape: Shape
     dtype: Any
     place: Place = ()
-    """Empty if it cannot be watched."""
+    """Where a pass can watch it; empty if nowhere."""
     steps: tuple[int, ...] = ()
     """Which step of each scan around it makes it."""
     lengths: tuple[int, ...] = ()
-    """Those of the scans around it."""
+    """The length of each of those scans."""
     maker: "Node | None" = None
     readers: list["Node"] = field(default_factory=list)
     sources: frozenset[str] = frozenset()
@@ -74,7 +74,7 @@ class Value:
         return self.dtype is not None and bool(jnp.issubdtype(self.dtype, jnp.floating))
 
     def zeros(self) -> Array:
-        """As many as its place holds, which inside a scan is a value for each step."""
+        """Zeros for all that its place holds, which inside a scan is a value for each step."""
         return np.zeros((*self.lengths, *self.shape), self.dtype)
 
     def among(self, watched: Mapping[Place, Any]) -> Array:
@@ -104,7 +104,7 @@ class Node:
     body: list["Node"] = field(default_factory=list)
     """What happens inside it, if it stays whole."""
     results: list[Value] = field(default_factory=list)
-    """The body's."""
+    """What its body returns."""
 
     @property
     def output(self) -> Value:

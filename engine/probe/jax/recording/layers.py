@@ -8,8 +8,7 @@ One with parameters has their module's name. Any other is named after it: `relu(
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ....errors import InputError
-from ...trace import MAX_LAYERS, OTHER_INPUTS, Layer, Use
+from ...trace import OTHER_INPUTS, Layer, Use, module_of
 from . import patterns
 from .curves import GraphCurves
 from .graph import Node, Part, Value
@@ -27,10 +26,10 @@ class Site:
     """Where a layer lies among the values."""
 
     layer: Layer
-    """With all that is known before a pass."""
+    """The layer, with all that is known of it before a pass."""
     value: Value
     module: str
-    """The nearest one that has a name, which the layers after it are called by."""
+    """The nearest module that has a name, which the layers after it are called by."""
     applied: list[Application] = field(default_factory=list)
     preactivation: Value | None = None
     scores: patterns.Scores | None = None
@@ -191,7 +190,7 @@ class Reading:
         return False
 
     def _two_paths(self, node: Node) -> bool:
-        """Unlike a sum with a mask or a bias, or of two rotations of one tensor."""
+        """Whether a sum joins two paths, and not a mask, a bias or two rotations of one tensor."""
         one, other = (self.behind(x) if x.signal else None for x in node.inputs)
         offset = any(x in self._held for x in node.inputs)
         return bool(one and other and one != other and not offset)
@@ -224,34 +223,25 @@ class Reading:
             site.layer.name = f"{called}({site.module})"
 
     def _add(self, site: Site, parents: frozenset[int]) -> None:
-        if len(self.sites) > MAX_LAYERS:
-            raise InputError(
-                f"the model runs more than the limit of {MAX_LAYERS:,} layers; shorten its input"
-            )
-        layer = site.layer
-        layer.index, layer.parents, layer.signal = len(self.sites), parents, site.value.signal
+        site.layer.place(len(self.sites), parents, site.value.signal)
         site.summed, self._summed = self._summed, None
         self.sites.append(site)
         self._made[site.value] = site
-        self._behind[site.value] = frozenset({layer.index})
+        self._behind[site.value] = frozenset({site.layer.index})
 
 
 def _completes(site: Site, new: Sequence[Application]) -> bool:
     """Whether these are the bias or the scale that a layer still lacks."""
     roles, taken = {x.role for x in new}, {x.role for x in site.applied}
     fits = site.layer.normalizes or (site.seen and roles == {"shift"})
-    modules = {_module(x.part) for x in site.applied}
-    at_home = not modules or all(_module(x.part) in modules for x in new)
+    modules = {module_of(x.part.leaf) for x in site.applied}
+    at_home = not modules or all(module_of(x.part.leaf) in modules for x in new)
     return bool(fits and at_home and not taken & {"shift", *roles})
-
-
-def _module(part: Part) -> str:
-    return part.leaf.rpartition(".")[0]
 
 
 def _shared(parts: Sequence[Part]) -> str:
     """The innermost module that holds all of them. A bare array goes by its own name."""
-    paths = [_module(part).split(".") for part in parts]
+    paths = [module_of(part.leaf).split(".") for part in parts]
     depth = next((n for n, names in enumerate(zip(*paths)) if len(set(names)) > 1), None)  # noqa: B905
     module = ".".join(min(paths, key=len)[:depth])
     own = len(parts) == 1 and parts[0].leaf.rpartition(".")[2] not in _USUAL

@@ -17,7 +17,7 @@ ACTIVATIONS = {
 COPIES = {"convert_element_type", "copy", "copy_p", "name", "sharding_constraint", "device_put"}
 RESHAPES = COPIES | {"reshape", "transpose", "broadcast_in_dim", "squeeze", "expand_dims"}
 MOVES = RESHAPES | {"slice", "dynamic_slice", "split", "concatenate", "rev", "pad", "unstack"}
-"""Those that pass values on as they are."""
+"""The primitives that pass values on as they are."""
 
 PRODUCTS = {"dot_general", "conv_general_dilated", "ragged_dot_general"}
 SUMS = {"reduce_sum", "psum", "psum_invariant"}
@@ -52,7 +52,7 @@ POINTWISE: dict[str, Callable[..., Any]] = {
     "clamp": lambda low, x, high: np.clip(x, low, high),
     "select_n": lambda which, *cases: np.choose(np.asarray(which, int), cases),
 }
-"""Those that work value by value, each with its twin in NumPy, which needs no compiling."""
+"""The primitives that work value by value, each with a NumPy twin that needs no compiling."""
 
 
 @np.errstate(all="ignore")

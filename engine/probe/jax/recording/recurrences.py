@@ -9,19 +9,17 @@ from dataclasses import dataclass
 
 from ....arrays import Array
 from ...common.outputs import projections
+from ...trace import FEWEST_STEPS, MOST_LOOPS, MOST_STEPS
 from .graph import Value
 from .layers import Site
 from .primitives import scanned
-
-FEWEST_STEPS, MOST_STEPS = 8, 200
-_MOST_LOOPS = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Loop:
     matrices: tuple[str, ...]
     steps: Sequence[Value]
-    """One for each step, or for a scan a single one that is stacked by step."""
+    """A value for each step, or for a scan a single one that is stacked by step."""
     last: Value
     end: tuple[int, ...] = ()
     """Where the last step lies in `last`."""
@@ -48,7 +46,7 @@ def loops(sites: Sequence[Site]) -> list[Loop]:
     for names, steps in repeats.items():
         if len(steps) > FEWEST_STEPS:
             found[names] = Loop(names, steps[-MOST_STEPS:-1], steps[-1])
-    return list(found.values())[:_MOST_LOOPS]
+    return list(found.values())[:MOST_LOOPS]
 
 
 def _of_scan(last: Value, matrices: tuple[str, ...]) -> Loop | None:

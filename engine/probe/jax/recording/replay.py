@@ -15,7 +15,7 @@ from .graph import INPUTS, Place
 from .primitives import scanned
 
 Taps = Mapping[Place, jax.Array | None]
-"""None watches a place without a tap."""
+"""The tap for each place to watch, or None to watch it without one."""
 Meet = Callable[[jax.Array, jax.Array], tuple[jax.Array, jax.Array]]
 """From a value and its tap to what goes on through the pass, and what is returned."""
 

@@ -46,7 +46,7 @@ class Application:
         return fan_in
 
     def axes(self, shape: Shape) -> Axes | None:
-        """Those of the parameter, which has this shape, by what the operation does along them."""
+        """The axes of a parameter of this shape, by what the operation does along them."""
         found = self._operand_axes()
         window, inputs, groups = (
             tuple(own for axis in axes for own, at in enumerate(self.operand.axes) if at == axis)

@@ -64,12 +64,12 @@ class TorchLearner:
                     if place.type != "cpu":  # on a CPU it only saves weights, which may change here
                         modes.enter_context(guard)
                     if log.watching:
-                        modes.enter_context(taps.recording(given.first, given.tensors))
+                        modes.enter_context(taps.recording(given.first, given.arrays))
                     output = model(*given.args, **given.kwargs)
                 if not (outputs := outputs_of(output)):
                     raise InputError("the model returns no floating-point tensor to train on")
                 if not log.step:
-                    ends = [max([0, *taps.flow[tensor].layers]) for tensor in outputs]
+                    ends = [taps.flow[tensor].last for tensor in outputs]
                     objective = Objective(own_losses(output, outputs, ends))
                 taps.finish(outputs[0])
                 if log.step == lesson.steps or not (loss := loss_of(outputs, objective)[0]).grad_fn:

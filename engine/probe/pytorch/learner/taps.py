@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...common.nonlinearities import score_rows
+from ...common.nonlinearities import centred, score_rows
 from ...trace import Layer, Use
-from ...updates import Movement, Scaled, UpdateLog, centred, followed
+from ...updates import Movement, Scaled, UpdateLog, followed
 from .. import functions
 from ..recording.curves import TensorCurves
 from ..recording.flow import ByTensor, Invocation, Origin
@@ -28,10 +28,10 @@ _LINEAR = {
     *("mul", "sub", "neg", "reshape", "flatten", "getitem", "cat", "stack", "repeat_interleave"),
     *("mean", "dropout", "masked_fill", "where"),
 }
-"""Like views, these hand on a constant factor."""
+"""The functions that hand on a constant factor, as views do."""
 _ATTENTION = "scaled_dot_product_attention"
 _FUSED = ("multi_head", *functions.RECURRENT)
-"""These apply several matrices in one call, and may drop values out as they do."""
+"""The functions that apply several matrices in one call, and may drop values out as they do."""
 
 Given = list[Tensor | None]
 """A call's operands before the first step. None stands for one that is made of parameters."""
@@ -50,7 +50,8 @@ class _NoMeter(Meter):
     """The log takes the only figures that are wanted."""
 
     def __init__(self) -> None:
-        self.activation = self.preactivation = self.seen = self.await_gradient = _nothing  # type: ignore[method-assign]
+        for name in ("follow_channels", "activation", "preactivation", "seen", "await_gradient"):
+            setattr(self, name, _nothing)
 
 
 class _NoCurves(TensorCurves):

@@ -42,7 +42,7 @@ class _Stroke:
 class Authors(TorchFunctionMode):
     def __init__(self) -> None:
         self._strokes: weakref.WeakKeyDictionary[Any, _Stroke] = weakref.WeakKeyDictionary()
-        """By storage, which a parameter shares with its `.data` and its views."""
+        """The last write to each storage, which a parameter shares with `.data` and its views."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -104,7 +104,7 @@ def _history(stroke: _Stroke | None) -> Iterator[_Stroke]:
 
 
 def _stroke(deliberate: bool) -> _Stroke:
-    """At the innermost line outside PyTorch, and outside libraries' helpers such as `normal_`."""
+    """A write at the innermost line outside PyTorch and libraries' helpers such as `normal_`."""
     frame: FrameType | None = sys._getframe(2)
     site, constructing = "", False
     while frame:

@@ -36,7 +36,7 @@ class TensorCurve:
         return bool(self.steps) and (len(self.steps) > 1 or self.steps[0] not in ACTIVATIONS)
 
     def profile(self, name: str) -> Profile | None:
-        """None for a straight line. `name` is for one that is composed."""
+        """The activation that it is, or None for a straight line. A composed one gets `name`."""
         known = self.steps and not self.composed
         return profile_of(self.steps[0] if known else name, self.values.double().numpy().tobytes())
 

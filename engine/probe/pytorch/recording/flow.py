@@ -29,9 +29,14 @@ class Origin(NamedTuple):
     """The nearest layers that it was computed from."""
     signal: bool = False
     parameters: frozenset[str] = frozenset()
-    """Those that it is made of, as long as it has not met the signal."""
+    """The parameters that it is made of, as long as it has not met the signal."""
     version: int | None = None
-    """Set if it is its one layer's own output; a write in place changes the tensor's version."""
+    """The tensor's version, if it is its one layer's own output. A write in place changes that."""
+
+    @property
+    def last(self) -> int:
+        """The latest of its layers, or the input."""
+        return max([0, *self.layers])
 
     @classmethod
     def of(cls, origins: Sequence["Origin"]) -> "Origin":
@@ -92,7 +97,7 @@ class Invocation:
 
     name: str
     module: str
-    """The innermost one that was running."""
+    """The innermost module that was running."""
     function: Callable[..., Any]
     args: Sequence[Any]
     kwargs: Mapping[str, Any]

@@ -1,7 +1,7 @@
 """The backward pass. `autograd.grad` leaves every `.grad` alone, and runs no optimizer on one."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 
 import torch
@@ -12,9 +12,13 @@ from ...common import rounding
 from ..values import array_of, moments
 
 
-@contextmanager
-def measured(parameters: Mapping[str, Tensor]) -> Iterator[dict[str, Moments]]:
-    """The moments of each parameter's gradient, as a backward pass in this block reaches it."""
+def of(
+    parameters: Mapping[str, Tensor],
+    starts: Sequence[Tensor],
+    seeds: Sequence[Tensor],
+    also: Sequence[Tensor] = (),
+) -> dict[str, Moments]:
+    """The moments of each parameter's gradient, in a pass that goes back to `also` as well."""
     gradients: dict[str, Moments] = {}
 
     def take(name: str, gradient: Tensor | None) -> Tensor | None:
@@ -29,7 +33,9 @@ def measured(parameters: Mapping[str, Tensor]) -> Iterator[dict[str, Moments]]:
     with ExitStack() as hooks:
         for name, parameter in parameters.items():
             hooks.enter_context(parameter.register_hook(partial(take, name)))  # type: ignore[no-untyped-call]
-        yield gradients
+        if starts and (wanted := [*also, *parameters.values()]):
+            torch.autograd.grad(starts, wanted, seeds, retain_graph=True, allow_unused=True)
+    return gradients
 
 
 def only_rounding(
@@ -41,9 +47,7 @@ def only_rounding(
     """The weights whose gradient would be zero in exact arithmetic."""
 
     def again(names: list[str], factor: float) -> dict[str, float]:
-        with measured(tiny := {name: weights[name] for name in names}) as found:
-            nudged = [factor * seed for seed in seeds]
-            torch.autograd.grad(starts, list(tiny.values()), nudged, allow_unused=True)
+        found = of({name: weights[name] for name in names}, starts, [factor * x for x in seeds])
         return {name: gradient.rms for name, gradient in found.items()}
 
     sizes = {name: gradients[name].rms for name in weights if name in gradients}

@@ -1,8 +1,6 @@
 """One forward and one backward pass, as a Trace."""
 
-import math
 from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import ExitStack
 
 import numpy as np
@@ -11,16 +9,16 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 
-from ....arrays import Array
 from ....checkpoints import tensors as audit
 from ....checkpoints.summary import blocks_of
-from ....errors import InputError, quoted
 from ....kernel import Kernel
-from ...common.outputs import Output, logits_in
-from ...trace import CrossEntropy, Layer, Objective, Parameter, Trace
+from ...common.inputs import dtype_name
+from ...common.kernels import row_sizes
+from ...common.outputs import Output, estimated, logits_in, nothing_to_measure, some_rows
+from ...trace import CrossEntropy, Objective, Parameter, Trace
 from ...user_errors import as_input_error
 from .. import losses
-from ..inputs import Inputs, dtype_name, dtype_of, looks_up
+from ..inputs import TorchInputs, dtype_of, looks_up
 from ..values import array_of, buffers_of, fields_of, measurable, moments, storage_of
 from . import gradients
 from .meter import Meter
@@ -31,15 +29,14 @@ from .suspects import Spoilers, ZeroBuffers
 @np.errstate(all="ignore")  # overflow is a result here, not an accident
 def measure(
     model: nn.Module,
-    inputs: Inputs,
+    inputs: TorchInputs,
     guard: TorchFunctionMode,
     seed: int,
-    histograms: bool = False,
-    vigilant: bool = False,
+    histograms: bool,
+    vigilant: bool,
 ) -> Trace:
     """The pass may change both the model and the inputs. A `vigilant` one looks for each nan."""
-    real = [tensor for tensor in inputs.tensors if measurable(tensor)]
-    largest = max((moments(array_of(tensor)).std for tensor in real), default=0.0)
+    largest = max((moments(array_of(x)).std for x in inputs.arrays if measurable(x)), default=0.0)
     leaf = inputs.first
     if leaf.is_floating_point():  # a copy of the leaf, so that the model can work in place
         inputs = inputs.mapped(lambda t: t.requires_grad_().clone() if t is leaf else t)
@@ -49,67 +46,57 @@ def measure(
     zero_buffers = ZeroBuffers(held, {buffer.name for buffer in buffers if not buffer.values.zero})
 
     with ExitStack() as hooks:
-        meter = Meter(len(leaf) if leaf.ndim else 1, histograms, hooks)
-        spoilers = Spoilers()
+        meter, spoilers = Meter(len(leaf) if leaf.ndim else 1, histograms, hooks), Spoilers()
         recorder = Recorder(model, meter, zero_buffers, spoilers if vigilant else None)
-        failure = as_input_error(lambda: _forward(model, inputs, recorder.running))
-        with failure, guard, recorder.recording(inputs.first, inputs.tensors):
-            output = model(*inputs.args, **inputs.kwargs)
-        outputs, layers = losses.outputs_of(output), tuple(recorder.layers)
-        if not outputs or len(layers) == 1:
-            raise InputError(
-                f"the model returns {quoted(type(output).__name__)} and computes no new "
-                "real floating-point tensor for it, so there is nothing to measure"
-            )
-        ends = [max([0, *recorder.flow[tensor].layers]) for tensor in outputs]
-        own = losses.own_losses(output, outputs, ends)
-        logits, estimate = _logits(output, outputs, [layers[end] for end in ends], leaf, recorder)
-        starts = [outputs[index] for index in own] or outputs
+        starts, objective, estimate = _forward(model, inputs, guard, recorder)
         reached = frozenset(layer for tensor in starts for layer in recorder.flow[tensor].layers)
         for tensor in starts:
             spoilers.reached(tensor)
-        starts = [sum(loss.mean() for loss in starts)] if own else starts  # type: ignore[list-item]
-        loss = float(starts[0].detach()) if own else None
-        del output, outputs  # logits are large, and the backward pass does not need them
+        if objective.losses:
+            starts = [losses.summed_loss(starts)]
+        loss = float(starts[0].detach()) if objective.losses else None
+        starts = [tensor for tensor in starts if tensor.requires_grad]
+        seeds = (
+            losses.projections(starts, seed) if loss is None else [*map(torch.ones_like, starts)]
+        )
 
         tensors = {name: p for name, p in recorder.flow.parameters.items() if not is_lazy(p)}
         trainable = {name: p for name, p in tensors.items() if p.requires_grad}
-        uses = {use.name: use for layer in layers for use in layer.weights}
-        starts = [tensor for tensor in starts if tensor.requires_grad]
-        seeds = list(map(torch.ones_like, starts)) if own else losses.projections(starts, seed)
+        uses = {use.name: use for layer in recorder.layers for use in layer.weights}
         with as_input_error(lambda: "in the backward pass"):
             recurrences = tuple(recorder.recurrences.found())
             meter.listening = True
-            with gradients.measured(trainable) as found:
-                wanted = [leaf] * leaf.requires_grad + list(trainable.values())
-                if starts and wanted:
-                    torch.autograd.grad(starts, wanted, seeds, retain_graph=True, allow_unused=True)
+            found = gradients.of(trainable, starts, seeds, [leaf] * leaf.requires_grad)
             meter.listening = False
             weights = {name: p for name, p in trainable.items() if name in uses}
             rounding = gradients.only_rounding(starts, seeds, weights, found)
-        del starts
+        del starts  # and the graph with them
 
-    cross_entropy = recorder.cross_entropy or estimate
-    heads = layers[cross_entropy.layer].weights if cross_entropy else ()
-    parameters, names = {}, defaultdict(list)
-    for name, tensor in model.named_parameters(remove_duplicate=False):
-        names[id(tensor)].append(name)
+    cross_entropy, aliases = recorder.cross_entropy or estimate, _aliases(model)
+    heads = recorder.layers[cross_entropy.layer].weights if cross_entropy else ()
+    parameters = {}
     for name, tensor in tensors.items():
         use = uses.get(name)
         listed = use and use.layout == "torch" and (use.role == "table" or use in heads)
+        audited = _audited(name, tensor, use.layout if use else "torch")
         parameters[name] = Parameter(
-            _audited(name, tensor, use.layout if use else "torch"),
+            audited,
             tensor.requires_grad,
             found.get(name),
             name in rounding,
-            _row_sizes(tensor) if listed else None,
-            aliases=tuple(names[id(tensor)][1:]),
+            row_sizes(array_of(tensor), audited.kernel) if listed and measurable(tensor) else None,
+            aliases=tuple(aliases[id(tensor)][1:]),
         )
     trace = Trace(
-        *(layers, reached, parameters, buffers, loss, cross_entropy),
-        str(dtype_of(model)).removeprefix("torch."),
+        tuple(recorder.layers),
+        reached,
+        parameters,
+        buffers,
+        loss,
+        cross_entropy,
+        dtype_name(dtype_of(model)),
         largest,
-        Objective(own, logits),
+        objective,
         recurrences,
         zero_buffers.found(model),
         spoilers.found,
@@ -118,34 +105,52 @@ def measure(
     return trace
 
 
-def _forward(model: nn.Module, inputs: Inputs, module: str) -> str:
+def _forward(
+    model: nn.Module, inputs: TorchInputs, guard: TorchFunctionMode, recorder: Recorder
+) -> tuple[list[Tensor], Objective, CrossEntropy | None]:
+    """The outputs that the backward pass starts from, what they are, and any logits' loss.
+
+    The other outputs are let go, since logits are large.
+    """
+    failure = as_input_error(lambda: _doing(model, inputs, recorder.running))
+    with failure, guard, recorder.recording(inputs.first, inputs.arrays):
+        output = model(*inputs.args, **inputs.kwargs)
+    outputs, layers = losses.outputs_of(output), recorder.layers
+    if not outputs or len(layers) == 1:
+        raise nothing_to_measure(type(output).__name__)
+    ends = [recorder.flow[tensor].last for tensor in outputs]
+    own = losses.own_losses(output, outputs, ends)
+    starts = [outputs[index] for index in own] or outputs
+
+    named = fields_of(output).get("logits")
+    index = next((i for i, tensor in enumerate(outputs) if tensor is named), 0)
+    logits, parameters = outputs[index], recorder.flow.parameters
+    tables = {len(parameters[use.name]) for x in layers if x.signal for use in x.using("table")}
+    returned = Output("logits" * (logits is named), tuple(logits.shape), ends[index])
+    if not (found := logits_in(returned, layers, tables, tuple(inputs.first.shape))):
+        return starts, Objective(own), None
+    axis, layer, guessed = found
+    rows = array_of(some_rows(logits.detach().movedim(axis, -1)))
+    return starts, Objective(own, (index, axis)), estimated(rows, layer, guessed)
+
+
+def _doing(model: nn.Module, inputs: TorchInputs, module: str) -> str:
     where = f"in {audit.named(module)}" if module else "in the forward pass"
     tables = inputs.first.is_floating_point() and looks_up(model)
-    hint = " (token ids need --vocabulary)" if tables and len(inputs.tensors) == 1 else ""
+    hint = " (token ids need --vocabulary)" if tables and len(inputs.arrays) == 1 else ""
     return f"{where} on input {inputs}{hint}"
 
 
-def _logits(
-    output: object, outputs: list[Tensor], ends: Sequence[Layer], given: Tensor, recorder: Recorder
-) -> tuple[tuple[int, int] | None, CrossEntropy | None]:
-    """Which output holds logits, along which axis, and the loss that they would give."""
-    named = next((v for k, v in fields_of(output).items() if k == "logits"), None)
-    index = next((i for i, tensor in enumerate(outputs) if tensor is named), 0)
-    logits, layers, parameters = outputs[index], recorder.layers, recorder.flow.parameters
-    tables = {len(parameters[use.name]) for x in layers if x.signal for use in x.using("table")}
-    returned = Output("logits" * (logits is named), tuple(logits.shape), ends[index].index)
-    if not (found := logits_in(returned, layers, tables, tuple(given.shape))):
-        return None, None
-    axis, layer, guessed = found
-    return (index, axis), losses.estimated(logits.movedim(axis, -1), layer, guessed)
+def _aliases(model: nn.Module) -> dict[int, list[str]]:
+    """Every name of each parameter, by its id."""
+    names = defaultdict(list)
+    for name, tensor in model.named_parameters(remove_duplicate=False):
+        names[id(tensor)].append(name)
+    return names
 
 
 def _audited(name: str, tensor: Tensor, layout: str = "torch") -> audit.Tensor:
     blocks = blocks_of(array_of(tensor)) if storage_of(tensor) else ()
-    return audit.Tensor.of(name, Kernel(tuple(tensor.shape), layout), dtype_name(tensor), blocks)
-
-
-def _row_sizes(tensor: Tensor) -> Array | None:
-    if tensor.ndim != 2 or not measurable(tensor):
-        return None
-    return array_of(torch.linalg.vector_norm(tensor.detach(), dim=1)) / math.sqrt(tensor.shape[1])
+    return audit.Tensor.of(
+        name, Kernel(tuple(tensor.shape), layout), dtype_name(tensor.dtype), blocks
+    )

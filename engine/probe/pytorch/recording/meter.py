@@ -7,20 +7,38 @@ from torch import Tensor
 
 from ...common.figures import Gauge
 from ...trace import Layer
-from ..values import array_of, measurable, moments
+from ..functions import CHANNELS_LAST, CHANNELS_SECOND, PERMUTATIONS, PRODUCTS
+from ..values import array_of, measurable, storage_of
+from .flow import ByTensor, Invocation
 
 
 class Meter:
     def __init__(self, batch: int, histograms: bool, hooks: ExitStack) -> None:
         self.gauge, self._hooks = Gauge(batch, histograms), hooks
         self._ranks: dict[int, int] = {}
-        self.channels: int | None = None
-        """The width of the latest layer with a matrix, if that put its channels second."""
+        self._second: ByTensor[bool] = ByTensor()
+        """Whether a tensor has its channels second, as a convolution does, and not last."""
         self.listening = False
-        """Off during the forward pass, in which a model may take gradients of its own."""
+        """Whether gradients are measured. In the forward pass a model may take some of its own."""
+
+    def follow_channels(self, call: Invocation, results: list[Tensor]) -> None:
+        name, result = call.name, call.result
+        if result.ndim < 3 or not call.operands:
+            return
+        second = any(map(self._second.get, call.operands))
+        if name.startswith(CHANNELS_SECOND):
+            second = True
+        elif name in PRODUCTS or name.startswith(CHANNELS_LAST):
+            second = False
+        elif name in PERMUTATIONS and storage_of(source := call.operands[0]):
+            # An axis keeps its size and its stride wherever it goes.
+            channels = _axis(source, 1 if second else -1)
+            second = _axis(result, -1) != channels and (second or _axis(result, 1) == channels)
+        for tensor in results:
+            self._second[tensor] = second
 
     def activation(self, layer: Layer, tensor: Tensor) -> None:
-        second = tensor.ndim > 2 and tensor.shape[1] == self.channels
+        second = tensor.ndim > 2 and self._second.get(tensor)
         self.gauge.activation(layer, array_of(tensor), 1 if second else -1)
 
     def preactivation(self, layer: Layer, tensor: Tensor, source: Layer | None) -> None:
@@ -29,10 +47,8 @@ class Meter:
             self.gauge.preactivation(layer, source or array_of(tensor))
 
     def seen(self, layer: Layer, tensor: Tensor, source: Layer | None) -> None:
-        if source:
-            layer.seen_rms = source.figures["activation_rms"]
-        elif measurable(tensor):
-            layer.seen_rms = moments(array_of(tensor)).rms
+        if source or measurable(tensor):
+            self.gauge.seen(layer, source or array_of(tensor))
 
     def await_gradient(self, layer: Layer, tensors: list[Tensor]) -> None:
         """The first of these that gets a gradient stands for the layer.
@@ -51,3 +67,7 @@ class Meter:
         if self.listening and gradient is not None and rank <= self._ranks.get(layer.index, rank):
             self._ranks[layer.index] = rank
             self.gauge.gradient(layer, array_of(gradient))
+
+
+def _axis(tensor: Tensor, axis: int) -> tuple[int, int]:
+    return tensor.shape[axis], tensor.stride(axis)

@@ -19,8 +19,7 @@ from torch._C import DisableTorchFunction
 from torch.nn.utils.parametrize import is_parametrized
 from torch.overrides import TorchFunctionMode
 
-from ....errors import InputError
-from ...trace import MAX_LAYERS, OTHER_INPUTS, CrossEntropy, Layer, Use
+from ...trace import OTHER_INPUTS, CrossEntropy, Layer, Use
 from .. import functions, losses
 from ..values import measurable, storage_of, tensors_in
 from .curves import TensorCurve, TensorCurves
@@ -155,10 +154,8 @@ class Recorder(TorchFunctionMode):
         ):
             self._add_composed(operands[0])
         origins = [self.flow.carried(operand) for operand in operands]
-        origin, call = (
-            Origin.of(origins),
-            Invocation(name, module.name, func, args, kwargs, operands, origins),
-        )
+        origin = Origin.of(origins)
+        call = Invocation(name, module.name, func, args, kwargs, operands, origins)
         layer = module.layer if module.leaf else Layer(call.label)
         if name in functions.ACTIVATIONS and origin.signal:
             self._meter.preactivation(layer, operands[0], self._source(operands[0]))
@@ -167,6 +164,7 @@ class Recorder(TorchFunctionMode):
 
     def _after(self, layer: Layer, call: Invocation, origin: Origin, results: list[Tensor]) -> None:
         self._zero_buffers.see(call)
+        self._meter.follow_channels(call, results)
         if measurable(call.result) and self._note(layer, call, origin):
             module = self._running[-1]
             if not module.leaf:
@@ -184,16 +182,15 @@ class Recorder(TorchFunctionMode):
             return bool(uses and call.result.ndim) and not leaf
         self.recurrences.see(call, uses)
         self._summed = summed(call, bool(uses)) or self._summed
-        sources = [self.layers[index] for index in call.origins[0].layers if index >= 0]
         if name in functions.CROSS_ENTROPIES and self.cross_entropy is None:
-            logits = max([0, *call.origins[0].layers])
+            logits = call.origins[0].last
             self.cross_entropy = losses.computed(
                 name, call.operands, call.kwargs, call.result, logits
             )
-        for source in sources if name in functions.BINARY else ():
-            source.binary = True
+        for index in call.origins[0].layers - {OTHER_INPUTS} if name in functions.BINARY else ():
+            self.layers[index].binary = True
         if name.startswith("dropout") and call.kwargs.get("training"):
-            self._running[-1].layer.dropout = call.kwargs.get("p", 0.0)
+            (layer if leaf else self.layers[origin.last]).dropout = call.kwargs.get("p", 0.0)
         curve = self._curves.of(call.result) if name in functions.ACTIVATIONS else None
         if curve:
             layer.activation = curve.profile(name)
@@ -208,7 +205,7 @@ class Recorder(TorchFunctionMode):
         return bool(curve if leaf else acts and call.result.ndim)
 
     def _two_paths(self, call: Invocation) -> bool:
-        """Unlike a sum with a mask or a bias, or of two rotations of one tensor."""
+        """Whether a sum joins two paths, and not a mask, a bias or two rotations of one tensor."""
         paths = [
             origin.layers
             for tensor, origin in zip(call.operands, call.origins, strict=True)
@@ -254,11 +251,7 @@ class Recorder(TorchFunctionMode):
     def _uses(self, layer: Layer, call: Invocation) -> list[Use]:
         if not any(origin.parameters for origin in call.origins):
             return []
-        name, result, pairs = (
-            call.name,
-            call.result,
-            list(zip(call.operands, call.origins, strict=True)),
-        )
+        name, pairs = call.name, list(zip(call.operands, call.origins, strict=True))
         seen = next((operand for operand, origin in pairs if origin.signal), None)
         if functions.is_layer(name):
             pairs = pairs[1:]  # the data, even if it is made of parameters
@@ -277,16 +270,17 @@ class Recorder(TorchFunctionMode):
                     len(parameters) == 1 and operand.dtype != parameter.dtype
                 )
                 if role == "matrix":
-                    fan_in = functions.fan_in(name, operand, seen, result)
+                    fan_in = functions.fan_in(name, operand, seen, call.result)
                     layout = functions.layout(name, parameter, operand, seen)
                     uses.append(Use(source, role, direct, zero, fan_in, layout))
                 else:
                     uses.append(Use(source, role, direct, zero))
-        if any(use.role == "matrix" for use in uses):
-            second = name.startswith("conv") and result.ndim > 2
-            self._meter.channels = result.shape[1] if second else None
-            if seen is not None and math.isnan(layer.seen_rms):
-                self._meter.seen(layer, seen, self._source(seen))
+        if (
+            seen is not None
+            and math.isnan(layer.seen_rms)
+            and any(x.role == "matrix" for x in uses)
+        ):
+            self._meter.seen(layer, seen, self._source(seen))
         return uses
 
     def _source(self, tensor: Tensor) -> Layer | None:
@@ -294,13 +288,9 @@ class Recorder(TorchFunctionMode):
         return None if index is None else self.layers[index]
 
     def _add(self, layer: Layer, tensors: list[Tensor], origin: Origin) -> None:
-        if len(self.layers) > MAX_LAYERS:
-            raise InputError(
-                f"the model runs more than the limit of {MAX_LAYERS:,} layers; shorten its input"
-            )
         if layer.weights or layer.normalizes or layer.merges:
             self._curves.restart(tensors[0])
-        layer.index, layer.parents, layer.signal = len(self.layers), origin.layers, origin.signal
+        layer.place(len(self.layers), origin.layers, origin.signal)
         self.layers.append(layer)
         layer.summed, self._summed = self._summed, None
         if self._spoilers:

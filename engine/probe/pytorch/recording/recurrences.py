@@ -7,19 +7,16 @@ comes mostly from its own.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.graph import GradientEdge, get_gradient_edge
 
-from ...trace import Recurrence, Use
+from ...trace import FEWEST_STEPS, MOST_LOOPS, MOST_STEPS, Recurrence, Use
 from ..functions import RECURRENT
 from ..losses import projections
 from ..values import array_of, moments
 from .flow import Invocation
 
-_FEWEST_STEPS, _MOST_STEPS = 8, 200
-_MOST_LOOPS = 8
 _EXAMPLES = 4
 
 
@@ -33,30 +30,29 @@ class Recurrences:
         names = [use.name for use in uses if use.role == "matrix"]
         matrices = tuple([name for name in names if "weight_hh" in name] or names)
         if matrices and call.name in RECURRENT:
-            if matrices not in self._fused and len(steps := _unrolled(call)) >= _FEWEST_STEPS:
+            if matrices not in self._fused and len(steps := _unrolled(call)) >= FEWEST_STEPS:
                 self._fused[matrices] = _recurrence(matrices, steps)
         elif matrices and call.result.requires_grad:
             self._steps[matrices].append(get_gradient_edge(call.result))
-            if len(self._steps[matrices]) >= _FEWEST_STEPS:
+            if len(self._steps[matrices]) >= FEWEST_STEPS:
                 self._latest[matrices] = call.result
 
     def found(self) -> Iterator[Recurrence]:
-        """Ask between the two passes."""
+        """The recurrences. Ask between the two passes, while the graph exists."""
         yield from self._fused.values()
-        for matrices, last in list(self._latest.items())[:_MOST_LOOPS]:
-            edges = self._steps[matrices][-_MOST_STEPS:]
+        for matrices, last in list(self._latest.items())[:MOST_LOOPS]:
+            edges = self._steps[matrices][-MOST_STEPS:]
             gradients = torch.autograd.grad(
                 last, edges, projections([last], 0), retain_graph=True, allow_unused=True
             )
             # Weights that each step applies afresh, as to its input, lead back to nothing.
-            if len(steps := [g for g in gradients if g is not None]) >= _FEWEST_STEPS:
+            if len(steps := [g for g in gradients if g is not None]) >= FEWEST_STEPS:
                 yield _recurrence(matrices, steps[:-1])
         self._latest.clear()
 
 
 def _recurrence(matrices: tuple[str, ...], gradients: Sequence[Tensor]) -> Recurrence:
-    logs = np.log10([moments(array_of(gradient)).rms for gradient in reversed(gradients)])
-    return Recurrence(matrices, logs - logs[0])
+    return Recurrence.of(matrices, [moments(array_of(x)).rms for x in reversed(gradients)])
 
 
 @torch.enable_grad()
@@ -72,7 +68,7 @@ def _unrolled(call: Invocation) -> Sequence[Tensor]:
     def wide(tensor: Tensor) -> Tensor:
         return tensor.detach().cpu().double()
 
-    steps = wide(steps[:_MOST_STEPS, :_EXAMPLES]).clone().requires_grad_()
+    steps = wide(steps[:MOST_STEPS, :_EXAMPLES]).clone().requires_grad_()
     starts = [
         wide(s[:, : steps.shape[1]]) for s in ([states] if torch.is_tensor(states) else states)
     ]

@@ -68,7 +68,7 @@ def _measured(scores: Tensor, terms: int) -> Softmax | None:
 def _attention(
     query: Tensor, key: Tensor, mask: Tensor | None, causal: bool, scale: float | None
 ) -> Scored:
-    """Of the first example's last queries, for `…, heads, tokens, width`."""
+    """The scores of the first example's last queries, for `…, heads, tokens, width`."""
     queries, keys, width = query.shape[-2], key.shape[-2], query.shape[-1]
 
     def sampled(tensor: Tensor) -> Tensor:

@@ -5,12 +5,12 @@ from functools import partial
 
 from torch import Tensor, nn
 
+from ...trace import AMPLIFYING
 from ..functions import PRODUCTS, role
 from ..values import array_of, buffers_of, measurable, moments
 from .flow import ByTensor, Invocation
 
 _SUMS = {"sum", "index_add", "scatter_add", "scatter_reduce", "index_reduce", "sparse_mm", "spmm"}
-_AMPLIFYING = 2.0
 
 
 def summed(call: Invocation, has_weights: bool) -> tuple[str, float] | None:
@@ -22,7 +22,7 @@ def summed(call: Invocation, has_weights: bool) -> tuple[str, float] | None:
     if not terms or call.result.ndim < 2 or (call.name in PRODUCTS and len(terms) > 1):
         return None
     before, after = (moments(array_of(tensor)).rms for tensor in (terms[-1], call.result))
-    return (call.label, after / before) if after > _AMPLIFYING * before > 0 else None
+    return (call.label, after / before) if after > AMPLIFYING * before > 0 else None
 
 
 class ZeroBuffers:
@@ -55,7 +55,7 @@ class ZeroBuffers:
                 self._needed.add(name)
 
     def found(self, model: nn.Module) -> tuple[str, ...]:
-        """Ask after the pass, which may have filled some, as it does a cache."""
+        """The buffers' names. Ask after the pass, which may fill some, as it does a cache."""
         after = self._buffers | buffers_of(model) if self._needed else {}
         needed = (name for name in self._buffers if name in self._needed)
         return tuple(name for name in needed if "running_" in name or not after[name].any())

@@ -127,8 +127,7 @@ def test_every_kind_of_change_is_written_as_code_that_does_it(change, holds):
     old = np.random.default_rng(0).normal(size=(64, 32))
     old[:, 30:] = 100
     tensor = Tensor.of("w", Kernel(old.shape), "float64", [old.ravel()])
-    layer = SimpleNamespace(using=lambda role: [SimpleNamespace(name="w", fan_in=64)])
-    trace = SimpleNamespace(layers=[layer], parameters={"w": SimpleNamespace(tensor=tensor)})
+    trace = SimpleNamespace(parameters={"w": SimpleNamespace(tensor=tensor)})
     code = Dialect(lambda statements: [statements["w"]], None).code(Plan("", {"w": change}), trace)
     np.random.seed(0)
     exec(code, variables := {"np": np, "p": old.copy()})

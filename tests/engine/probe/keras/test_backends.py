@@ -47,6 +47,14 @@ def checked_and_mended():
     assert norm == pytest.approx(stem / (stem**2 + 1e-3) ** 0.5, rel=0.05)
     assert [f.code for f in run.findings if f.severity == "error"] == ["initial_loss"]
 
+    # Its map is as high as it has channels, so sizes do not tell which axis holds those.
+    square = keras.Sequential(
+        [keras.layers.Conv2D(5, 1, activation="relu", kernel_initializer="ones")]
+    )
+    square.build(images.shape)
+    square.layers[0].bias.assign([-99.0, -99, 0, 0, 0])
+    assert initx.check(square, images, fix=False).runs[0].figures["dead_fraction"][-1] == 0.4
+
     # Keras numbers the head anew in this one, and the code finds it all the same.
     exec(report.fix.code, {"model": (other := build())})
     after = other.get_weights()

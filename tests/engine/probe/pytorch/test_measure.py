@@ -113,6 +113,47 @@ def test_inputs_may_be_a_tuple_keywords_integers_or_a_shape():
     assert np.isfinite(report.runs[0].gradient_decades)
 
 
+def test_a_dict_a_packed_sequence_and_numpy_arrays_reach_the_model_as_it_takes_them():
+    class Features(nn.Linear):
+        def forward(self, batch):
+            return super().forward(batch["x"])
+
+    rows, other = np.random.default_rng(0).normal(size=(2, 9, 4))
+    x, y = torch.tensor(rows).float(), torch.tensor(other).float()
+    packed = nn.utils.rnn.pack_padded_sequence(x[..., None], [9, 7, 3, 2])
+    for model, given, output in [
+        (features := Features(4, 6), {"x": x}, features({"x": x})),
+        (bilinear := nn.Bilinear(4, 4, 6), (rows, other), bilinear(x, y)),
+        (gru := nn.GRU(1, 6), packed, gru(packed)[0].data),
+    ]:
+        assert layers(model, given, fix=False)[1]["activation_std"] == std(output)
+
+
+@pytest.mark.parametrize(
+    ("arrange", "axes"),
+    [
+        (lambda y: y.permute(0, 2, 3, 1), (0, 1, 2)),
+        (lambda y: y.flatten(2).mT, (0, 1)),
+        (lambda y: torch.cat([y, y], 1), (0, 2, 3)),
+        (lambda y: (2 * y.permute(0, 2, 3, 1)).permute(0, 3, 1, 2), (0, 2, 3)),
+    ],
+    ids=["channels last", "tokens", "joined", "there and back"],
+)
+def test_dead_units_are_counted_by_channel_wherever_the_channels_have_gone(arrange, axes):
+    model = Wired(lambda net, x: arrange(net.conv(x)).relu(), conv=nn.Conv2d(3, 8, 1))
+    model.conv.bias.data[:4] = -9
+    inputs = torch.randn(4, 3, 8, 8)
+    expected = (model(inputs) == 0).all(dim=axes).double().mean().item()
+    assert layers(model, inputs)[-1]["dead_fraction"] == expected == 0.5
+
+
+def test_a_default_bias_is_told_from_a_normal_one_of_its_size():
+    model = nn.Sequential(nn.Linear(128, 128), nn.Linear(128, 128))
+    nn.init.normal_(model[1].bias, std=0.05)
+    rows = initx.check(model, torch.randn(4, 128)).parameters
+    assert [row["consistent_with"][0] for row in rows[1::2]] == ["torch.default", "random_normal"]
+
+
 def _state(model):
     hooks = [len(m._forward_hooks) + len(m._forward_pre_hooks) for m in model.modules()]
     return {

@@ -86,6 +86,22 @@ def test_without_a_loss_a_model_trains_if_it_learns_a_label_for_each_example(ini
     assert report.training["outcome"] == outcome
 
 
+def test_a_final_softmax_trains_as_its_logits_do():
+    body, inputs = models.mlp([16, 32, 10], models.he)
+    plain, ended = (
+        initx.check(model, inputs, steps=5, fix=False).training["losses"]
+        for model in (body, nn.Sequential(body, nn.Softmax(1)))
+    )
+    assert ended == pytest.approx(plain, rel=1e-5)
+
+
+def test_every_layer_of_a_chaotic_stack_of_recurrences_is_mended():
+    model = nn.RNN(8, 32, 2, batch_first=True)
+    for name in (names := ["weight_hh_l0", "weight_hh_l1"]):
+        nn.init.normal_(model.get_parameter(name), std=0.5)
+    assert touched(initx.check(model, torch.randn(4, 30, 8)), model) == names
+
+
 def test_norm_scales_that_a_loop_drew_like_weights_are_set_to_one():
     model, ids = models.language_model(own_loss=True)
     for parameter in model.parameters():
