@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from typing import Any
 
-from ..checkpoints.matching import has_moments, has_range
+from ..checkpoints.matching import has_range
 from ..errors import InputError, quoted
 from ..experiments.options import OPTIONS
 from ..notation import syntax
@@ -27,7 +27,6 @@ from .target import built
 from .trace import Trace
 
 MAX_STEPS = 100_000
-_FEWEST_VALUES = 16  # fewer are consistent with nearly anything
 
 _read_mode = syntax.choice("train", "eval", training="train", evaluation="eval")
 one_at_a_time = threading.RLock()
@@ -153,16 +152,17 @@ def _parameters(examination: Examination, practice: Practice | None) -> tuple[di
 
 
 def _schemes(trace: Trace, name: str) -> list[str]:
-    """The schemes that a parameter fits. PyTorch's default bias goes by its matrix's fan-in."""
+    """The schemes that a parameter fits, but none for a bias that fits its layer's default.
+
+    That is ±1/√fan_in, and in few values it would pass for a normal draw of about its size.
+    """
     tensor, (layer, use) = trace.parameters[name].tensor, trace.first_uses.get(name, (None, None))
     for matrix in layer.using("matrix") if layer and use and use.role == "shift" else ():
         bound = trace.parameters[matrix.name].tensor.kernel.fan_in ** -0.5
-        values, default = tensor.values, Uniform(-bound, bound)
-        fits = values.size >= _FEWEST_VALUES and has_moments(
-            values, default, tensor.kernel, tensor.dtype
-        )
-        if fits and has_range(values, default, tensor.dtype):
-            return ["torch.default", *tensor.schemes]
+        if not tensor.values.constant and has_range(
+            tensor.values, Uniform(-bound, bound), tensor.dtype
+        ):
+            return []
     return list(tensor.schemes)
 
 

@@ -120,9 +120,8 @@ def test_a_drift_is_put_down_to_its_real_cause(options, cause):
     assert cause in run.findings[0].message
 
 
-@pytest.mark.parametrize("options", [{"depth": 400, "batch": 16}])
-def test_the_square_root_growth_of_a_normalized_stream_is_at_most_a_warning(options):
-    run, _ = diagnosed("he", norm="layer", residual="plain", loss="random", **options)
+def test_the_square_root_growth_of_a_normalized_stream_is_at_most_a_warning():
+    run, _ = diagnosed("he", norm="layer", residual="plain", loss="random", depth=400, batch=16)
     assert "exploding" not in [finding.code for finding in run.findings]
     assert "√depth" in str(run)
 

@@ -52,7 +52,7 @@ def test_gradients_that_span_decades_between_unlike_modules_are_no_alarm():
 
 
 def test_a_head_at_std_1_is_found_and_redrawn():
-    model, inputs = text_model("llama", "ForCausalLM")
+    model, inputs = text_model("llama", "ForCausalLM", num_hidden_layers=1)
     torch.nn.init.normal_(model.lm_head.weight)
     report = initx.check(model, inputs)
     assert [(f.code, f.name) for f in report.runs[0].findings] == [("initial_loss", "lm_head")]

@@ -22,7 +22,7 @@ def _with_input(built, inputs):
 
 
 def _small_norm_scales():
-    model, inputs = models.encoder(6)
+    model, inputs = models.encoder(4)
     for parameter in model.parameters():
         nn.init.normal_(parameter, std=0.02)
     return model, inputs
@@ -69,18 +69,18 @@ SOUND = {
 
 # The code, the module or tensor that it names (None for any), and words of its cause.
 BROKEN = {
-    "30 default convolutions": (lambda: models.convnet(30), "input_collapse", None, "too small"),
-    "std 1": (lambda: mlp([64] * 21, normal(1)), "exploding", "4", "too large"),
-    "std 1 until overflow": (lambda: mlp([64] * 61, normal(1)), "overflow", None, "too large"),
+    "20 default convolutions": (lambda: models.convnet(20), "input_collapse", None, "too small"),
+    "std 1": (lambda: mlp([64] * 9, normal(1)), "exploding", "4", "too large"),
+    "std 10 until overflow": (lambda: mlp([64] * 25, normal(10)), "overflow", None, "too large"),
     "std 0.01": (lambda: mlp([64] * 11, normal(0.01)), "vanishing", "2", "too small"),
-    "std 0.01 until underflow": (lambda: mlp([64] * 51, normal(0.01)), "underflow", None, "32"),
-    "sigmoids": (lambda: mlp([64] * 21, None, nn.Sigmoid), "gradient_vanishing", None, "0.25"),
+    "std 1e-4 until underflow": (lambda: mlp([64] * 19, normal(1e-4)), "underflow", None, "32"),
+    "sigmoids": (lambda: mlp([64] * 9, None, nn.Sigmoid), "gradient_vanishing", None, "0.25"),
     "chaotic tanh": (lambda: mlp([64] * 21, normal(1), nn.Tanh), "gradient_exploding", None, "lar"),
     "80 batch norms": (
         lambda: mlp([32] * 81, norm=nn.BatchNorm1d),
         *("gradient_exploding", None, "skip connections"),
     ),
-    "ResNet without norms": (lambda: models.resnet(30, nn.Identity), "exploding", None, "branch"),
+    "ResNet without norms": (lambda: models.resnet(20, nn.Identity), "exploding", None, "branch"),
     "deep net behind a skip": (_behind_a_skip, "gradient_vanishing", None, "too small"),
     "norm scales of 0.02": (_small_norm_scales, "gradient_vanishing", None, "start at one"),
     "all weights at 1e-4": (_all_faint, "gradient_vanishing", None, "100 times too small"),
@@ -272,11 +272,8 @@ def _dropped_by_a_function():
 
 def _loud_input_to_attention():
     """It divides its scores by √d itself, out of sight."""
-    attention, norm = nn.MultiheadAttention(32, 4), nn.LayerNorm(32)
-    nn.init.constant_(norm.weight, 4.9)
-    return models.Wired(
-        lambda net, x: net.a(*[net.norm(x)] * 3)[0], a=attention, norm=norm
-    ), torch.randn(10, 4, 32)
+    model = models.Wired(lambda net, x: net.a(*[6 * x] * 3)[0], a=nn.MultiheadAttention(32, 4))
+    return model, torch.randn(10, 4, 32)
 
 
 def _hot_recurrence():

@@ -18,14 +18,14 @@ def unlike(model, inputs):
 @pytest.mark.parametrize("factor", [100, 0.01])
 def test_a_matrix_that_a_norm_hides_is_named_and_scaled_back(factor):
     name = "3.conv1.weight"
-    model, inputs = models.resnet(5)
+    model, inputs = models.resnet(4)
     sound = model.get_parameter(name).clone()
     report = initx.check(*models.changed((model, inputs), name, lambda p: p.mul_(factor)))
     assert finding(report, "unlike_peers").name == name
     assert models.touched(report, model) == [name]
     torch.testing.assert_close(model.get_parameter(name), sound, rtol=0.1, atol=0)
     row = next(row for row in report.parameters if row["name"] == name)
-    assert row["peers"] == {"count": 4, "std": pytest.approx(math.sqrt(2 / 72), rel=0.1)}
+    assert row["peers"] == {"count": 3, "std": pytest.approx(math.sqrt(2 / 72), rel=0.1)}
 
 
 def test_a_scale_that_falls_with_depth_is_no_fault():

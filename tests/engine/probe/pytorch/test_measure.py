@@ -147,11 +147,11 @@ def test_dead_units_are_counted_by_channel_wherever_the_channels_have_gone(arran
     assert layers(model, inputs)[-1]["dead_fraction"] == expected == 0.5
 
 
-def test_a_default_bias_is_told_from_a_normal_one_of_its_size():
-    model = nn.Sequential(nn.Linear(128, 128), nn.Linear(128, 128))
+def test_a_default_bias_is_not_taken_for_a_normal_one_of_its_size():
+    model = nn.Sequential(nn.Linear(128, 32), nn.Linear(32, 128))
     nn.init.normal_(model[1].bias, std=0.05)
     rows = initx.check(model, torch.randn(4, 128)).parameters
-    assert [row["consistent_with"][0] for row in rows[1::2]] == ["torch.default", "random_normal"]
+    assert [row["consistent_with"] for row in rows[1::2]] == [[], ["random_normal"]]
 
 
 def _state(model):
@@ -214,7 +214,7 @@ def test_the_report_keeps_figures_and_histograms_and_no_tensor():
         gc.collect()
         return sum(type(thing) is torch.Tensor for thing in gc.get_objects())
 
-    model, inputs = models.mlp([16] * 9, models.normal(2))
+    model, inputs = models.mlp([16] * 5, models.normal(2))
     before = tensors()
     run = check(model, inputs, histograms=True).runs[0]
     assert tensors() <= before

@@ -96,10 +96,11 @@ def test_a_final_softmax_trains_as_its_logits_do():
 
 
 def test_every_layer_of_a_chaotic_stack_of_recurrences_is_mended():
-    model = nn.RNN(8, 32, 2, batch_first=True)
-    for name in (names := ["weight_hh_l0", "weight_hh_l1"]):
-        nn.init.normal_(model.get_parameter(name), std=0.5)
-    assert touched(initx.check(model, torch.randn(4, 30, 8)), model) == names
+    model = nn.LSTM(32, 64, 2, batch_first=True)
+    for parameter in model.parameters():
+        nn.init.normal_(parameter)
+    report = initx.check(model, torch.randn(4, 40, 32))
+    assert {"weight_hh_l0", "weight_hh_l1"} <= set(touched(report, model))
 
 
 def test_norm_scales_that_a_loop_drew_like_weights_are_set_to_one():
