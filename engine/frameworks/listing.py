@@ -6,8 +6,8 @@ from typing import Any
 from ..network.activations import FUNCTIONS
 from ..notation import syntax
 from ..results.formats import header
-from ..schemes.catalogue import FRAMEWORKS, PRESETS, PUBLISHED, REQUIRED
-from ..schemes.scheme import COMMON, Scheme, starting_points
+from ..schemes.catalogue import COMMON, FRAMEWORKS, PRESETS, PUBLISHED, REQUIRED
+from ..schemes.scheme import Scheme, starting_points
 
 _read_framework = syntax.choice(*FRAMEWORKS, pytorch="torch", flax="jax", tf="keras")
 

@@ -19,11 +19,16 @@ _OPERATORS: dict[type[ast.AST], Callable[..., float]] = {
     ast.FloorDiv: operator.floordiv,
     ast.Pow: math.pow,
 }
-_FUNCTIONS: dict[str, Callable[[float], float]] = {
+FUNCTIONS: dict[str, Callable[..., float]] = {
     "sqrt": math.sqrt,
-    "log": math.log,
+    "rsqrt": lambda x: 1 / math.sqrt(x),
+    "log": lambda x: math.log(x),  # with a base, log(2,5) could hide a decimal comma
     "exp": math.exp,
+    "pow": math.pow,
+    "min": min,
+    "max": max,
     "float": float,
+    "tensor": float,
 }
 _CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan}
 
@@ -31,7 +36,7 @@ _MODULE = re.compile(r"(?<![\w.])(math|np|numpy|jnp|jax\.numpy|torch|tf\.math|tf
 _BARE_ROOT = re.compile(r"(?:√ ?|sqrt ?)([\d.]+(?:[eE][-+]?\d+)?)")
 _SIGNS = str.maketrans({"×": "*", "·": "*", "^": "**", "√": "sqrt"})
 # Strings, and letters straight after a digit, can make Python's parser print a warning.
-_FOREIGN = re.compile(r"[^\w .+\-*/()]|(?<![\w.])\.?\d[\d_.]*(?:[eE][-+]?\d+)?[a-df-zA-DF-Z]")
+_FOREIGN = re.compile(r"[^\w .,+\-*/()]|(?<![\w.])\.?\d[\d_.]*(?:[eE][-+]?\d+)?[a-df-zA-DF-Z]")
 
 
 class VariableError(ValueError):
@@ -48,7 +53,7 @@ def value_of(text: str) -> float:
         return math.nan if _FOREIGN.search(code) else _value(ast.parse(code, mode="eval").body)
     except VariableError:
         raise
-    except (SyntaxError, ValueError, ArithmeticError, RecursionError, MemoryError):
+    except (SyntaxError, TypeError, ValueError, ArithmeticError, RecursionError, MemoryError):
         return math.nan
 
 
@@ -60,8 +65,8 @@ def _value(node: ast.expr) -> float:
             return _OPERATORS[type(sign)](_value(operand))
         case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
             return _OPERATORS[type(sign)](_value(left), _value(right))
-        case ast.Call(ast.Name(name), [argument], []) if name in _FUNCTIONS:
-            return _FUNCTIONS[name](_value(argument))
+        case ast.Call(ast.Name(name), arguments, []) if name in FUNCTIONS:
+            return FUNCTIONS[name](*map(_value, arguments))
         case ast.Name(name) if name in _CONSTANTS:
             return _CONSTANTS[name]
         case ast.Name() | ast.Attribute():

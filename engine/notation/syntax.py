@@ -8,8 +8,8 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+from itertools import islice, pairwise
+from typing import Any, TypeGuard
 
 from ..arrays import Shape
 from ..errors import InputError, listed, quoted, unknown
@@ -105,7 +105,7 @@ def choice(*words: str, **synonyms: str) -> Reader:
 
 def shape(given: object, what: str = "shape", *, smallest: int = 1) -> Shape:
     """Reads `5x5x3x6`, `(5, 5, 3, 6)`, `5,5,3,6`, `torch.Size([6, 3, 5, 5])` or a sequence."""
-    if isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", True):
+    if _is_sequence(given):
         given = f"({','.join(clean(size, what) for size in islice(given, MAX_TEXT))})"
     text = clean(given, what)
     wrapped = re.fullmatch(
@@ -127,11 +127,7 @@ def sizes(most: int) -> Reader:
     """Reads a network's widths: `784,512,10`, `[784, 512, 10]`, `784-512-10` or a sequence."""
 
     def read(given: object, what: str) -> Shape:
-        if (
-            isinstance(given, Iterable)
-            and not isinstance(given, str)
-            and getattr(given, "ndim", True)
-        ):
+        if _is_sequence(given):
             words = [clean(size, what) for size in islice(given, most + 1)]
         else:
             text = str(given).translate(_TYPOGRAPHY).strip("()[], \t\n")
@@ -147,6 +143,12 @@ def sizes(most: int) -> Reader:
         return tuple(whole(1, MAX_AXIS)(word, f"each of the {what}") for word in words)
 
     return read
+
+
+def _is_sequence(given: object) -> TypeGuard[Iterable[object]]:
+    """An array without axes claims to be iterable, and is not."""
+    iterable = isinstance(given, Iterable) and not isinstance(given, str)
+    return iterable and getattr(given, "ndim", 1) > 0
 
 
 @dataclass(frozen=True)
@@ -169,7 +171,7 @@ class Call:
             raise InputError(f"{what} {quoted(text)} is not of the form name or name:key=value")
         positional: list[str] = []
         keywords: list[tuple[str, str]] = []
-        for argument in _split(match[2] or match[3] or ""):
+        for argument in split(match[2] or match[3] or "", ","):
             named = re.fullmatch(r"([^(\[=]*)=(.*)", argument)
             key = (named[1] if named else argument).strip(" '\"")
             if named:
@@ -206,16 +208,20 @@ class Call:
         return bound
 
 
-def _split(arguments: str) -> list[str]:
-    """Split at the commas that are outside all brackets."""
-    parts, depth = [""], 0
-    for character in arguments:
-        depth += (character in "([") - (character in ")]")
-        if character == "," and not depth:
-            parts.append("")
-        else:
-            parts[-1] += character
-    return parts
+def outline(code: str) -> str:
+    """The code with all that is inside brackets blanked, so that a pattern sees only the rest."""
+    kept, depth = [], 0
+    for character in code:
+        depth -= character in ")]"
+        kept.append("…" if depth > 0 else character)
+        depth += character in "(["
+    return "".join(kept)
+
+
+def split(code: str, separator: str) -> list[str]:
+    """Cuts at each separator that is outside all brackets."""
+    cuts = [place for place, character in enumerate(outline(code)) if character == separator]
+    return [code[start + 1 : end] for start, end in pairwise([-1, *cuts, len(code)])]
 
 
 def spell(name: str, arguments: Mapping[str, object]) -> str:

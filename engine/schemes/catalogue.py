@@ -14,6 +14,7 @@ from .notes import NOTES
 from .rules import Recipe
 
 REQUIRED: Any = ...
+MAX_SEED = 2**64
 
 INCIDENTAL = {"keras": "seed", "torch": "generator", "jax": "dtype"}
 """The argument of each framework's initializers that has no bearing on the distribution."""
@@ -122,8 +123,10 @@ def _word(default: str, *others: str) -> Argument:
 _axis = syntax.whole(-syntax.MAX_RANK, syntax.MAX_RANK)
 _positive = syntax.number(0, strict=True)
 
-GAIN = _gain(syntax.number())
-_GAIN = {"gain": GAIN}
+_GAIN = {"gain": _gain(syntax.number())}
+COMMON = _GAIN | {"bias_std": _spread(0.0), "seed_offset": Argument(0, syntax.whole(0, MAX_SEED))}
+"""What every scheme takes, after its own parameters."""
+
 _XAVIER = {"gain": _gain(syntax.number(0))}
 
 # An axis argument that is left out follows the kernel's layout.
@@ -421,6 +424,30 @@ PUBLISHED = [
     ),
 ]
 """Schemes from papers, which no framework has."""
+
+TIMM = [
+    replace(entry, name=f"timm.{entry.name}", native=False)
+    for entry in (
+        _classic("torch", "lecun_normal", "lecun", "truncated_normal", {}),
+        _general(
+            "torch",
+            {
+                "scale": _spread(1.0),
+                "mode": _word("fan_in", "fan_out", "fan_avg"),
+                "distribution": _word("normal", "truncated_normal", "uniform"),
+            },
+        ),
+        Entry(
+            "torch",
+            "trunc_normal_tf",
+            "truncated_normal",
+            "normal redrawn outside a and b, which are multiples of std",
+            lambda k, a: rules.truncated_normal(a["mean"], a["std"], a["a"], a["b"]),
+            {"mean": _real(0.0), "std": _spread(1.0), "a": _real(-2.0), "b": _real(2.0)},
+        ),
+    )
+]
+"""What timm adds to PyTorch's. They are for pasted code, and `list` leaves them out."""
 
 
 @dataclass(frozen=True)

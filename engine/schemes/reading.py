@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from ..errors import InputError, listed, quoted, unknown
 from ..notation.syntax import Call, fold
-from .catalogue import FRAMEWORKS, INCIDENTAL, PRESETS, PUBLISHED, Entry
+from .catalogue import FRAMEWORKS, INCIDENTAL, PRESETS, PUBLISHED, TIMM, Entry
 from .rules import MODES, TORCH_GAINS
 
 MODULES = {
@@ -16,12 +16,14 @@ MODULES = {
 }
 """The framework that each part of a dotted path gives away, if any."""
 
+
+def _by_name(entries: Iterable[Entry]) -> dict[str, Entry]:
+    return {fold(name): entry for entry in entries for name in (entry.name, *entry.aliases)}
+
+
 _PRESETS = {fold(name): name for name in PRESETS}
-_PUBLISHED = {fold(name): entry for entry in PUBLISHED for name in (entry.name, *entry.aliases)}
-_ENTRIES = {
-    framework: {fold(name): entry for entry in entries for name in (entry.name, *entry.aliases)}
-    for framework, entries in FRAMEWORKS.items()
-}
+_ENTRIES = {framework: _by_name(entries) for framework, entries in FRAMEWORKS.items()}
+_OTHERS = _by_name([*PUBLISHED, *TIMM])
 _SYNONYMS = {"std": "stddev", "stddev": "std"}
 
 _INCIDENTAL_VALUES = {
@@ -37,11 +39,13 @@ def look_up(path: str) -> tuple[Entry, str]:
     if re.fullmatch(r"\d*\.?\d+(e-?\d+)?", path):
         raise InputError(f"a scheme needs a name; for a std of {path}, write normal:std={path}")
     *modules, name = map(fold, path.split("."))
+    if modules[:1] == ["self"]:
+        raise InputError(f"{quoted(path)} is a variable; paste the initializer that it holds")
     if not modules and name in _PRESETS:
         preset = _PRESETS[name]
         return look_up(PRESETS[preset].stands_for.partition(":")[0])[0], preset
-    if not modules and name in _PUBLISHED:
-        return _PUBLISHED[name], _PUBLISHED[name].name
+    if entry := _OTHERS.get(fold(path)):
+        return entry, entry.name
     framework = _framework(modules)
     for candidate in [framework] if framework else FRAMEWORKS:
         if entry := _ENTRIES[candidate].get(name):
@@ -63,7 +67,7 @@ def _not_found(path: str, name: str, framework: str | None) -> InputError:
         return InputError(
             "keras.STFT is a fixed filter bank, not a random initializer; initx omits it"
         )
-    elsewhere = [found[name] for found in (*_ENTRIES.values(), _PUBLISHED) if name in found]
+    elsewhere = [found[name] for found in (*_ENTRIES.values(), _OTHERS) if name in found]
     if framework and elsewhere:
         like, ending = elsewhere[0], elsewhere[0].name.rpartition("_")[2]
         kin = [entry for entry in FRAMEWORKS[framework] if entry.topic == like.topic]

@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import InputError, listed
 from ..kernel import Kernel
 from ..notation import syntax
-from .catalogue import FRAMEWORKS, GAIN, PRESETS, REQUIRED, Argument, Entry
+from .catalogue import COMMON, FRAMEWORKS, MAX_SEED, PRESETS, REQUIRED, Argument, Entry
 from .distributions import Constant, Normal
 from .fans import AXIS_ARGUMENTS, FANS, Fans
 from .notes import NOTES, note_on
@@ -17,14 +17,7 @@ from .pasted import call_in
 from .reading import bind, look_up
 from .rules import Recipe
 
-MAX_SEED = 2**64
-
-COMMON = {
-    "gain": GAIN,
-    "bias_std": Argument(0.0, syntax.number(0)),
-    "seed_offset": Argument(0, syntax.whole(0, MAX_SEED)),
-}
-"""What every scheme takes, after its own parameters."""
+__all__ = ["MAX_SEED", "Scheme", "starting_points"]
 
 
 @dataclass(frozen=True)
@@ -65,7 +58,8 @@ class Scheme:
 
     @property
     def parameters(self) -> dict[str, Argument]:
-        return _parameters(self.entry)
+        """The entry's own, in their order, and then the common ones."""
+        return {**self.entry.parameters, **COMMON, **self.entry.parameters}
 
     @property
     def _defaults(self) -> dict[str, Any]:
@@ -162,10 +156,6 @@ def _recipe(scheme: Scheme, kernel: Kernel) -> Recipe:
         Normal(0.0, arguments["bias_std"]) if arguments["bias_std"] else recipe.bias,
         recipe.scaling,
     )
-
-
-def _parameters(entry: Entry) -> dict[str, Argument]:
-    return {**entry.parameters, **COMMON} | dict(entry.parameters)
 
 
 @lru_cache

@@ -24,6 +24,11 @@ SPELLINGS = {
         '"kernel_initializer": "he_normal",',
         "init = keras.initializers.HeNormal();",
         "layers.Dense(64, activation='relu', kernel_initializer='he_normal'),",
+        "x = Conv2D(64, (3, 3), bias_initializer='zeros', kernel_initializer = 'he_normal')(x)",
+        "model.add(Dense(64, kernel_initializer=keras.initializers.HeNormal(seed=0)))",
+        'padding="same", kernel_initializer="he_normal", use_bias=False)(x)',
+        "values = keras.initializers.get('he_normal')(shape=(2, 2))",
+        "he-normal(seed=1)",
     ],
     "keras.random_normal:stddev=0.01": [
         "naive-small",
@@ -31,6 +36,8 @@ SPELLINGS = {
         "normal:std=0.01",
         "normal: STD = 1e-2",
         "RandomNormal(0, 0.01)",
+        "kernel_initializer='normal:mean=0,std=0.01', name='a')",
+        "W = np.random.normal(scale=0.01, size=(784, 256))",
         "keras.initializers.RandomNormal(mean=0., stddev=1/100, seed=None)",
     ],
     "keras.he_normal:input_axes=[0],output_axes=[1,2]": [
@@ -55,10 +62,20 @@ SPELLINGS = {
         "m.weight.data.normal_(0, 0.02)",
         "self.layers[0].weight[:, 1:].normal_(mean=0.0, std=2e-2)  # as in GPT-2",
         "torch.nn.init.normal_(\n    w,  # the head\n    std=0.02,\n)",
+        "for p in model.parameters(): nn.init.normal_(p, std=min(0.02, math.pow(4, -0.5)))",
+        "model.apply(lambda m: nn.init.normal_(m.weight, std=0.02))",
+        "init_fn = functools.partial(nn.init.normal_, std=0.02)",
+        "self.w = nn.Parameter(torch.empty(3, 4).normal_(std=0.02).to(device))",
     ],
     "torch.uniform:a=-0.5,b=0.5": ["w.uniform_(-1 / 4**0.5, to=0.5)", "uniform_(w, -.5, .5)"],
     "torch.trunc_normal:std=0.02": ["timm.layers.trunc_normal_(m.weight, std=.02)"],
+    "torch.normal:gain=0.02": [
+        "self.pos_embed = nn.Parameter(torch.randn(1, n + 1, dim) * .02)",
+        "nn.Parameter(math.sqrt(4) * torch.randn(64, 64) / 100, requires_grad=True)",
+    ],
+    "keras.random_normal:stddev=1,gain=0.5": ["W = np.random.randn(8, n) * np.sqrt(2 / 8)"],
     "torch.constant:val=0.01": ["m.bias.data.fill_(0.01)"],
+    "torch.ones:gain=2": ["torch.ones(gain=2)", "gamma = nn.Parameter(2 * torch.ones(dim, **dd))"],
     "torch.zeros": ["m.bias.data.zero_()"],
     "torch.xavier_normal:gain=0.75": [
         "xavier_normal_(w, gain=0.45 * calculate_gain('tanh'))",
@@ -73,6 +90,9 @@ SPELLINGS = {
         "kernel_init=initializers.normal(0.02),",
         "kernel_init: Initializer = nn.initializers.normal(0.02)",
         "jax.nn.initializers.normal(0.02, jnp.bfloat16)",
+        "kernel_init=normal(0.02), bias_init=constant(0.0)",
+        "kernel_init=nn.with_partitioning(nn.initializers.normal(0.02), (None, 'model')),",
+        "pos = self.param('pos', nn.initializers.normal(stddev=0.02), (1, n, d))",
     ],
     "jax.truncated_normal:stddev=0.5,lower=-1,upper=3": [
         "jax.truncated_normal(0.5, jnp.float32, −1, 3)"
@@ -108,6 +128,16 @@ def test_spellings_resolve_to_one_scheme(resolved, texts):
         ("w.normal_(mean, 0.02)", "a value in place of 'mean'"),
         ("normal_(w, std=0.02/math.sqrt(2 * config.n_layer))", "in place of 'config.n_layer'"),
         ("w.normal_(0, 1).mul_(0.02)", "changes the tensor twice"),
+        ("w.uniform_(1, 16).log()", "changes the tensor twice"),
+        ("torch.rand(4, 4) * 2 - 1", "does more than draw and multiply"),
+        ("1 / torch.randn(4, 4)", "does more than draw and multiply"),
+        ("torch.randn(4, 4) ** 2", "does more than draw and multiply"),
+        ("torch.randn(4, 4) / math.sqrt(dim)", "a value in place of 'dim'"),
+        ("torch.abs(torch.randn(4, 4))", "unknown scheme 'torch.abs'"),
+        ("Dense(4, bias_initializer='zeros')", "names no initializer for its weights"),
+        ("kernel_init=self.kernel_init,", "is a variable"),
+        ("hk.initializers.TruncatedNormal(0.02)", "no initializer that initx knows"),
+        ("init.lecun_normal_(w)", "torch has no"),  # that of transformers is not cut, as timm's is
         ("normal:std=-1", "at least 0"),
         ("normal:std=nan", "finite number"),
         ("normal:std=__import__('os').getpid()", "finite number"),
@@ -148,6 +178,20 @@ def test_a_wrong_scheme_is_told_the_cause(text, message):
 def test_a_scheme_that_cannot_fill_a_kernel_says_why(text, shape, reason):
     with pytest.raises(InputError, match=f"cannot fill .* kernel: .*{reason}"):
         Scheme.parse(text).recipe(Kernel(shape))
+
+
+@pytest.mark.parametrize(
+    ("text", "std", "limit"),
+    [
+        ("lecun_normal_(module.weight)", 0.1, 0.2 / 0.87962566),
+        ("variance_scaling_(w, 4.0, mode='fan_out')", 0.4, None),
+        ("timm.layers.trunc_normal_tf_(w, std=.02)", 0.02 * 0.87962566, 0.04),
+    ],
+)
+def test_timms_own_initializers_read_a_shape_as_pytorch_does(text, std, limit):
+    scheme = Scheme.parse(Scheme.parse(text).resolved)
+    weights = scheme.recipe(Kernel((25, 100), scheme.layout)).weights
+    assert (weights.std, weights.limit) == pytest.approx((std, limit))
 
 
 def test_gain_multiplies_the_weights_and_leaves_the_bias_alone():
@@ -197,7 +241,7 @@ def test_every_entry_reads_back_from_its_own_text_and_has_a_note(scheme):
 
 
 PIECES = [*"()[],:=.'- \x1b", "he", "torch", "jax", "normal", "gain", "std", "1", "in_axis", "w"]
-PIECES += [*"_#*"]
+PIECES += [*"_#*", "init=", "randn", "Parameter", "partial"]
 
 
 @settings(max_examples=300)
