@@ -16,7 +16,7 @@ from ..errors import InputError, quoted
 MISSING = {"", "nan", "<na>", "n/a", "#n/a", "na", "null"}
 
 _LABEL_HEADINGS = {"label", "labels", "target", "class"}
-_INDEX_HEADINGS = {"", "unnamed: 0", "id", "index"}
+_INDEX_HEADINGS = {"unnamed: 0", "id", "index"}
 _TRUTHS = {"true": "1", "false": "0"}
 _SAMPLE = 20  # lines, which is more than any title takes
 
@@ -27,16 +27,16 @@ Row = tuple[int, list[str]]
 def numbers_in(content: bytes, name: str) -> tuple[Array, list[str]]:
     """The numbers below any title and heading, and the headings of the columns left out.
 
-    Those are an index in front, and the labels.
+    Those are an index and the labels.
     """
     heading, rows = _below_heading(_rows(content, name, " "), name)
-    left_out = [c for c, title in enumerate(heading) if title.lower() in _LABEL_HEADINGS]
-    left_out = [0] * _is_indexed(heading) + left_out
+    left_out = sorted(_index_columns(heading) + _label_columns(heading))
     values, commas, width, count = array.array("d"), _DecimalCommas(name), len(heading), 0
     for line, cells in rows:
         width, count = width or len(cells), count + 1
         if len(cells) != width:
-            raise InputError(f"{name} has {len(cells)} cells in line {line}, not {width} as above")
+            has = f"{len(cells)} cell{'s' * (len(cells) > 1)}"
+            raise InputError(f"{name} has {has} in line {line}, not {width} as above")
         for column in reversed(left_out):
             del cells[column]
         try:
@@ -54,14 +54,11 @@ def numbers_in(content: bytes, name: str) -> tuple[Array, list[str]]:
 def labels_in(content: bytes, name: str) -> tuple[Array, bool]:
     """The labels, as text or as one-hot rows, and whether the first may be a heading."""
     rows = list(_rows(content, name, ","))
-    firsts = [cells[0].strip().lower() for _, cells in rows[:_SAMPLE]]
-    if firsts.count("label") == 1 and len(rows[-1][1]) == 1:
-        rows = rows[firsts.index("label") :]  # below a title
-    heading = [cell.strip() for cell in rows[0][1]] if rows else []
-    named = [column for column, title in enumerate(heading) if title.lower() in _LABEL_HEADINGS]
-    if len(heading) > 1 and (named or (len(heading) == 2 and _is_indexed(heading))):
-        column = named[0] if named else 1
-        return np.array(["".join(row[column : column + 1]) for _, row in rows[1:]], object), False
+    rows = rows[_title_length([cells for _, cells in rows[:_SAMPLE]]) :]
+    heading = rows[0][1] if rows else []
+    indexed = len(heading) == 2 and _index_columns(heading) == [0]
+    if len(heading) > 1 and (columns := _label_columns(heading) or [1] * indexed):
+        return np.array(["".join(row[columns[0] :][:1]) for _, row in rows[1:]], object), False
     if len(heading) > 1 and all(_number(cell) in (0, 1) for _, row in rows[1:] for cell in row):
         return numbers_in(content, name)[0], False
     for line, cells in rows:
@@ -122,8 +119,23 @@ def _below_heading(rows: Iterator[Row], name: str) -> tuple[list[str], Iterator[
     return [], rows
 
 
-def _is_indexed(heading: list[str]) -> bool:
-    return len(heading) > 1 and heading[0].lower() in _INDEX_HEADINGS
+def _title_length(start: list[list[str]]) -> int:
+    """How many rows stand above the heading of the labels. A class may be called `target` too."""
+    if any(len(cells) > 1 for cells in start[-1:]):
+        places = [i for i, cells in enumerate(start) if len(cells) > 1 and _label_columns(cells)]
+        return min(places, default=0)
+    firsts = [cells[0].strip().lower() for cells in start]
+    return firsts.index("label") if firsts.count("label") == 1 else 0
+
+
+def _label_columns(heading: list[str]) -> list[int]:
+    return [c for c, title in enumerate(heading) if title.strip().lower() in _LABEL_HEADINGS]
+
+
+def _index_columns(heading: list[str]) -> list[int]:
+    """pandas leaves the heading of its index, in front, empty."""
+    titles = enumerate(title.strip().lower() for title in heading if len(heading) > 1)
+    return [c for c, title in titles if title in _INDEX_HEADINGS or (c, title) == (0, "")]
 
 
 def _number(cell: str) -> float | None:
@@ -150,7 +162,11 @@ class _DecimalCommas:
         number, text = _number(cell), cell.strip()
         if number is None:
             what = quoted(text) if text else "an empty cell"
-            raise InputError(f"{self._name} has {what} in line {line}, where it needs a number")
+            word = text[:1].isalpha() and text.lower() not in MISSING
+            advice = "; head a column of classes with `label`, and remove other text" * word
+            raise InputError(
+                f"{self._name} has {what} in line {line}, where it needs a number{advice}"
+            )
         if "," in text:
             self._first = self._first or f"{quoted(text)} in line {line}"
             self._evident = self._evident or not re.fullmatch(r"\D?[1-9]\d{0,2},\d{3}", text)

@@ -98,6 +98,7 @@ ROWS = np.array([[1.5, -2, 0.25], [4, 5, 1234]])
         "# from savetxt\n 1.5e+00  -2 0.25\n4 5 1.234e3\n",
         ",0,1,2\n0,1.5,-2,0.25\n1,4,5,1234\n",
         "0,1,2\n1.5,-2.0,0.25\n4.0,5.0,1234.0\n",
+        "a,ID,b,c\n1.5,7,-2,0.25\n4,9,5,1234\n",
         "id,a,label,b,c\n7,1.5,cat,-2,0.25\n9,4,dog,5,1234\n",
     ],
 )
@@ -112,6 +113,7 @@ def test_csv_is_read_as_numpy_pandas_and_spreadsheets_save_it(text, tmp_path):
         ("", "empty"),
         ("a,b\n", "no row of numbers"),
         ("1,x,3\n4,5,6", "'x' in line 1"),
+        ("a,species\n1,setosa", "'setosa' in line 2.*head a column of classes with `label`"),
         ("NA,2,3\n4,5,6", "'NA' in line 1"),
         ("#N/A,2,3\n4,5,6", "'#N/A' in line 1"),
         ("1,2,3\n4,,6", "an empty cell in line 2"),

@@ -36,6 +36,7 @@ def test_an_array_may_hold_numbers_names_or_one_hot_rows(array, tmp_path):
         '\ufefflabel\r\ncat\r\n"a, b"\r\n cat ,\r\nhen\r\n\r\n',
         ",0\n0,cat\n1,dog\n2,cat\n3,hen\n",
         "size;Label\n1,5;cat\n2;dog\n3;cat\n4;hen\n",
+        "Animals\nsource,zoo\n\nsize,class\n1,cat\n2,target\n3,cat\n4,hen\n",
         "a,b,c\n1,0,0\n0,1,0\n1,0,0\n0,0,1\n",
         "1\n2\n1.000e+00\n0\n",
     ],
