@@ -8,6 +8,7 @@ import io
 import math
 import textwrap
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -25,7 +26,16 @@ from .panels import HistogramPanel, LinePanel, Panel, PanelLine, Values
 
 # Okabe and Ito's, which colour-blind readers can tell apart. The dashes do the same in grey print.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#333333")
-_DASHES = ("-", (0, (6, 1.5)), (0, (6, 1.5, 1.5, 1.5)), (0, (2.5, 1.2)))
+_DASHES = (
+    (),
+    (6, 1.5),
+    (6, 1.5, 1.5, 1.5),
+    (2.5, 1.2),
+    (10, 2),
+    (4, 1, 1, 1, 1, 1),
+    (4, 3),
+    (1.5, 2),
+)
 _GREY = "#555555"
 _STYLE = {
     "font.size": 10,
@@ -37,6 +47,9 @@ _STYLE = {
     "axes.axisbelow": True,
     "grid.color": "#e6e6e6",
     "legend.frameon": False,
+    "legend.handlelength": 3.4,
+    "figure.constrained_layout.w_pad": 0.1,
+    "figure.constrained_layout.h_pad": 0.08,
     "text.parse_math": False,  # a name may hold a $
     "savefig.dpi": 200,
     "svg.fonttype": "none",  # text stays text, which can be searched and edited
@@ -46,9 +59,10 @@ _STYLE = {
 _UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _MARKS = {"^": (math.inf, 1, "overflows or leaves the chart"), "v": (-math.inf, 0, "becomes 0")}
 """By marker: the log10 that it stands for, its height in the panel, and its meaning."""
-_PANEL_INCHES = 4.3, 3.1
+_PANEL_INCHES = 4.4, 3.3
 _LINE_INCHES = 0.21
 _LETTERS_AN_INCH = 13
+_HANDLE_LETTERS = 9
 _FEW_POINTS = 13
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -59,31 +73,17 @@ def drawn(caption: str, panels: Sequence[Panel]) -> Figure:
     letters = int(width * _LETTERS_AN_INCH)
     entries = _legend([line for p in panels if isinstance(p, LinePanel) for line in p.lines])
     labels = [_wrapped(label, letters - 10) for label, _ in entries]
-    across = max(1, letters // (8 + max(map(len, labels), default=0)))
-    across = len(labels) if 0 < sum(8 + len(label) for label in labels) < letters else across
-    caption = _wrapped(caption, letters)
+    across, caption = _columns_of(labels, letters), _wrapped(caption, letters)
     text_lines = math.ceil(len(labels) / across) + "".join([caption, *labels]).count("\n") + 2
     with _styled():
         height = rows * _PANEL_INCHES[1] + text_lines * _LINE_INCHES
         figure = Figure((width, height), layout="constrained")
         figure.suptitle(caption, fontsize=9.5, color=_GREY)
         for number, panel in enumerate(panels, 1):
-            axes = figure.add_subplot(rows, columns, number)
-            axes.set(title=_wrapped(panel.title, 46), xlabel=printable(panel.x_label))
-            axes.grid(axis="y")
-            if isinstance(panel, LinePanel):
-                _lines(axes, panel)
-            else:
-                _histogram(axes, panel)
+            _panel(figure.add_subplot(rows, columns, number), panel)
         if entries:
-            handles = [Line2D([], [], **look) for _, look in entries]
-            legend = figure.legend(
-                handles,
-                ["-"] * len(labels),
-                loc="outside lower center",
-                ncols=across,
-                handlelength=3,
-            )
+            handles, blanks = [Line2D([], [], **look) for _, look in entries], ["-"] * len(labels)
+            legend = figure.legend(handles, blanks, loc="outside lower center", ncols=across)
             for text, label in zip(legend.get_texts(), labels, strict=True):
                 text.set_text(label)  # `legend` itself drops a label that starts with _
     return figure
@@ -105,8 +105,9 @@ def _styled() -> Iterator[None]:
 
 
 def _wrapped(text: str, letters: int) -> str:
-    lines = (textwrap.fill(printable(line), letters, max_lines=3) for line in text.split("\n"))
-    return "\n".join(lines)
+    """A no-break space keeps the dot between two settings off the start of a line."""
+    lines = (printable(line).replace(" · ", "\xa0· ") for line in text.split("\n"))
+    return "\n".join(textwrap.fill(line, letters, max_lines=3) for line in lines)
 
 
 def _legend(lines: Sequence[PanelLine]) -> list[tuple[str, dict[str, Any]]]:
@@ -121,53 +122,87 @@ def _legend(lines: Sequence[PanelLine]) -> list[tuple[str, dict[str, Any]]]:
     return [(label, look) for (label, _), look in entries.items() if label]
 
 
+def _columns_of(labels: Sequence[str], letters: int) -> int:
+    """How many of a legend's entries fit side by side."""
+    widths = [_HANDLE_LETTERS + len(label) for label in labels] or [letters]
+    return len(widths) if sum(widths) < letters else max(1, letters // max(widths))
+
+
 def _look(line: PanelLine) -> dict[str, Any]:
     colour = _COLOURS[line.colour % len(_COLOURS)]
     if line.kind == "expected":
         return {"color": colour, "linestyle": ":", "linewidth": 1.1}
     marker = "o" if len(line.x) <= _FEW_POINTS and np.isfinite(line.y).all() else ""
-    dashes = _DASHES[line.colour % len(_DASHES)]
+    dashes = (0, _DASHES[line.colour % len(_DASHES)])
     return {"color": colour, "linestyle": dashes, "linewidth": 1.7, "marker": marker, "ms": 3.5}
 
 
-def _lines(axes: Axes, panel: LinePanel) -> None:
-    shown = [np.empty(0)]
+def _panel(axes: Axes, panel: Panel) -> None:
+    axes.set(title=_wrapped(panel.title, 46), xlabel=printable(panel.x_label))
+    axes.grid(axis="y")
+    if isinstance(panel, HistogramPanel):
+        _histogram(axes, panel)
+        return
+    marked: Counter[tuple[str, float]] = Counter()
     for line in panel.lines:
-        x, y, look = np.asarray(line.x, float), _log(line.y), _look(line)
-        x = np.log10(x) if panel.log_x else x
-        axes.plot(x, np.where(np.isfinite(y), y, np.nan), **look)
-        if line.kind == "expected":
-            continue
-        shown.append(y)
-        if line.band:
-            shown += (band := [_log(end) for end in line.band])
-            axes.fill_between(x, band[0], band[1], color=look["color"], alpha=0.18, linewidth=0)
-        for marker, (lost, height, _) in _MARKS.items():
-            if len(places := x[_borders(y == lost)]):
-                edge = {"transform": axes.get_xaxis_transform(), "clip_on": False, "ms": 7}
-                axes.plot(places, [height] * len(places), marker, color=look["color"]).pop().set(
-                    **edge
-                )
-
-    values = np.concatenate(shown)
-    values = values[np.isfinite(values)]
-    low, high = (values.min(), values.max()) if values.size else (0, 0)
-    margin = max(0.05 * (high - low), (1 - (high - low)) / 2)  # a level line should look level
-    axes.set_yticks(*_log_ticks(low - margin, high + margin))
-    axes.set_ylim(low - margin, high + margin)
+        _line(axes, line, _log(line.x) if panel.log_x else np.asarray(line.x, float), marked)
+    _fit_y(axes, [line for line in panel.lines if line.kind == "measured"])
     if panel.log_x and panel.lines:
-        axes.set_xticks(_log(panel.lines[0].x), [f"{x:g}" for x in panel.lines[0].x])
+        xs = _apart(list(panel.lines[0].x))
+        axes.set_xticks(_log(xs), [f"{x:g}" for x in xs])
     else:
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
         axes.margins(x=0.02)
 
 
+def _line(axes: Axes, line: PanelLine, x: Array, marked: Counter[tuple[str, float]]) -> None:
+    """`marked` counts the marks at each place, so that a later one does not hide an earlier."""
+    y, look = _log(line.y), _look(line)
+    known = np.isfinite(y)
+    if look.get("marker") == "" and (lone := known & ~_beside(known)).any():
+        look |= {"marker": "o", "markevery": lone.tolist()}  # a line needs two points
+    axes.plot(x, np.where(known, y, np.nan), **look)
+    if line.kind == "expected":
+        return
+    if line.band:
+        low, high = map(_log, line.band)
+        axes.fill_between(x, low, high, color=look["color"], alpha=0.18, linewidth=0)
+    edge = {"transform": axes.get_xaxis_transform(), "clip_on": False, "ms": 7}
+    for marker, (lost, height, _) in _MARKS.items():
+        for place in x[_borders(y == lost)].tolist():
+            inwards = (0.5 - height) * 0.08 * marked[marker, place]
+            marked[marker, place] += 1
+            axes.plot(place, height + inwards, marker, color=look["color"])[0].set(**edge)
+
+
+def _fit_y(axes: Axes, lines: Sequence[PanelLine]) -> None:
+    shown = [y for line in lines for y in (line.y, *(line.band or ()))]
+    values = _log(np.concatenate([[], *shown]))
+    values = values[np.isfinite(values)]
+    low, high = (values.min(), values.max()) if values.size else (0, 0)
+    margin = max(0.05 * (high - low), (1 - (high - low)) / 2)  # a level line should look level
+    axes.set_yticks(*_log_ticks(low - margin, high + margin))
+    axes.set_ylim(low - margin, high + margin)
+
+
+def _apart(xs: list[float]) -> list[float]:
+    """Those of rising values whose labels have room on a log axis."""
+    kept, least = xs[:1], (xs[-1] / xs[0]) ** (1 / 8.5)
+    for x in xs[1:]:
+        if x >= kept[-1] * least:
+            kept.append(x)
+    return kept
+
+
+def _beside(chosen: Array) -> Array:
+    """Where either neighbour is one of the chosen."""
+    padded = np.pad(chosen, 1)
+    return np.asarray(padded[:-2] | padded[2:])
+
+
 def _borders(gap: Array) -> Array:
     """Where a gap begins or ends, since a gradient is lost from the last layer backwards."""
-    if gap.all():
-        return np.asarray(np.arange(len(gap)) == 0)
-    padded = np.pad(gap, 1, "edge")
-    return np.asarray(gap & ~(padded[:-2] & padded[2:]))
+    return np.asarray(np.arange(len(gap)) == 0 if gap.all() else gap & _beside(~gap))
 
 
 @np.errstate(all="ignore")
@@ -193,6 +228,10 @@ def _power(exponent: int) -> str:
 
 
 def _histogram(axes: Axes, panel: HistogramPanel) -> None:
+    if not np.any(panel.shares):  # then the edges are arbitrary, and an axis would mislead
+        axes.set(xticks=[], yticks=[])
+        axes.text(0.5, 0.5, "every value is 0 or not finite", color=_GREY, ha="center", va="center")
+        return
     edges = np.asarray(panel.edges, float)
     if abs(power := math.floor(math.log10(np.abs(edges).max()))) > 2:
         edges = edges / 10.0 ** (power // 2) / 10.0 ** (power - power // 2)  # 1e-324 is 0
@@ -200,4 +239,5 @@ def _histogram(axes: Axes, panel: HistogramPanel) -> None:
     axes.stairs(panel.shares, edges, fill=True, color=_COLOURS[panel.colour % len(_COLOURS)])
     axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    axes.set(ylabel="share of values", ylim=(0, None if np.any(panel.shares) else 1))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.set(ylabel="share of values", ylim=(0, None))

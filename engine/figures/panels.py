@@ -30,7 +30,7 @@ class LinePanel:
     x_label: str
     lines: Sequence[PanelLine]
     log_x: bool = False
-    """With it, each x of the first line gets a tick."""
+    """With it, the ticks are at the x of the first line."""
 
 
 @dataclass(frozen=True, eq=False)

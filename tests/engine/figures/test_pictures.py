@@ -75,9 +75,22 @@ def test_a_line_shows_its_run_across_the_whole_float_range_and_marks_where_it_is
     assert (labels[-200], labels[0]) == ("10⁻²⁰⁰", "1")
 
 
-def test_a_log_x_axis_has_a_tick_at_each_point():
-    panel = LinePanel("size", "width", [PanelLine("a", 0, [10, 100], [1, 2])], log_x=True)
-    (axes,) = Picture("", [panel]).figure().axes
+def test_a_lone_value_shows_and_marks_at_one_place_do_not_hide_each_other():
+    lines = [PanelLine("", colour, range(20), [1] + [0] * 19) for colour in range(2)]
+    (axes,) = Picture("", [LinePanel("std", "layer", lines)]).figure().axes
+    first, mark, _, other_mark = axes.lines
+    assert first.get_marker() == "o" and np.flatnonzero(first.get_markevery()).tolist() == [0]
+    assert mark.get_xdata() == other_mark.get_xdata() and mark.get_ydata() < other_mark.get_ydata()
+
+
+def test_a_histogram_of_zeros_says_so_in_place_of_an_axis():
+    (axes,) = initx.histogram("zeros", width=4, depth=1).figure().axes
+    assert not axes.get_xticklabels() and "every value is 0" in axes.texts[0].get_text()
+
+
+def test_a_log_x_axis_has_a_tick_at_each_point_that_has_room():
+    line = PanelLine("a", 0, [10, 11, 100], [1, 1, 2])
+    (axes,) = Picture("", [LinePanel("size", "width", [line], log_x=True)]).figure().axes
     ticks = [(tick.get_position()[0], tick.get_text()) for tick in axes.get_xticklabels()]
     assert ticks == [(1, "10"), (2, "100")]
 
