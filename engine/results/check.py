@@ -3,16 +3,17 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from ..figures.picture import Picture
 from ..numbers import dimensions, finite, short
-from .formats import figure, optional, typed
-from .pictures import model_panels
-from .report import Report
-from .run import Figures
+from .formats import read_as, typed
+from .report import PANEL_TITLES, Report
+from .run import BANDED, Figures
+
+if TYPE_CHECKING:
+    from ..figures.picture import Picture
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,6 @@ class Outcome:
     """Signed decades between like layers."""
     cross_entropy: float | None
 
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Outcome":
-        figures = (stored[key] for key in ("activation_drift", "gradient_drift", "cross_entropy"))
-        return cls(
-            typed(stored["verdict"], str), typed(stored["errors"], int), *map(figure, figures)
-        )
-
 
 @dataclass(frozen=True)
 class FinalLosses:
@@ -42,10 +36,6 @@ class FinalLosses:
     before: float | None
     """None if it diverged."""
     after: float | None
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "FinalLosses":
-        return cls(typed(stored["steps"], int), figure(stored["before"]), figure(stored["after"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,20 +48,6 @@ class Fix:
     training: FinalLosses | None = None
     figures: Figures = field(default_factory=dict, repr=False)
     """The mended model's `activation_std` and `gradient_std`, if it has the same layers."""
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Fix":
-        return cls(
-            typed(stored["reason"], str),
-            Outcome.from_dict(stored["before"]),
-            Outcome.from_dict(stored["after"]) if stored["after"] else None,
-            optional(stored["code"], str),
-            FinalLosses.from_dict(stored["training"]) if stored.get("training") else None,
-            {
-                key: np.array(list(map(figure, values)), float)
-                for key, values in stored.get("figures", {}).items()
-            },
-        )
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -90,7 +66,6 @@ class Fix:
 
     def comparison(self) -> list[list[str]]:
         """A table of before and after."""
-
         outcomes = [self.before, *filter(None, [self.after])]
 
         def drifts(key: str) -> list[str]:
@@ -126,11 +101,8 @@ class Check(Report):
     training: dict[str, Any] | None = None
     """With `steps`, the `losses` and the `outcome`."""
 
-    def to_dict(self) -> dict[str, Any]:
-        document = super().to_dict()
-        if self.training:
-            document["runs"] = [document["runs"][0] | {"training": self.training}]
-        return document
+    def _run_keys(self, index: int) -> dict[str, Any]:
+        return {"training": self.training} if self.training else {}
 
     @property
     def ok(self) -> bool:
@@ -143,9 +115,8 @@ class Check(Report):
         return {
             "parameters": tuple(map(_parameter, stored["parameters"])),
             "loss": stored["loss"] | _figures(stored["loss"], "value", "cross_entropy"),
-            "fix": Fix.from_dict(stored["fix"]) if stored["fix"] else None,
-            "recurrences": tuple(stored.get("recurrences", ())),
-            "training": optional(stored["runs"][0].get("training"), dict),
+            "fix": read_as(Fix | None, stored["fix"]),
+            "training": read_as(dict | None, stored["runs"][0].get("training")),
         }
 
     def _own_keys(self) -> dict[str, Any]:
@@ -173,23 +144,42 @@ class Check(Report):
         """The fix as plain lines: what it did on a copy, then its code."""
         return [self.fix.reason, *(self.fix.code or "").splitlines()] if self.fix else []
 
-    def picture(self) -> Picture:
-        fixed = self.fix.figures if self.fix else {}
-        return Picture(self.summary, model_panels(self.runs[0], fixed))
+    def picture(self) -> "Picture":
+        """Both passes along the trunk, and the same layers after the fix if there is one."""
+        from ..figures.panels import LinePanel, PanelLine
+        from ..figures.picture import Picture
+
+        run = self.runs[0]
+        trunk = sorted(set(run.trunk))
+        layers = np.array(trunk if len(trunk) > 1 else range(run.depth + 1))
+        span = f"layer, from {run.names[layers[0]]} to {run.names[layers[-1]]}"
+        states = {f"as it is: {run.verdict}": (4, run.figures)}
+        states["with the fix"] = 0, self.fix.figures if self.fix else {}
+
+        def panel(key: str) -> LinePanel:
+            lines = [
+                PanelLine(label, colour, layers, figures[key][layers])
+                for label, (colour, figures) in states.items()
+                if len(figures.get(key, ())) == run.depth + 1
+            ]
+            title = PANEL_TITLES[key] + " along the trunk" * (len(trunk) > 1)
+            return LinePanel(title, span if len(span) < 56 else "layer", lines)
+
+        return Picture(self.summary, list(map(panel, BANDED)))
 
 
 def _parameter(stored: dict[str, Any]) -> dict[str, Any]:
     peers = stored.get("peers") or None
     return stored | {
         "name": typed(stored["name"], str),
-        "shape": [typed(size, int) for size in stored["shape"]],
-        "layer": optional(stored["layer"], int),
-        "consistent_with": [typed(scheme, str) for scheme in stored["consistent_with"]],
-        "initialized_at": optional(stored.get("initialized_at"), str),
+        "shape": read_as(list[int], stored["shape"]),
+        "layer": read_as(int | None, stored["layer"]),
+        "consistent_with": read_as(list[str], stored["consistent_with"]),
+        "initialized_at": read_as(str | None, stored.get("initialized_at")),
         "peers": peers and {"count": typed(peers["count"], int), "std": float(peers["std"])},
         **_figures(stored, "mean", "std", "low", "high", "gradient_std"),
     }
 
 
 def _figures(stored: Mapping[str, Any], *keys: str) -> dict[str, float | None]:
-    return {key: figure(stored[key]) for key in keys}
+    return {key: read_as(float | None, stored[key]) for key in keys}

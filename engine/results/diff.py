@@ -1,11 +1,11 @@
 """What `diff` returns: pairs of parameters, those without a partner, and the fix."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Any, ClassVar, Self
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
 
 from ..errors import printable
-from .formats import figure, header, optional, typed
+from ..numbers import short
+from .formats import Loadable
 
 
 @dataclass(frozen=True)
@@ -15,10 +15,6 @@ class Compared:
     target: str
     framework: str
     """torch, keras, flax and so on, or checkpoint."""
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(typed(stored["target"], str), typed(stored["framework"], str))
 
 
 @dataclass(frozen=True)
@@ -39,14 +35,6 @@ class Pair:
     paired_by: str
     """name, shape, order or guess."""
 
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        texts = ("a", "b", "a_scheme", "b_scheme", "message", "paired_by")
-        fields: dict[str, Any] = {key: typed(stored[key], str) for key in texts}
-        fields |= {key: typed(stored[key], list) for key in ("a_shape", "b_shape")}
-        fields |= {key: figure(stored[key]) for key in ("a_std", "b_std", "ratio")}
-        return cls(differs=typed(stored["differs"], bool), **fields)
-
 
 @dataclass(frozen=True)
 class Unmatched:
@@ -55,11 +43,6 @@ class Unmatched:
     name: str
     shape: list[int]
     message: str
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        side, name, message = (typed(stored[key], str) for key in ("side", "name", "message"))
-        return cls(side, name, typed(stored["shape"], list), message)
 
 
 @dataclass(frozen=True)
@@ -70,14 +53,9 @@ class Remedy:
     remaining: list[str]
     """The parameters of B that still differed after the code had been run on a copy."""
 
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        code, remaining = optional(stored["code"], str), typed(stored["remaining"], list)
-        return cls(typed(stored["reason"], str), code, remaining)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Diff:
+class Diff(Loadable):
     command: ClassVar[str] = "diff"
 
     a: Compared
@@ -88,27 +66,9 @@ class Diff:
     notes: tuple[str, ...]
     seed: int
     strict: bool
-    stored: Mapping[str, Any] | None = field(default=None, kw_only=True)
-    """The document that it was loaded from. It may hold keys that this release does not know."""
 
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(
-            Compared.from_dict(stored["a"]),
-            Compared.from_dict(stored["b"]),
-            tuple(map(Pair.from_dict, stored["pairs"])),
-            tuple(map(Unmatched.from_dict, stored["unmatched"])),
-            Remedy.from_dict(stored["fix"]) if stored["fix"] else None,
-            tuple(typed(note, str) for note in stored["notes"]),
-            typed(stored["seed"], int),
-            typed(stored["strict"], bool),
-            stored=stored,
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        if self.stored:
-            return header(self.command) | dict(self.stored)
-        return header(self.command) | {
+    def _document(self) -> dict[str, Any]:
+        return {
             "a": asdict(self.a),
             "b": asdict(self.b),
             "seed": self.seed,
@@ -148,12 +108,38 @@ class Diff:
         blank = dict.fromkeys(Pair.__dataclass_fields__)
         return [*map(asdict, self.pairs), *(blank | row for row in alone)]
 
+    def _repr_html_(self) -> str:
+        from ..figures import notebook
+
+        def row(x: Pair) -> list[str]:
+            sides = x.a, x.a_scheme, short(x.a_std), x.b, x.b_scheme, short(x.b_std)
+            return [*sides, x.message if x.differs else ""]
+
+        alone = [f"only in {x.side.upper()}: {x.name}. {x.message}" for x in self.unmatched]
+        return notebook.page(
+            notebook.paragraphs([self._summary, *self.notes]),
+            notebook.table(
+                [["A", "scheme", "std", "B", "scheme", "std", ""], *map(row, self.pairs)]
+            ),
+            notebook.paragraphs([*alone, *self._advice[:1]]),
+            notebook.code(self._advice[1:]),
+        )
+
+    @property
+    def _summary(self) -> str:
+        return f"{self.a.target} against {self.b.target}: {self.verdict}"
+
+    @property
+    def _advice(self) -> list[str]:
+        """The fix as plain lines: what it did on a copy, then its code."""
+        return [self.fix.reason, *(self.fix.code or "").splitlines()] if self.fix else []
+
     def __repr__(self) -> str:  # pytest shows the repr of an assertion's message
         lines = [
-            f"{self.a.target} against {self.b.target}: {self.verdict}",
+            self._summary,
             *(f"  {pair.b}: {pair.message}" for pair in self.pairs if pair.differs),
             *(f"  {alone.name}: {alone.message}" for alone in self.unmatched),
             *(f"  note: {note}" for note in self.notes),
-            *([self.fix.reason, *(self.fix.code or "").splitlines()] if self.fix else ()),
+            *self._advice,
         ]
         return "\n".join(map(printable, lines))

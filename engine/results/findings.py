@@ -1,11 +1,10 @@
 """A finding, and the verdict that several add up to."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..errors import printable
-from .formats import optional, typed
 
 SEVERITIES = ("error", "warning", "note")
 
@@ -29,15 +28,9 @@ class Finding:
     in_code: bool = field(default=False, compare=False)
     """Whether the mistake is in a model's code, so that no redraw should hide it."""
 
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Finding":
-        return cls(
-            typed(stored["code"], str),
-            SEVERITIES[SEVERITIES.index(stored["severity"])],
-            optional(stored["layer"], int),
-            typed(stored["message"], str),
-            optional(stored.get("name"), str),
-        )
+    def __post_init__(self) -> None:
+        if self.severity not in SEVERITIES:
+            raise ValueError("there is no such severity")
 
     def to_dict(self, named: bool = False) -> dict[str, Any]:
         keys = ("code", "severity", "layer", "message", *["name"] * named)

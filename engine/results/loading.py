@@ -12,7 +12,7 @@ from ..numbers import megabytes
 from .check import Check
 from .diff import Diff
 from .findings import Finding
-from .formats import SCHEMA, as_json, header, typed
+from .formats import SCHEMA, as_json, header, read_as, restored, typed
 from .race import Race
 from .report import Report
 from .scaling import CoordinateCheck
@@ -20,7 +20,9 @@ from .tuning import Tuning
 
 MAX_BYTES = 2e9
 
-_REPORTS: dict[str, type[Report]] = {kind.command: kind for kind in (Report, Race, Tuning, Check)}
+_KINDS: dict[str, type[Report | CoordinateCheck]] = {
+    kind.command: kind for kind in (Report, Race, Tuning, Check, CoordinateCheck)
+}
 
 _TELLTALE_KEYS = {
     "check": {"runs", "parameters"},
@@ -106,11 +108,9 @@ def _command(stored: Mapping[str, Any]) -> object:
 
 def _result(command: str, stored: Mapping[str, Any]) -> Result:
     if command == Diff.command:
-        return Diff.from_dict(stored)
-    if command == CoordinateCheck.command:
-        return CoordinateCheck.from_dict(stored)
-    if command not in _REPORTS:
-        return Document(command, stored, tuple(map(Finding.from_dict, stored.get("findings", ()))))
-    report = _REPORTS[command].from_dict(stored)
-    typed(report.summary, str)  # it reads the settings, so any that is missing shows here
-    return report
+        return restored(Diff, stored, stored=stored)
+    if command not in _KINDS:
+        return Document(command, stored, read_as(tuple[Finding, ...], stored.get("findings", [])))
+    result = _KINDS[command].from_dict(stored)
+    typed(result.summary, str)  # it reads the settings, so any that is missing shows here
+    return result

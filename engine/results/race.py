@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import printable
 from ..numbers import percent
-from .formats import figure, typed
+from .formats import restored
 from .report import Report
 
 if TYPE_CHECKING:
@@ -43,16 +43,6 @@ class Attempt:
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {"losses": self.losses.tolist()}
 
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Attempt":
-        return cls(
-            typed(stored["optimizer"], str),
-            float(stored["lr"]),
-            float(stored["accuracy"]),
-            typed(stored["diverged"], bool),
-            np.array([float(loss) for loss in stored["losses"]]),
-        )
-
 
 @dataclass(frozen=True, eq=False)
 class Training:
@@ -80,18 +70,11 @@ class Training:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Training":
-        if not stored["attempts"]:
-            raise ValueError("a training has no attempts")
-        return cls(
-            float(stored["accuracy"]),
-            typed(stored["outcome"], str),
-            tuple(map(Attempt.from_dict, stored["attempts"])),
-            typed(stored["seed"], int),
-            tuple(map(float, stored["accuracies"])),
-            figure(stored["input_cosine"]),
-            figure(stored["jacobian_rank"]),
-            typed(stored["message"], str),
-        )
+        training = restored(cls, stored)
+        ended = [a.accuracy is not None and np.isfinite(a.losses).all() for a in training.attempts]
+        if not (ended and all(ended)):
+            raise ValueError("a training needs attempts, each with its accuracy and its losses")
+        return training
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -153,7 +136,7 @@ class Race(Report):
                 best = training.best(optimizer)
                 losses = np.append(_smoothed(best.losses), [np.inf] * best.diverged)
                 losses[losses > ceiling] = np.inf
-                label = f"{run.scheme}: {training.outcome}, {percent(training.accuracy)}"
+                label = f"{run.scheme}: {training.outcome}, {percent(training.accuracy)} accuracy"
                 yield PanelLine(label, colour, range(1, len(losses) + 1), losses)
 
         title = "Smoothed loss under {}, at the best rate"
@@ -178,8 +161,8 @@ class Race(Report):
 
 
 def _smoothed(losses: Array) -> Array:
-    """A running mean over a fortieth of the steps or 100, since one batch's loss is noisy."""
-    if (window := min(len(losses) // 40, 100)) < 2:
+    """A running mean over a twentieth of the steps or 100, since one batch's loss is noisy."""
+    if (window := min(len(losses) // 20, 100)) < 2:
         return losses
     counts = np.minimum(np.arange(1, len(losses) + 1), window)
     return np.convolve(losses / window, np.ones(window))[: len(losses)] * (window / counts)

@@ -1,13 +1,13 @@
 """A report: some runs, and the settings that they share."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from ..errors import printable
 from ..numbers import dimensions, short
 from .findings import in_brief
-from .formats import header, typed
+from .formats import Loadable, restored, typed
 from .run import Run
 
 if TYPE_CHECKING:
@@ -15,9 +15,11 @@ if TYPE_CHECKING:
 
     from ..figures.picture import Picture
 
+PANEL_TITLES = {"activation_std": "Activation std", "gradient_std": "Gradient std"}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Report:
+class Report(Loadable):
     """What `propagate` returns. Other commands' reports add to it."""
 
     command: ClassVar[str] = "propagate"
@@ -25,8 +27,6 @@ class Report:
     experiment: dict[str, Any]
     runs: tuple[Run, ...]
     notes: tuple[str, ...] = ()
-    stored: Mapping[str, Any] | None = field(default=None, kw_only=True)
-    """The document that it was loaded from. It may hold keys that this release does not know."""
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
@@ -34,19 +34,16 @@ class Report:
         runs = tuple(Run.from_dict(run, settings) for run in stored["runs"])
         if len({run.depth for run in runs}) != 1:
             raise ValueError("the runs do not share a depth")
-        notes = tuple(typed(note, str) for note in stored["notes"])
-        return cls(settings, runs, notes, stored=stored, **cls._own_fields(stored))
+        return restored(cls, stored, stored=stored, runs=runs, **cls._own_fields(stored))
 
-    def to_dict(self) -> dict[str, Any]:
-        if self.stored:
-            return header(self.command) | dict(self.stored)
+    def _document(self) -> dict[str, Any]:
         runs = [run.to_dict() | self._run_keys(index) for index, run in enumerate(self.runs)]
         shared = {"experiment": self.experiment, "notes": list(self.notes), "runs": runs}
-        return header(self.command) | self._own_keys() | shared
+        return self._own_keys() | shared
 
     @classmethod
     def _own_fields(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
-        """The fields that a subclass adds, from its document."""
+        """Those of a subclass's fields that are not simply the document's keys of their names."""
         return {}
 
     def _own_keys(self) -> dict[str, Any]:
@@ -77,10 +74,23 @@ class Report:
         return [{"scheme": run.scheme} | row for run in self.runs for row in run.rows()]
 
     def picture(self) -> "Picture":
+        """Both passes. With trials, each run has its band and its prediction."""
+        from ..figures.panels import LinePanel, PanelLine
         from ..figures.picture import Picture
-        from .pictures import run_panels
 
-        return Picture(self.summary, run_panels(self.runs))
+        def lines(key: str) -> Iterator[PanelLine]:
+            for colour, run in enumerate(self.runs):
+                figures, layers = run.figures, range(run.depth + 1)
+                banded = run.has(f"{key}_p05")
+                band = (figures[f"{key}_p05"], figures[f"{key}_p95"]) if banded else None
+                yield PanelLine(f"{run.scheme}: {run.verdict}", colour, layers, figures[key], band)
+                if run.trials > 1 and run.has(predicted := f"predicted_{key}"):
+                    yield PanelLine("theory", colour, layers, figures[predicted], kind="expected")
+
+        spread = ", median and 5–95% of seeds" * any(run.trials > 1 for run in self.runs)
+        titles = {key: title + spread for key, title in PANEL_TITLES.items()}
+        panels = [LinePanel(title, "layer", list(lines(key))) for key, title in titles.items()]
+        return Picture(self.summary, panels)
 
     def figure(self) -> "Figure":
         """The chart of `--figure`, to change or to save."""

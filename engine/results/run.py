@@ -11,7 +11,7 @@ from ..arrays import Array
 from ..errors import printable
 from ..numbers import decades, finite
 from .findings import Finding, no_error, verdict_of
-from .formats import figure, optional, typed
+from .formats import read_as, restored, typed
 from .histogram import Histogram
 
 FIGURES = (
@@ -144,39 +144,31 @@ class Run:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any], settings: Mapping[str, Any]) -> "Run":
         """The inverse of `to_dict`, given the settings of the run's document."""
-        rows, findings = stored["layers"], tuple(map(Finding.from_dict, stored["findings"]))
+        rows, findings = stored["layers"], read_as(tuple[Finding, ...], stored["findings"])
         named = "name" in rows[1]
         keys = FIGURES + tuple(key for key in _OPTIONAL_FIGURES if key in rows[0])
-        figures = {key: np.array([figure(row[key]) for row in rows], float) for key in keys}
+        figures = {key: read_as(Array, [row[key] for row in rows]) for key in keys}
         overflows = stored.get("overflows")
         if overflows is None:
             overflows = _evident_overflows(figures, findings, named)
         for key, layers in overflows.items():
             if key in figures:
                 figures[key][layers] = math.inf
-        trunk = tuple(typed(layer, int) for layer in stored.get("trunk", ()))
-        if not all(0 <= (n or 0) < len(rows) for n in (*trunk, *(f.layer for f in findings))):
-            raise ValueError("there is no such layer")
-        return cls(
-            typed(stored["scheme"], str),
-            optional(stored["resolved"], str),
-            typed(stored["seed"], int),
-            typed(settings["dtype"], str),
-            figures,
-            findings,
-            {
-                (typed(counted["of"], str), typed(counted["layer"], int)): Histogram.from_dict(
-                    counted
-                )
-                for counted in stored.get("histograms", ())
+        run = restored(
+            cls,
+            {"trials": settings.get("trials", 1), **stored, "dtype": settings["dtype"]},
+            figures=figures,
+            findings=findings,
+            histograms={
+                (typed(one["of"], str), typed(one["layer"], int)): Histogram.from_dict(one)
+                for one in stored.get("histograms", ())
             },
-            optional(stored["prediction_note"], str),
-            typed(stored.get("trials", settings.get("trials", 1)), int),
-            figure(stored.get("failing_fraction")),
-            tuple(typed(row["name"], str) for row in rows) if named else (),
-            tuple(typed(row["role"], str) for row in rows) if "role" in rows[0] else (),
-            trunk,
+            names=tuple(typed(row["name"], str) for row in rows) if named else (),
+            roles=tuple(typed(row["role"], str) for row in rows) if "role" in rows[0] else (),
         )
+        if not all(0 <= (n or 0) < len(rows) for n in (*run.trunk, *(f.layer for f in findings))):
+            raise ValueError("there is no such layer")
+        return run
 
     def __str__(self) -> str:
         lines = [printable(f"{self.scheme}: {self.verdict}"), *map(str, self.findings)]

@@ -3,8 +3,8 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from itertools import cycle
+from dataclasses import dataclass
+from itertools import cycle, pairwise
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -13,7 +13,7 @@ from ..figures import notebook
 from ..figures.panels import LinePanel, PanelLine
 from ..figures.picture import Picture
 from .findings import Finding, no_error
-from .formats import figure, header, optional, typed
+from .formats import Loadable, restored, typed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,15 +52,11 @@ class LayerScaling:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(
-            typed(stored["name"], str),
-            typed(stored["role"], str),
-            typed(stored["kind"], str),
-            optional(stored["step"], int),
-            {key: tuple(map(figure, stored[f"{key}s"])) for key in FIGURES},
-            {key: figure(stored[f"{key}_slope"]) for key in FIGURES},
-            optional(stored["fault"], str),
-        )
+        columns = {
+            "figures": {key: stored[f"{key}s"] for key in FIGURES},
+            "slopes": {key: stored[f"{key}_slope"] for key in FIGURES},
+        }
+        return restored(cls, {**stored, **columns})
 
 
 @dataclass(frozen=True)
@@ -70,11 +66,6 @@ class WidthFinding(Finding):
     rule: str = ""
     power: float | None = None
     """The power of the width by which the layer is off."""
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "WidthFinding":
-        rule, power = typed(stored["rule"], str), figure(stored["power"])
-        return cls(**asdict(Finding.from_dict(stored)), rule=rule, power=power)
 
     def to_dict(self, named: bool = True) -> dict[str, Any]:
         return super().to_dict(named) | {"rule": self.rule, "power": self.power}
@@ -118,7 +109,7 @@ class Fold(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CoordinateCheck:
+class CoordinateCheck(Loadable):
     command: ClassVar[str] = "scale"
 
     experiment: dict[str, Any]
@@ -128,39 +119,27 @@ class CoordinateCheck:
     layers: tuple[LayerScaling, ...]
     findings: tuple[WidthFinding, ...]
     notes: tuple[str, ...] = ()
-    stored: Mapping[str, Any] | None = field(default=None, kw_only=True)
-    """The document that it was loaded from. It may hold keys that this release does not know."""
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        widths = tuple(typed(width, int) for width in stored["widths"])
-        layers = tuple(map(LayerScaling.from_dict, stored["layers"]))
-        lengths = {len(values) for layer in layers for values in layer.figures.values()}
-        if lengths != {len(widths)} or not 0 < widths[0] < widths[-1] or min(widths) < widths[0]:
+        summary = printable(typed(stored["summary"], str))
+        result = restored(cls, stored, stored=stored, summary=summary)
+        lengths = {len(values) for layer in result.layers for values in layer.figures.values()}
+        rising = all(narrow < wide for narrow, wide in pairwise((0, *result.widths)))
+        if not (rising and lengths == {len(result.widths)} and len(result.widths) > 1):
             raise ValueError("the figures do not fit the widths")
-        return cls(
-            typed(stored["experiment"], dict),
-            printable(typed(stored["summary"], str)),
-            widths,
-            layers,
-            tuple(map(WidthFinding.from_dict, stored["findings"])),
-            tuple(typed(note, str) for note in stored["notes"]),
-            stored=stored,
-        )
+        return result
 
-    def to_dict(self) -> dict[str, Any]:
-        return header(self.command) | dict(
-            self.stored
-            or {
-                "ok": self.ok,
-                "summary": self.summary,
-                "experiment": self.experiment,
-                "widths": list(self.widths),
-                "notes": list(self.notes),
-                "findings": [finding.to_dict() for finding in self.findings],
-                "layers": [layer.to_dict() for layer in self.layers],
-            }
-        )
+    def _document(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "summary": self.summary,
+            "experiment": self.experiment,
+            "widths": list(self.widths),
+            "notes": list(self.notes),
+            "findings": [finding.to_dict() for finding in self.findings],
+            "layers": [layer.to_dict() for layer in self.layers],
+        }
 
     @property
     def ok(self) -> bool:
@@ -201,8 +180,8 @@ class CoordinateCheck:
 
     def picture(self) -> Picture:
         """The layers that break one rule share a colour, as do those that break none."""
-        looks: dict[str | None, tuple[str, int]] = {None: ("breaks no rule itself", 5)}
-        for finding, colour in zip(self.findings, cycle((4, 1, 3, 6))):
+        looks: dict[str | None, tuple[str, int]] = {None: ("breaks no rule itself", 0)}
+        for finding, colour in zip(self.findings, cycle((4, 2, 3, 6, 1))):
             looks[finding.rule] = f"{finding.rule.replace('_', ' ')}, at {finding.name}", colour
 
         def panel(key: str) -> LinePanel:
@@ -211,7 +190,8 @@ class CoordinateCheck:
                 for fold in sorted(self.folds, key=lambda fold: bool(fold.fault))
                 if (growth := fold.growth(key))
             ]
-            return LinePanel(f"{FIGURES[key]}, over the narrowest's", "width", lines, log_x=True)
+            title = f"{FIGURES[key]}, relative to width {self.widths[0]:,}"
+            return LinePanel(title, "width", lines, log_x=True)
 
         return Picture(self.summary, [panel for panel in map(panel, JUDGED) if panel.lines])
 

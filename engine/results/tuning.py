@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from ..errors import printable
-from .formats import figure, optional, typed
+from .formats import typed
 from .race import Training
 from .report import Report
 
@@ -26,11 +26,6 @@ class Candidate:
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {"training": self.training.to_dict()}
 
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Candidate":
-        arguments = [typed(word, str) for word in stored["arguments"]]
-        return cls(arguments, typed(stored["verdict"], str), Training.from_dict(stored["training"]))
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tuning(Report):
@@ -50,16 +45,9 @@ class Tuning(Report):
 
     @classmethod
     def _own_fields(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
-        arguments = [typed(word, str) for word in stored["arguments"]]
-        if len(arguments) % 2:
+        if len(stored["arguments"]) % 2:
             raise ValueError("a flag lacks its value")
-        fields: dict[str, Any] = {"reason": typed(stored["reason"], str), "arguments": arguments}
-        for key in _CODES:
-            if written := stored.get(key):
-                fields[key] = {name: optional(code, str) for name, code in written.items()}
-        if "candidates" in stored:
-            fields["candidates"] = tuple(map(Candidate.from_dict, stored["candidates"]))
-        return fields | {key: figure(stored.get(key)) for key in ("chance", "baseline_accuracy")}
+        return {"reason": typed(stored["reason"], str)}
 
     def _own_keys(self) -> dict[str, Any]:
         advice = {"ok": self.ok, "arguments": self.arguments, "reason": self.reason}
