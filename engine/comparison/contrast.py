@@ -2,10 +2,10 @@
 
 from ..numbers import decades, factor, short
 from .samples import Sample, difference
-from .starts import Start
+from .starts import StartingValues
 
 
-def contrast(a: Start, b: Start) -> str | None:
+def contrast(a: StartingValues, b: StartingValues) -> str | None:
     """How B differs from A by more than sampling error; None if it does not."""
     kinds = {}
     # A small section of a sparse matrix may be all zeros, or have none.
@@ -25,7 +25,7 @@ def contrast(a: Start, b: Start) -> str | None:
     return kind and _sentence(kind, a.whole, a.scheme, b.whole, b.scheme)
 
 
-def _is_even(start: Start) -> bool:
+def _is_even(start: StartingValues) -> bool:
     return all(fits == start.fits[0] for fits in start.fits)
 
 

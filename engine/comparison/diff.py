@@ -20,7 +20,7 @@ from .pairing.layers import Weights
 from .pairing.matches import Match, Pairing, pair
 from .restarting import condensed, regions_for
 from .sides import Side, opened
-from .starts import Reader, Start, side_by_side
+from .starts import StartingValues, ValuesOf, side_by_side
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +38,11 @@ class _Partners:
     def b(self) -> Weights:
         return self.match.b.parts[self.what]
 
-    def starts(self, read_a: Reader, read_b: Reader) -> tuple[Start, Start]:
-        a, b = Start(self.match.a, self.what, read_a), Start(self.match.b, self.what, read_b)
+    def starts(self, read_a: ValuesOf, read_b: ValuesOf) -> tuple[StartingValues, StartingValues]:
+        a, b = (
+            StartingValues(self.match.a, self.what, read_a),
+            StartingValues(self.match.b, self.what, read_b),
+        )
         return side_by_side(a, b)
 
 
@@ -75,11 +78,9 @@ def diff(
         remedy = (
             _remedy(partners, different, readers, theirs, advance) if fix and different else None
         )
-        compared = [Compared(side.label, side.listing.framework) for side in (ours, theirs)]
+        first, second = (Compared(side.label, side.listing.framework) for side in (ours, theirs))
     unmatched = tuple(_unmatched(pairing))
-    return Diff(
-        compared[0], compared[1], tuple(pairs), unmatched, remedy, tuple(notes), start, bool(strict)
-    )
+    return Diff(first, second, tuple(pairs), unmatched, remedy, tuple(notes), start, bool(strict))
 
 
 def _paired(a: Side, b: Side, notes: list[str]) -> Pairing:
@@ -105,23 +106,16 @@ def _partners(match: Match) -> Iterator[_Partners]:
             yield _Partners(match, what)
 
 
-def _reader(tensors: Sequence[Stored]) -> Reader:
-    """By name. It keeps the last few, since the sections of a pair come from the same ones."""
+def _reader(tensors: Sequence[Stored]) -> ValuesOf:
+    """Reads by name, and keeps the last two, since a pair's sections come from the same tensors."""
     by_name = {tensor.name: tensor for tensor in tensors}
     values = lru_cache(maxsize=2)(lambda name: by_name[name].values())
     return lambda tensor: values(tensor.name)
 
 
-def _pair(a: Start, b: Start, by: str) -> Pair:
+def _pair(a: StartingValues, b: StartingValues, by: str) -> Pair:
     message = contrast(a, b)
     ours, theirs = finite(a.whole.moments.std), finite(b.whole.moments.std)
-    ratio = (
-        1.0
-        if ours == theirs == 0
-        else finite(theirs / ours)
-        if ours and theirs is not None
-        else None
-    )
     return Pair(
         a.weights.name,
         b.weights.name,
@@ -131,17 +125,23 @@ def _pair(a: Start, b: Start, by: str) -> Pair:
         b.scheme,
         ours,
         theirs,
-        ratio,
+        _ratio(ours, theirs),
         message is not None,
         message or "They agree within sampling error.",
         by,
     )
 
 
+def _ratio(a: float | None, b: float | None) -> float | None:
+    if a == b == 0:
+        return 1.0
+    return finite(b / a) if a and b is not None else None
+
+
 def _remedy(
     partners: Sequence[_Partners],
     different: Sequence[_Partners],
-    readers: tuple[Reader, Reader],
+    readers: tuple[ValuesOf, ValuesOf],
     side: Side,
     progress: Callable[[float], None],
 ) -> Remedy:
@@ -183,7 +183,7 @@ def _guesses(pairs: Sequence[Pair]) -> Iterator[str]:
 
 
 def _trained(different: Sequence[_Partners]) -> Iterator[str]:
-    """Judged by a few of the matrices that differ."""
+    """A note for each side that looks trained, going by a few of the matrices that differ."""
     for letter, weights in (("A", [x.a for x in different]), ("B", [x.b for x in different])):
         matrices = [w.first.tensor for w in weights if w.first.is_matrix]
         chosen = matrices[:: len(matrices) // 5 + 1]
@@ -195,22 +195,24 @@ def _trained(different: Sequence[_Partners]) -> Iterator[str]:
 def _unmatched(pairing: Pairing) -> Iterator[Unmatched]:
     for side, other, left, spare in zip("ab", "BA", pairing.left, pairing.left[::-1], strict=True):
         namesakes = {layer.words: layer for layer in spare if layer.words}
+        shapes = {layer.signature for layer in spare}
         for layer in left:
-            message = f"{other} has no layer of this shape to spare."
-            if namesake := namesakes.get(layer.words):
-                message = (
-                    f"Its namesake in {other} has the shape {dimensions(namesake.main.shape, '×')}."
-                )
+            if layer.signature in shapes:
+                message = f"Nothing tells which of {other}'s spare layers of this shape it is."
+            elif namesake := namesakes.get(layer.words):
+                message = f"Its namesake in {other} has the shape {_shape(namesake.main)}."
+            else:
+                message = f"{other} has no layer of this shape to spare."
             for weights in layer.parts.values():
                 yield Unmatched(side, weights.name, list(weights.shape), message)
         for match in pairing.matches:
             own, partner = (match.a, match.b) if side == "a" else (match.b, match.a)
             for what, weights in own.parts.items():
                 if (theirs := partner.parts.get(what)) is None or theirs.size != weights.size:
-                    has = (
-                        f"one of the shape {dimensions(theirs.shape, '×')}"
-                        if theirs
-                        else f"no {what}"
-                    )
+                    has = f"one of the shape {_shape(theirs)}" if theirs else f"no {what}"
                     message = f"Its layer in {other}, {named(partner.path)}, has {has}."
                     yield Unmatched(side, weights.name, list(weights.shape), message)
+
+
+def _shape(weights: Weights) -> str:
+    return dimensions(weights.shape, "×")

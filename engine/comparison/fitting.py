@@ -48,7 +48,7 @@ class Fit:
 
 
 def known_schemes(kernels: Sequence[Kernel], fan_in: int, torch: bool) -> list[Fit]:
-    """Likeliest first. With a `fan_in` they include PyTorch's default for such a layer."""
+    """The usual schemes, likeliest first. With a `fan_in` they include PyTorch's default."""
     default = [Fit("torch.default", Uniform(-(fan_in**-0.5), fan_in**-0.5))] if fan_in else []
     others = [known for kernel in kernels for known in _by_fans(kernel)]
     others += [Fit(spelt(fixed), fixed) for fixed in _FIXED]
@@ -65,7 +65,7 @@ def _by_fans(kernel: Kernel) -> list[Fit]:
 
 
 def fit(sample: Sample, known: Sequence[Fit], orthogonal: bool) -> Fit:
-    """With `orthogonal`, the values are such a matrix or a part of one."""
+    """The likeliest scheme. `orthogonal` says that the values are from an orthogonal matrix."""
     if not sample.finite:
         return Fit("not finite", Constant(math.nan))
     if sample.constant:
@@ -108,7 +108,7 @@ def _fitted(sample: Sample) -> Iterator[tuple[Distribution, int]]:
 
 
 def _likelihood(sample: Sample, distribution: Distribution) -> float:
-    """Its logarithm, which for these families follows from the moments and the range."""
+    """The log-likelihood, which for these families follows from the moments and the range."""
     low, high = distribution.bounds
     slack = sample.rounding * max(-sample.low, sample.high)
     if sample.low < low - slack or sample.high > high + slack:

@@ -9,12 +9,12 @@ from ..probe.redraws import Region
 from ..schemes.distributions import Constant, Distribution
 from ..schemes.structured import Orthogonal, Structured
 from .pairing.slices import Slice
-from .starts import Start
+from .starts import StartingValues
 
 _ZEROS = Constant(0.0)
 
 
-def regions_for(a: Start, b: Start) -> Iterator[tuple[Stored, Region]]:
+def regions_for(a: StartingValues, b: StartingValues) -> Iterator[tuple[Stored, Region]]:
     """The parts of B's tensors, each with the distributions of its counterpart in A."""
     first, sections = b.weights.first, b.weights.sections
     drawn = [[fit.distribution for fit in fits] for fits in a.fits]

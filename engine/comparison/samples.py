@@ -13,7 +13,7 @@ from ..arrays import Array
 from ..results.statistics import Moments, moments
 
 SURPRISE = 18.0
-"""Where chance ends. It is 6 standard errors for a large tensor, or a chance of 1.5e-8."""
+"""The most that chance explains: 6 standard errors for a large tensor, or one case in 6.6e7."""
 
 LEEWAY = 0.005
 """A relative difference that never counts, so that a std may be written with three digits."""
@@ -214,7 +214,7 @@ def _beyond(sample: Sample, marks: Array, slack: Array | float = 0.0) -> Array:
 
 @np.errstate(all="ignore")
 def _divergence(share: Array, expected: Array) -> Array:
-    """Kullback and Leibler's, between two coins."""
+    """The Kullback–Leibler divergence between two coins."""
     sides = ((share, expected), (1 - share, 1 - expected))
     first, second = (np.where(p > 0, p * np.log(p / q), 0) for p, q in sides)
     total: Array = first + second

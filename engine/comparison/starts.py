@@ -17,17 +17,20 @@ from .pairing.layers import LayerWeights, Weights
 from .pairing.slices import Slice
 from .samples import Sample, difference
 
-Reader = Callable[[Stored], Array]
+ValuesOf = Callable[[Stored], Array]
+"""Reads a whole tensor."""
 
 _AT_ONE_TAP = {"identity": "dirac", "orthogonal": "delta orthogonal"}
 
 
 @dataclass(frozen=True, eq=False)
-class Start:
+class StartingValues:
+    """One part of a layer, such as its kernel or its bias, with what its values show."""
+
     layer: LayerWeights
     what: str
     """Which of the layer's parts it is."""
-    read: Reader
+    read: ValuesOf
     cuts: int = 1
     """Into how many sections a part is cut that has none of its own."""
 
@@ -150,7 +153,7 @@ class Start:
         return ", ".join([usual, *others])
 
 
-def side_by_side(a: Start, b: Start) -> tuple[Start, Start]:
+def side_by_side(a: StartingValues, b: StartingValues) -> tuple[StartingValues, StartingValues]:
     """Both cut into the same sections, where they may be several layers stored as one.
 
     That is a query, key and value, or a bias with a constant part, as in a cell written by hand.

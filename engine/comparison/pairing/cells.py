@@ -35,7 +35,7 @@ _NAMES = (
 
 
 @dataclass(frozen=True)
-class _Member:
+class _CellTensor:
     name: str
     piece: Slice
     what: str
@@ -45,21 +45,20 @@ class _Member:
 
 def cells_in(entries: Sequence[tuple[str, Slice]]) -> Iterator[tuple[list[str], LayerWeights]]:
     """Each cell, after the names of the entries that it is made of."""
-    found: dict[str, list[_Member]] = {}
+    found: dict[str, list[_CellTensor]] = {}
     for name, piece in entries:
         if match := next(filter(None, (re.fullmatch(names, name) for names in _NAMES)), None):
             said = match.groupdict()
-            what = "weight" if said["of"] in ("i", None) else "recurrent"
-            member = _Member(
-                name, piece, "bias" if said["what"] == "bias" else what, said.get("gate")
-            )
+            weight = "weight" if said["of"] in ("i", None) else "recurrent"
+            what = "bias" if said["what"] == "bias" else weight
+            member = _CellTensor(name, piece, what, said.get("gate"))
             found.setdefault(said["cell"] + (said.get("number") or ""), []).append(member)
     for path, members in found.items():
         if cell := _cell(path.rstrip("./"), members):
             yield [member.name for member in members], cell
 
 
-def _cell(path: str, members: Sequence[_Member]) -> LayerWeights | None:
+def _cell(path: str, members: Sequence[_CellTensor]) -> LayerWeights | None:
     recurrent = [member for member in members if member.what == "recurrent"]
     if not recurrent or len(recurrent[0].piece.shape) < 2:
         return None
@@ -77,10 +76,8 @@ def _cell(path: str, members: Sequence[_Member]) -> LayerWeights | None:
         sections: dict[str, list[Slice]] = {gate: [] for gate in gates}
         for member in own:
             for term in _terms(member):
-                letters, pieces = (
-                    member.gate or stored,
-                    [term] if member.gate else term.split(count),
-                )
+                letters = member.gate or stored
+                pieces = term.split(len(letters))
                 if not set(letters) <= set(gates) or {p.units for p in pieces} != {width}:
                     return None
                 for gate, piece in zip(letters, pieces, strict=True):
@@ -93,7 +90,7 @@ def _cell(path: str, members: Sequence[_Member]) -> LayerWeights | None:
     return LayerWeights(path, "cell", parts)
 
 
-def _terms(member: _Member) -> list[Slice]:
+def _terms(member: _CellTensor) -> list[Slice]:
     """Keras stores a GRU's two biases as the rows of one."""
     piece = member.piece
     if member.what != "bias" or len(piece.shape) != 2:
@@ -102,7 +99,7 @@ def _terms(member: _Member) -> list[Slice]:
     return [replace(piece, index=(*stack, row, units)) for row in range(piece.shape[0])]
 
 
-def _name(members: Sequence[_Member]) -> str:
+def _name(members: Sequence[_CellTensor]) -> str:
     """`a + b` for a sum, and `cell/{ii,if,ig,io}/kernel` for gates that are stored apart."""
     order = "".join(_GATES.values())
     names = [m.piece.name for m in sorted(members, key=lambda m: order.find(m.gate or "i"))]

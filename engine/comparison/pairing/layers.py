@@ -167,7 +167,7 @@ def _layer(path: str, pieces: dict[str, Slice]) -> LayerWeights:
 
 
 def _is_kernel(weight: Slice) -> bool:
-    """That of a layer with one output has the shape of a scale, but not its name or its role."""
+    """A kernel with one output has the shape of a scale, but not a scale's name or role."""
     role = weight.tensor.role
     unnamed = role is None and len(weight.shape) > 1 and weight.tensor.name.endswith("weight")
     return weight.is_matrix or unnamed or role in ("kernel", "recurrent", "embedding")

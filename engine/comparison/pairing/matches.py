@@ -43,6 +43,7 @@ def pair(a: Sequence[Stored], b: Sequence[Stored], ordered: bool) -> Pairing:
             pairer.in_order(partial(_kin, shape, last))
     for shape in (_strict, _loose):
         pairer.in_order(shape)
+    pairer.in_blocks()
     for shape in (_strict, _loose):
         pairer.by_neighbours(shape)
     matches = tuple(pairer.matches[layer] for layer in ours if layer in pairer.matches)
@@ -118,7 +119,7 @@ class _Pairer:
         self.matches[a] = self.matches[b] = Match(a, b, "guess" if a.guessed or b.guessed else by)
 
     def by_name(self, shape: Callable[[LayerWeights], Hashable]) -> None:
-        """Among layers whose names differ only in numbers, if one side has none but the other's.
+        """Pairs equal names, if all of one side's that differ only in numbers are the other's too.
 
         Otherwise equal names may be chance: `2` is the second layer in one Sequential, and with
         no activations between them the third in another.
@@ -151,8 +152,20 @@ class _Pairer:
                 named = bool(a.pattern) and a.pattern[-1:] == b.pattern[-1:]
                 self._join(a, b, by if len(ours) > 1 else "name" if named else "shape")
 
+    def in_blocks(self) -> None:
+        """Pairs the layers of repeated blocks, where a stem or a pooler of their shape is extra."""
+        repeated = {
+            layer
+            for side in (self._a, self._b)
+            for namesakes in grouped(side, lambda layer: layer.pattern).values()
+            for layer in namesakes * (len(namesakes) > 1)
+        }
+        for ours, theirs in self._groups(lambda x: x.signature if x in repeated else None):
+            for a, b in zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ():
+                self._join(a, b, "guess")
+
     def by_neighbours(self, shape: Callable[[LayerWeights], Hashable]) -> None:
-        """Where one side has more of a kind, those that lie among the same layers."""
+        """Where one side has more of a kind, pairs those that lie among the same layers."""
         if not any(self._groups(shape)):
             return
         a, b = ([self.matches.get(x) or shape(x) for x in side] for side in (self._a, self._b))

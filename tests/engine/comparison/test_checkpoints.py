@@ -76,6 +76,18 @@ def test_a_guess_and_a_layer_without_a_partner_are_told(diff):
     assert result.ok and not diff(a, b, strict=True).ok
 
 
+def test_a_pooler_of_the_same_shape_does_not_keep_the_blocks_from_pairing(diff):
+    def blocks(out, down):
+        layers = (linear(f"h.{i}.{out}", 8, 8) | linear(f"h.{i}.{down}", 4, 8) for i in range(2))
+        return {name: values for layer in layers for name, values in layer.items()}
+
+    extra = linear("a_stem", 4, 8) | linear("pooler", 8, 8)
+    result = diff(extra | blocks("mix", "reduce"), blocks("proj", "fc"))
+    assert partners(result) == dict(zip(blocks("mix", "reduce"), blocks("proj", "fc"), strict=True))
+    assert {x.name for x in result.unmatched} == set(extra)
+    assert "only in A: pooler.bias" in result._repr_html_()
+
+
 def test_nothing_paired_is_not_ok(diff):
     result = diff(dense("one", 64, 10), linear("other", 10, 64))
     assert not result.pairs and len(result.unmatched) == 4 and not result.ok
