@@ -31,7 +31,8 @@ def faults(
             yield from _broken_scale(tensor)
             continue
         yield from uninitialized(tensor)
-        weights += [] if entry.tied_to else [tensor]
+        if not entry.tied_to:
+            weights.append(tensor)
         if tensor.name in expected:
             yield from mismatches(tensor, expected[tensor.name])
         if not tensor.matrix or entry.role not in _WEIGHTS or "mask" in tensor.name:

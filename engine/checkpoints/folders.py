@@ -53,7 +53,7 @@ def _file(path: Path, opened: Opened) -> list[Stored]:
 
 
 def _folder(path: Path, opened: Opened) -> list[Stored] | None:
-    """None for a folder without weights."""
+    """The tensors of a folder of any kind; None if it has no weights."""
     entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
     names = {entry.name for entry in entries}
     if "_METADATA" in names:

@@ -14,13 +14,13 @@ from .readers.encodings import quantized_bits
 from .summary import Summary
 
 SIGMAS = 5.5
-"""Standard errors allowed. A right draw falls outside about once in 25 million tensors."""
+"""How many standard errors are allowed. About one right draw in 25 million falls outside."""
 
 _UNLIKELY = 1e-8
 _FEWEST = 16  # fewer values are consistent with nearly anything
 
 _ROUNDING = {"float16": 2**-10, "bfloat16": 2**-7, "float32": 1e-5, "float64": 1e-5}
-"""Relative error that storage adds; for the wide formats, that of summing in float32."""
+"""The relative error that storage adds; for the wide formats, that of summing in float32."""
 
 _FIXED = (
     "normal:std=0.01",

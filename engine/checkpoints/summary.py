@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array
-from ..results.statistics import moments
+from ..results.statistics import Moments, moments, pooled
 from .readers.stored import BLOCK
 
 TINY = 1e-30
-"""Below any weight. Small integers and the upper halves of pointers read as such floats."""
+"""A size below any weight's. Small integers and pointers' upper halves read as such floats."""
 
 MASKED = -1e4
 """At or below this, a repeated value stands for minus infinity in an attention mask."""
@@ -20,7 +20,7 @@ MASKED = -1e4
 
 @dataclass(frozen=True)
 class Summary:
-    """The moments and the range are those of the finite values, and nan without any."""
+    """A tensor's figures. The moments and the range are the finite values', and nan without any."""
 
     size: int = 0
     mean: float = math.nan
@@ -31,10 +31,10 @@ class Summary:
     infinities: int = 0
     zeros: int = 0
     tiny: int = 0
-    """Not zero but below TINY; counted only in blocks that have little else."""
+    """The values that are not zero but below TINY, counted only in blocks that have little else."""
     masked: int = 0
     checksum: int = 0
-    """Of the first values. With the moments it tells a copy from another draw."""
+    """A checksum of the first values. With the moments it tells a copy from another draw."""
 
     @property
     def finite(self) -> int:
@@ -76,17 +76,9 @@ def summarize(blocks: Iterable[Array]) -> Summary:
     if not parts:
         return Summary(**counts)
     low, high = min(part.low for part in parts), max(part.high for part in parts)
-    if low == high:
-        return Summary(mean=low, std=0.0, low=low, high=high, **counts)
-    # The total variance is the variance within blocks plus that between them. Working in units
-    # of the largest magnitude keeps the squares in range.
-    unit, total = max(-low, high), sum(part.finite for part in parts)
-    mean = math.fsum(part.finite / total * (part.mean / unit) for part in parts)
-    variance = math.fsum(
-        part.finite / total * ((part.std / unit) ** 2 + (part.mean / unit - mean) ** 2)
-        for part in parts
-    )
-    return Summary(mean=mean * unit, std=math.sqrt(variance) * unit, low=low, high=high, **counts)
+    sized = [(part.finite, Moments(part.mean, part.std, part.rms)) for part in parts]
+    mean, std, _ = (low, 0.0, low) if low == high else pooled(sized)
+    return Summary(mean=mean, std=std, low=low, high=high, **counts)
 
 
 def _of_block(block: Array, first: bool) -> Summary:

@@ -1,6 +1,7 @@
 """How the units of a weight compare with each other, gathered one block of values at a time."""
 
 import math
+import random
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,7 +12,10 @@ from ..arrays import Array
 from ..kernel import Kernel
 
 _FEWEST = 32
-"""Rows and columns that it takes to tell training from a draw."""
+"""How many rows and columns it takes to tell training from a draw."""
+
+_COMPARED = 1 << 18
+"""How many of a matrix's first values are used to tell that."""
 
 _SAMPLED = 64
 """Units that agree at this many inputs, picked at random, count as copies."""
@@ -58,7 +62,7 @@ class UnitTally:
 
     def _add(self, rows: Array) -> None:
         if not self._height:
-            self._first, self._trained = rows[0].copy(), _uneven(rows)
+            self._first, self._trained = rows[0].copy(), _uneven(rows[: _COMPARED // self._width])
         # The last value alone settles both for nearly every matrix.
         self._rows_alike &= bool(rows[-1, -1] == self._first[-1] and (rows == self._first).all())
         self._columns_alike &= bool(rows[-1, -1] == rows[-1, 0] and (rows == rows[:, :1]).all())
@@ -84,9 +88,9 @@ class UnitTally:
 @lru_cache
 def _sample(fan_in: int) -> tuple[Array, Array]:
     """Some of the inputs, and an odd factor for each."""
-    rng = np.random.default_rng(0)
-    inputs = np.sort(rng.choice(fan_in, min(fan_in, _SAMPLED), replace=False))
-    return inputs, rng.integers(1 << 64, size=len(inputs), dtype=np.uint64) | 1
+    rng = random.Random(0)  # numpy's generators take longer to import than a small file to audit
+    inputs = sorted(rng.sample(range(fan_in), min(fan_in, _SAMPLED)))
+    return np.array(inputs, np.intp), np.array([rng.getrandbits(64) | 1 for _ in inputs], np.uint64)
 
 
 @np.errstate(all="ignore")

@@ -37,7 +37,7 @@ class Data:
             data = cls(given)
         else:
             raise InputError(f"{what} must be the path of a file or a numpy array")
-        if data.rows.dtype.kind not in "biuf" and not is_bfloat16(data.rows):
+        if data.rows.dtype.kind not in "biuf" and not is_bfloat16(data.rows.dtype):
             raise InputError(f"{data.name} holds {quoted(data.rows.dtype)}, not real numbers")
         if data.rows.size == 0:
             raise InputError(f"{data.name} is empty: its shape is {dimensions(data.rows.shape)}")

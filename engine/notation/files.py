@@ -54,16 +54,30 @@ def contents(given: str, choice: ArrayChoice) -> tuple[Array | bytes, str | None
         return text, None
 
 
-def is_bfloat16(values: Array) -> bool:
+def is_bfloat16(dtype: np.dtype[Any]) -> bool:
     """numpy has no name for bfloat16, and saves each value as two raw bytes."""
-    return values.dtype.kind == "V" and values.dtype.itemsize == 2 and not values.dtype.names
+    return dtype.kind == "V" and dtype.itemsize == 2 and not dtype.names
 
 
 def widened(values: Array) -> Array:
-    """A bfloat16 is the top half of a float32. Any other array stays as it is."""
-    if not is_bfloat16(values):
+    """A bfloat16 is the upper half of a float32. Any other array stays as it is."""
+    if not is_bfloat16(values.dtype):
         return values
-    return (values.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    bits: Array = np.left_shift(values.view("<u2"), 16, dtype=np.uint32)
+    return bits.view(np.float32)
+
+
+def npy_header(record: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any]]:
+    """The shape of the array that comes next, whether it is in Fortran's order, and its dtype."""
+    npy = np.lib.format
+    first_version = npy.read_magic(record) == (1, 0)
+    return (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(record)
+
+
+def seek_member(archive: IO[bytes], member: "ZipInfo") -> int:
+    """Goes to a zip member's data, behind a header that ends with two more fields' lengths."""
+    archive.seek(member.header_offset)
+    return archive.seek(sum(struct.unpack("<26xHH", archive.read(30))), os.SEEK_CUR)
 
 
 @contextmanager
@@ -96,7 +110,7 @@ def _from_archive(
             raise InputError(f"{name} holds {some}; name one of them, as in FILE.npz:NAME")
         member, told = members[chosen], None if key or len(members) == 1 else chosen
         with archive.open(member) as record:
-            shape, fortran, dtype = _header(record)
+            shape, fortran, dtype = npy_header(record)
             length = record.tell()
             if dtype.hasobject or length + dtype.itemsize * np.prod(shape) > member.file_size:
                 raise ValueError("the array is pickled or cut short")
@@ -108,9 +122,7 @@ def _from_archive(
                     )
                 record.seek(0)
                 return np.lib.format.read_array(record), told
-    # A member follows a header of 30 bytes, which ends with the lengths of two more fields.
-    stream.seek(member.header_offset + 26)
-    offset = member.header_offset + 30 + sum(struct.unpack("<HH", stream.read(4))) + length
+    offset = seek_member(stream, member) + length
     return np.memmap(path, dtype, "r", offset, shape, "F" if fortran else "C"), told
 
 
@@ -124,11 +136,5 @@ def _likeliest(
     fitting = []
     for key, member in members.items():
         with archive.open(member) as record:
-            fitting += [key] * choice.fits(_header(record)[0])
+            fitting += [key] * choice.fits(npy_header(record)[0])
     return fitting[0] if len(fitting) == 1 else None
-
-
-def _header(record: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any]]:
-    npy = np.lib.format
-    first_version = npy.read_magic(record) == (1, 0)
-    return (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(record)

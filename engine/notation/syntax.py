@@ -171,7 +171,7 @@ class Call:
             raise InputError(f"{what} {quoted(text)} is not of the form name or name:key=value")
         positional: list[str] = []
         keywords: list[tuple[str, str]] = []
-        for argument in split(match[2] or match[3] or "", ","):
+        for argument in split_outside_brackets(match[2] or match[3] or "", ","):
             named = re.fullmatch(r"([^(\[=]*)=(.*)", argument)
             key = (named[1] if named else argument).strip(" '\"")
             if named:
@@ -218,7 +218,7 @@ def outline(code: str) -> str:
     return "".join(kept)
 
 
-def split(code: str, separator: str) -> list[str]:
+def split_outside_brackets(code: str, separator: str) -> list[str]:
     """Cuts at each separator that is outside all brackets."""
     cuts = [place for place, character in enumerate(outline(code)) if character == separator]
     return [code[start + 1 : end] for start, end in pairwise([-1, *cuts, len(code)])]

@@ -9,10 +9,9 @@ from itertools import count
 from pathlib import Path
 from typing import IO
 
-import numpy as np
-
 from ...arrays import Array
 from ...errors import InputError
+from ...notation.files import npy_header
 from .encodings import native
 from .stored import BLOCK, Opened, Opener, Stored, file_at, is_shape, shown
 
@@ -49,11 +48,9 @@ def read_records(path: Path, opened: Opened) -> Iterator[Stored]:
 
 def _record(name: str, path: Path, stream: IO[bytes], at: _OpenerAt) -> tuple[Stored, int]:
     """The array whose header comes next in `stream`, and the length of its values in bytes."""
-    npy, what = np.lib.format, f"{shown(name)} in {shown(path)}"
+    what = f"{shown(name)} in {shown(path)}"
     try:
-        first_version = npy.read_magic(stream) == (1, 0)
-        read = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
-        shape, fortran, dtype = read(stream)
+        shape, fortran, dtype = npy_header(stream)
     except Exception:  # numpy's header parser fails in many ways on a foreign or cut file
         raise InputError(f"{what} is truncated, or is not a .npy array") from None
     if not is_shape(shape):

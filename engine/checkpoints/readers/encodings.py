@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Array
+from ...notation.files import is_bfloat16, widened
 
 
 @dataclass(frozen=True)
@@ -33,20 +34,14 @@ def quantized_bits(dtype: str) -> int | None:
 
 
 def native(dtype: np.dtype[Any]) -> Encoding:
-    if dtype.kind == "V" and dtype.itemsize == 2 and not dtype.names:
-        return BFLOAT16  # numpy.save has no name for it, and writes two raw bytes
+    if is_bfloat16(dtype):
+        return BFLOAT16
     wide = np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64
 
     def decode(raw: bytes) -> Array:
         return np.frombuffer(raw, dtype).astype(wide, copy=False)
 
     return Encoding(dtype.name, dtype.itemsize, decode if dtype.kind in "biuf" else None)
-
-
-def _bfloat16(raw: bytes) -> Array:
-    """bfloat16 is the upper half of a float32."""
-    bits: Array = np.left_shift(np.frombuffer(raw, "<u2"), 16, dtype=np.uint32)
-    return bits.view(np.float32)
 
 
 def _float8(name: str, mantissa_bits: int, bias: int, special: dict[int, float]) -> Encoding:
@@ -69,7 +64,7 @@ def _power_of_two(raw: bytes) -> Array:
     return np.where(exponents == 255, np.nan, np.ldexp(1.0, exponents - 127))
 
 
-BFLOAT16 = Encoding("bfloat16", 2, _bfloat16)
+BFLOAT16 = Encoding("bfloat16", 2, lambda raw: widened(np.frombuffer(raw, "V2")))
 
 _E5M2_SPECIAL = {0x7C: np.inf, 0xFC: -np.inf} | dict.fromkeys(
     (125, 126, 127, 253, 254, 255), np.nan

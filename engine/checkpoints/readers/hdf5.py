@@ -3,7 +3,6 @@
 import io
 import json
 import math
-import struct
 import zipfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -18,6 +17,7 @@ import h5py
 
 from ...arrays import Array
 from ...errors import InputError
+from ...notation.files import seek_member
 from .encodings import Encoding, by_name, native
 from .keras_names import variable_names
 from .stored import BLOCK, Opened, Stored, array_blocks, reading, shard_beside, shown
@@ -47,24 +47,22 @@ def read_archive(path: Path, opened: Opened) -> Iterator[Stored]:
     archive = keep(zipfile.ZipFile(path))
     member = next(m for m in archive.infolist() if m.filename.endswith("model.weights.h5"))
     if member.compress_type == zipfile.ZIP_STORED:
-        stream: Any = _Member(keep(path.open("rb")), member)
+        stream: Any = _ZipMember(keep(path.open("rb")), member)
     else:  # Keras does not compress, but someone may have zipped the files again
         stream = keep(TemporaryFile())  # noqa: SIM115
         copyfileobj(keep(archive.open(member)), stream)
     return _current(path, [keep(h5py.File(stream))], opened)
 
 
-class _Member(io.RawIOBase):
+class _ZipMember(io.RawIOBase):
     """An uncompressed member of a zip archive, read in place.
 
     Before Python 3.12, zipfile's own stream seeks backwards by reading again from the start.
     """
 
     def __init__(self, archive: io.BufferedReader, member: zipfile.ZipInfo) -> None:
-        archive.seek(member.header_offset)
-        name_and_extra = struct.unpack("<26xHH", archive.read(30))
         self._archive, self._size = archive, member.file_size
-        self._start = archive.seek(sum(name_and_extra), io.SEEK_CUR)
+        self._start = seek_member(archive, member)
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         origin = (0, self._archive.tell() - self._start, self._size)[whence]

@@ -16,7 +16,7 @@ from ...errors import InputError, quoted
 from ...kernel import Kernel
 from .encodings import Encoding, is_real
 
-BLOCK = 1 << 18
+BLOCK = 1 << 19
 """How many values are read, and audited, at a time."""
 
 MAX_RANK = 64
