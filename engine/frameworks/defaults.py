@@ -76,7 +76,6 @@ class Weight:
         }
 
 
-Weights = Iterator[Weight]
 _keras, _torch, _flax = (partial(Weight, framework) for framework in FRAMEWORKS)
 
 _TORCH_LINEAR = f"kaiming_uniform:a={math.sqrt(5)!r}"
@@ -87,7 +86,7 @@ def _within(fan: int) -> str:
     return f"uniform:a={-1 / math.sqrt(fan)!r},b={1 / math.sqrt(fan)!r}"
 
 
-def _plain(size: Sizes, keras: Shape | None, torch: Shape, flax: Shape | None) -> Weights:
+def _plain(size: Sizes, keras: Shape | None, torch: Shape, flax: Shape | None) -> Iterator[Weight]:
     """A kernel of these shapes and a bias. None where a framework has no such layer."""
     bias = (size.outputs,)
     if keras:
@@ -100,14 +99,14 @@ def _plain(size: Sizes, keras: Shape | None, torch: Shape, flax: Shape | None) -
         yield _flax("bias", "bias", bias, "zeros")
 
 
-def _conv(size: Sizes) -> Weights:
+def _conv(size: Sizes) -> Iterator[Weight]:
     """A dense layer is the case without a window."""
     inputs = size.inputs // size.groups
     kernel = (*size.window, inputs, size.outputs)
     return _plain(size, kernel, (size.outputs, inputs, *size.window), kernel)
 
 
-def _conv_transpose(size: Sizes) -> Weights:
+def _conv_transpose(size: Sizes) -> Iterator[Weight]:
     torch = (size.inputs, size.outputs // size.groups, *size.window)
     if size.groups > 1:
         return _plain(size, None, torch, None)
@@ -115,19 +114,19 @@ def _conv_transpose(size: Sizes) -> Weights:
     return _plain(size, keras, torch, (*size.window, size.inputs, size.outputs))
 
 
-def _depthwise(size: Sizes) -> Weights:
+def _depthwise(size: Sizes) -> Iterator[Weight]:
     keras = (*size.window, size.inputs, size.outputs // size.inputs)
     return _plain(size, keras, (size.outputs, 1, *size.window), (*size.window, 1, size.outputs))
 
 
-def _embedding(size: Sizes) -> Weights:
+def _embedding(size: Sizes) -> Iterator[Weight]:
     table = (size.inputs, size.outputs)
     yield _keras("table", "embeddings", table, "random_uniform")
     yield _torch("table", "weight", table, "normal")
     yield _flax("table", "embedding", table, "variance_scaling(1, fan_in, normal, out_axis=0)")
 
 
-def _recurrent(gates: str, size: Sizes) -> Weights:
+def _recurrent(gates: str, size: Sizes) -> Iterator[Weight]:
     """`gates` are Flax's letters for them."""
     lstm, cell = size.kind == "lstm", f"{size.kind}_cell"
     inputs, units, fused = size.inputs, size.outputs, len(gates) * size.outputs
@@ -150,12 +149,12 @@ def _recurrent(gates: str, size: Sizes) -> Weights:
             yield _flax("bias", "hn/bias", (width,), "zeros")
 
 
-def _attention(size: Sizes) -> Weights:
+def _attention(size: Sizes) -> Iterator[Weight]:
     width, heads = size.inputs, (size.heads, size.inputs // size.heads)
     sources = {"query": width, "key": size.context, "value": size.context}
     role = "query, key and value weights"
 
-    def by_heads(make: Callable[..., Weight], output: str, scheme: str) -> Weights:
+    def by_heads(make: Callable[..., Weight], output: str, scheme: str) -> Iterator[Weight]:
         for name, source in sources.items():
             yield make(role, f"{name}/kernel", (source, *heads), scheme.format([0], [1, 2]))
             yield make("bias", f"{name}/bias", heads, "zeros")
@@ -175,7 +174,7 @@ def _attention(size: Sizes) -> Weights:
     yield from by_heads(_flax, "out", "lecun_normal(in_axis={}, out_axis={})")
 
 
-_LAYERS: dict[str, Callable[[Sizes], Weights]] = {
+_LAYERS: dict[str, Callable[[Sizes], Iterator[Weight]]] = {
     "dense": _conv,
     "conv": _conv,
     "conv_transpose": _conv_transpose,

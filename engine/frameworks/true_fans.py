@@ -16,6 +16,7 @@ from ..kernel import Kernel
 from ..notation import syntax
 from ..numbers import dimensions
 from ..schemes.fans import FANS, Fans
+from ..schemes.rules import require
 from ..schemes.scheme import Scheme
 
 
@@ -45,14 +46,14 @@ class TrueFans:
 def _dense(layer: LayerSpec, kernel: Kernel, scheme: Scheme) -> TrueFans:
     if _names_axes(kernel, scheme):
         return _by_axes(kernel, scheme)
-    _require(len(kernel.shape) == 2, "it needs exactly 2 axes")
+    require(len(kernel.shape) == 2, "it needs exactly 2 axes")
     return TrueFans((kernel.inputs, kernel.outputs))
 
 
 def _conv(layer: LayerSpec, kernel: Kernel, scheme: Scheme) -> TrueFans:
     """The input axis holds one group's channels already; the output axis holds every group's."""
     groups = layer.groups or 1
-    _require(
+    require(
         kernel.outputs % groups == 0, f"{groups} groups do not divide its {kernel.outputs} outputs"
     )
     return TrueFans((kernel.fan_in, kernel.fan_out // groups / layer.step))
@@ -63,7 +64,7 @@ def _conv_transpose(layer: LayerSpec, kernel: Kernel, scheme: Scheme) -> TrueFan
     groups = layer.groups or 1
     flax = _stored_by_flax(kernel, scheme)
     split = f"{kernel.outputs} {'outputs' if flax else 'inputs'}"
-    _require(kernel.outputs % groups == 0, f"{groups} groups do not divide its {split}")
+    require(kernel.outputs % groups == 0, f"{groups} groups do not divide its {split}")
     if flax:
         return TrueFans(
             (kernel.fan_in / layer.step, kernel.fan_out // groups),
@@ -81,9 +82,9 @@ def _conv_transpose(layer: LayerSpec, kernel: Kernel, scheme: Scheme) -> TrueFan
 def _depthwise(layer: LayerSpec, kernel: Kernel, scheme: Scheme) -> TrueFans:
     """Keras stores `…, channels, multiplier`; the others, a convolution of a group a channel."""
     if kernel.layout == "torch" or (_stored_by_flax(kernel, scheme) and kernel.inputs == 1):
-        _require(kernel.inputs == 1, "PyTorch stores one as channels·multiplier, 1, …window")
+        require(kernel.inputs == 1, "PyTorch stores one as channels·multiplier, 1, …window")
         channels = layer.groups or kernel.outputs
-        _require(
+        require(
             kernel.outputs % max(channels, 1) == 0,
             f"{channels} groups do not divide its {kernel.outputs} outputs",
         )
@@ -93,7 +94,7 @@ def _depthwise(layer: LayerSpec, kernel: Kernel, scheme: Scheme) -> TrueFans:
     else:
         channels, multiplier, hint = kernel.inputs, kernel.outputs, ", as Keras stores them"
         axes = _relabelled(kernel, "in", "multiplier")
-        _require(
+        require(
             layer.groups in (None, channels),
             f"Keras stores one as …window, channels, multiplier, so groups must be {channels}",
         )
@@ -103,12 +104,12 @@ def _depthwise(layer: LayerSpec, kernel: Kernel, scheme: Scheme) -> TrueFans:
 
 
 def _recurrent(gates: int, layer: LayerSpec, kernel: Kernel, scheme: Scheme) -> TrueFans:
-    _require(len(kernel.shape) == 2, "it needs exactly 2 axes")
+    require(len(kernel.shape) == 2, "it needs exactly 2 axes")
     flax = _stored_by_flax(kernel, scheme)
     units, left_over = divmod(kernel.outputs, gates)
     if flax and left_over:
         return TrueFans((kernel.inputs, kernel.outputs), "Read as the kernel of a single gate.")
-    _require(not left_over, f"its {kernel.outputs} outputs do not split into {gates} gates")
+    require(not left_over, f"its {kernel.outputs} outputs do not split into {gates} gates")
     hint = " Flax Linen keeps a kernel for each gate; those are of kind dense." if flax else ""
     reading = f"Read as {gates} gates of {units} units; the true fans are one gate's.{hint}"
     return TrueFans((kernel.inputs, units), reading)
@@ -120,7 +121,7 @@ def _attention(layer: LayerSpec, kernel: Kernel, scheme: Scheme) -> TrueFans:
             return TrueFans((kernel.inputs, kernel.outputs))
         reading = "Read as query, key and value in one weight; the true fans are those of each."
         return TrueFans((kernel.inputs, kernel.inputs), reading)
-    _require(
+    require(
         len(kernel.shape) == 3 and kernel.layout == "keras",
         "it needs 2 axes, or Keras's and Flax's 3: width, heads, size or heads, size, width",
     )
@@ -246,8 +247,3 @@ def ignores_axes(scheme: Scheme) -> bool:
 
 def _stored_by_flax(kernel: Kernel, scheme: Scheme) -> bool:
     return scheme.framework == "jax" and kernel.layout == "keras"
-
-
-def _require(condition: bool, reason: str) -> None:
-    if not condition:
-        raise InputError(reason)

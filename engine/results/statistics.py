@@ -47,7 +47,7 @@ def moments(values: Array) -> Moments:
 
 
 def moments_of_each(tensors: Array) -> list[Moments]:
-    """Of each row of a matrix. Short rows share their numpy calls."""
+    """The moments of each row of a matrix. Short rows share their numpy calls."""
     if tensors.shape[1] > _BLOCK:
         return [moments(flat) for flat in tensors]
     totals = np.vecdot(tensors, _ones(tensors.shape[1], tensors.dtype)).tolist()
@@ -83,7 +83,7 @@ def _careful_moments(flat: Array) -> Moments:
 
 
 def pooled(parts: Sequence[tuple[int, Moments]]) -> Moments:
-    """Of several tensors as one, from each one's size and moments."""
+    """The moments of several tensors as one, from each one's size and moments."""
     unit = max(part.rms for _, part in parts)
     if len(parts) == 1 or not 0 < unit < math.inf:
         return max((part for _, part in parts), key=lambda part: part.rms)
@@ -104,7 +104,7 @@ def has_few_rows(a: Array, b: Array) -> bool:
 def product_moments(
     a: Array, b: Array, each: Callable[..., Iterable[Array]] = map
 ) -> Moments | None:
-    """Those of aᵀb without computing it, or None where that is no faster or would lose digits.
+    """The moments of aᵀb without computing it; None if that is no faster or would lose digits.
 
     Its sum of squares is Σ (a aᵀ) ∘ (b bᵀ), and those two are small when there are few rows.
     """
@@ -125,7 +125,7 @@ def product_moments(
 
 
 def units(values: Array, rms: float) -> Units:
-    """For `batch, …positions, channels`. A unit is dead if its whole channel is zero.
+    """The units of `batch, …positions, channels`. One is dead if its channel is all zeros.
 
     The input variation is the RMS over units of the std across the batch, over `rms`. Each
     position counts on its own there, since positions differ even when inputs do not.

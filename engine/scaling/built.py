@@ -21,8 +21,9 @@ from ..probe.updates import Learner, Lesson, Movement
 from ..probe.user_errors import as_input_error
 
 _OPTIONS = ("input_shape", "vocabulary", "input", "batch", "device", "seed", "trials")
+_SIMULATED_OPTIONS = (*OPTIONS, "init", "last", "example", "classes", "labels", "parametrization")
 _COPIES = {"adam": 4, "sgd": 2}
-"""Of the parameters while they train: themselves, their gradients, and the optimizer's state."""
+"""How many times the parameters' size training takes, with gradients and optimizer state."""
 _OUT_OF_MEMORY = re.compile(
     r"MemoryError|out of memory|(can't|cannot|unable to) allocate|RESOURCE_EXHAUSTED|size "
     r"calculation overflowed",
@@ -30,51 +31,32 @@ _OUT_OF_MEMORY = re.compile(
 )
 
 
-@contextmanager
-def built_family(
-    source: object, widths: tuple[int, ...], options: dict[str, Any], chosen: bool
-) -> Iterator["BuiltFamily"]:
-    """`chosen` says whether the user named an optimizer or a rate."""
-    for name in options.keys() - set(_OPTIONS):
-        if name not in (
-            *OPTIONS,
-            "init",
-            "last",
-            "example",
-            "classes",
-            "labels",
-            "parametrization",
-        ):
-            raise unknown("option", name, _OPTIONS)
-        flag = "--" + name.replace("_", "-")
-        raise InputError(f"{flag} belongs to the simulated network; give it or a target")
-    seed, trials = (OPTIONS[key].read(options.pop(key, 1), key) for key in ("seed", "trials"))
-    data = Data.read(options.pop("input")) if "input" in options else None
-    label = source.text if isinstance(source, Target) else getattr(source, "__name__", "build")
-    with ExitStack() as undo:
+class BuiltFamily:
+    def __init__(
+        self, source: object, widths: tuple[int, ...], chosen: bool, undo: ExitStack, **options: Any
+    ) -> None:
+        """`chosen` says whether the user named an optimizer or a rate.
+
+        What importing a target changes in this process is put back by `undo`.
+        """
+        for name in options.keys() - set(_OPTIONS):
+            if name not in _SIMULATED_OPTIONS:
+                raise unknown("option", name, _OPTIONS)
+            flag = "--" + name.replace("_", "-")
+            raise InputError(f"{flag} belongs to the simulated network; give it or a target")
+        seed, trials = (OPTIONS[key].read(options.pop(key, 1), key) for key in ("seed", "trials"))
+        data = Data.read(options.pop("input")) if "input" in options else None
+        label = source.text if isinstance(source, Target) else getattr(source, "__name__", "build")
         if isinstance(source, Target):
             with building(seed, watched=False):
                 source = find(label, undo)
-        setup = Setup(data=data, seed=seed, **options)
-        yield BuiltFamily(_by_width(source, label), label, widths, setup, trials, chosen)
-
-
-class BuiltFamily:
-    def __init__(
-        self,
-        build: Callable[[int], object],
-        label: str,
-        widths: tuple[int, ...],
-        setup: Setup,
-        trials: int,
-        chosen: bool,
-    ) -> None:
         self.title, self.trials = printable(label), trials
         self.notes: tuple[str, ...] = ()
-        self.settings: dict[str, Any] = {"target": label, "seed": setup.seed, "trials": trials}
-        self._build, self._widths, self._setup, self._chosen = build, widths, setup, chosen
+        self.settings: dict[str, Any] = {"target": label, "seed": seed, "trials": trials}
+        self._setup = Setup(data=data, seed=seed, **options)
+        self._build, self._widths, self._chosen = _by_width(source, label), widths, chosen
         self._bytes: dict[int, int] = {}
-        """Of the parameters, at each width that has been built."""
+        """The parameters' size at each width that has been built."""
         self._on_host = False
         self._names: list[str] = []
         self._last: Callable[[], object] = lambda: None
@@ -180,7 +162,7 @@ def _parts(found: object, label: str) -> tuple[object, object, object]:
 
 @contextmanager
 def _within_memory(width: int) -> Iterator[None]:
-    """Each framework has an exception of its own for it, and some have only a message."""
+    """Names the width if memory runs out, which some frameworks tell only in a message."""
     try:
         yield
     except (InputError, MemoryError) as error:

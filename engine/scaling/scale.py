@@ -1,17 +1,16 @@
 """`scale`: trains a model for a few steps at each width, and judges how its layers follow."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
+from itertools import product
 from typing import Any, Protocol
 
 from ..errors import InputError, quoted
 from ..notation import syntax
-from ..numbers import finite
-from ..probe.trace import role_of
 from ..probe.updates import Lesson, Movement
 from ..results.race import TITLES
-from ..results.scaling import FIGURES, CoordinateCheck, LayerScaling
-from .trends import trends
+from ..results.scaling import CoordinateCheck
+from .trends import Trend
 from .verdict import breaches, findings
 
 WIDTHS, STEPS = (64, 128, 256, 512), 3
@@ -50,52 +49,43 @@ def scale(
         RATES[name] if lr is None else syntax.number(0, strict=True)(lr, "lr"),
     )
     given = {key: value for key, value in options.items() if value is not None}
-    with _family(build, span, lesson, given, optimizer is not None or lr is not None) as family:
-        movements: list[list[Movement]] = []
-        for width in span:
-            movements.append([])
-            for trial in range(family.trials):
-                movements[-1] += family.read(width, trial, lesson)
-                done = (
-                    sum(w * w for w in span if w < width) + width**2 * (trial + 1) / family.trials
-                )
-                progress(done / sum(w * w for w in span))
+    with ExitStack() as undo:
+        family: Family
+        if build is None:
+            from .simulated import SimulatedFamily
 
-    layers = trends(span, movements)
+            family = SimulatedFamily(span, lesson, **given)
+        else:
+            from .built import BuiltFamily
+
+            family = BuiltFamily(build, span, (optimizer, lr) != (None, None), undo, **given)
+        layers, left_out = _measured(family, span, lesson, progress)
+
     settings = {"steps": lesson.steps, "optimizer": name, "lr": lesson.lr} | family.settings
     found = breaches(span, layers, sgd="sgd" in str(settings["optimizer"]).lower())
     faults = {breach.index: breach.rule for breach in reversed(found)}
-    left_out = len({one.name for at_width in movements for one in at_width}) - len(layers)
-    still = [layer.name for layer in layers if layer.step is None]
     return CoordinateCheck(
         settings,
         " · ".join([family.title, *_described(span, settings)]),
         span,
-        tuple(
-            LayerScaling(
-                *(layer.name, role_of(layer.name), layer.kind, layer.step),
-                {key: tuple(map(finite, layer.figures[key])) for key in FIGURES},
-                {key: finite(layer.slopes[key]) for key in FIGURES},
-                faults.get(index),
-            )
-            for index, layer in enumerate(layers)
-        ),
+        tuple(layer.result(faults.get(index)) for index, layer in enumerate(layers)),
         findings(layers, found),
-        (*family.notes, *_notes(span, left_out, still)),
+        (*family.notes, *_notes(span, layers, left_out)),
     )
 
 
-def _family(
-    build: object, widths: tuple[int, ...], lesson: Lesson, options: dict[str, Any], chosen: bool
-) -> AbstractContextManager[Family]:
-    """`chosen` says whether the user named an optimizer or a rate."""
-    if build is None:
-        from .simulated import SimulatedFamily
-
-        return nullcontext(SimulatedFamily(widths, lesson, **options))
-    from .built import built_family
-
-    return built_family(build, widths, options, chosen)
+def _measured(
+    family: Family, widths: tuple[int, ...], lesson: Lesson, progress: Callable[[float], None]
+) -> tuple[list[Trend], int]:
+    """The layers that every width has, and how many others there are."""
+    by_name: dict[str, dict[int, list[Movement]]] = {}
+    done, work = 0, family.trials * sum(width**2 for width in widths)
+    for width, trial in product(widths, range(family.trials)):
+        for movement in family.read(width, trial, lesson):
+            by_name.setdefault(movement.name, {}).setdefault(width, []).append(movement)
+        progress((done := done + width**2) / work)
+    layers = [Trend.of(by_width) for by_width in by_name.values() if len(by_width) == len(widths)]
+    return layers, len(by_name) - len(layers)
 
 
 def _read_widths(given: object) -> tuple[int, ...]:
@@ -124,12 +114,12 @@ def _described(widths: tuple[int, ...], settings: dict[str, Any]) -> Iterator[st
         yield f"seed {settings['seed']}"
 
 
-def _notes(widths: tuple[int, ...], left_out: int, still: list[str]) -> Iterator[str]:
+def _notes(widths: tuple[int, ...], layers: list[Trend], left_out: int) -> Iterator[str]:
     if widths[-1] < 4 * widths[0]:
         yield "The widths span less than a factor of 4, so chance may decide a slope."
     if left_out:
         yield f"Only layers that every width has are judged, which leaves out {left_out:,}."
-    if still:
+    if still := [layer.name for layer in layers if layer.step is None]:
         more = f" and {len(still) - 1:,} more" * (len(still) > 1)
         yield (
             f"No step moved {quoted(still[0])}{more}, so only sizes are judged there. A layer "

@@ -15,13 +15,14 @@ from ..results.scaling import WidthFinding
 from .trends import Trend
 
 GROWS = 0.3
+"""The slope above which a figure counts as growing with the width."""
 INPUT_DIES = -0.4
-"""It lies short of −0.5, which plain SGD gives an input layer, so that no seed decides that."""
+"""The least slope of an input layer's own update. Plain SGD gives −0.5, safely beyond it."""
 DIES = -0.75
-"""Sound layers further on go as low as −0.5, since only the part of x that ΔW is aligned with adds
-up as the width in ΔW·x. The rest adds up as its root."""
+"""The same for later layers. Sound ones go as low as −0.5, since in ΔW·x only the part of x that
+ΔW is aligned with adds up as the width. The rest adds up as its root."""
 FADING_DIES = DIES - 0.5
-"""For queries and keys, and for a head under SGD: their first gradient fades as 1/√width in µP."""
+"""The same for queries, keys and a head under SGD, whose first gradient fades as 1/√width in µP."""
 
 _MENDS = {
     "rate_too_large": "{Scale} its learning rate by {power}.",
@@ -81,7 +82,7 @@ def _through_the_gradient(layers: Sequence[Trend]) -> Iterator[Breach]:
     for index, layer in enumerate(layers):
         own = layer.slopes["own_update"]
         if layer.kind == "head" and layers[0].kind == "input" and GROWS < first < own - GROWS:
-            yield Breach(index, "head_multiplier", own / 2, _trend("own update", own))
+            yield Breach(index, "head_multiplier", own / 2, _evidence("own update", own))
 
 
 def _in_order(widths: Sequence[int], layers: Sequence[Trend], sgd: bool) -> Iterator[Breach]:
@@ -94,11 +95,11 @@ def _in_order(widths: Sequence[int], layers: Sequence[Trend], sgd: bool) -> Iter
         found = list(_its_own(index, layer, least, blamed, shrunk))
         if not (found or blamed) and update > GROWS:
             rule = {"head": "head_std", "attention": "attention_scale"}.get(layer.kind, "sum")
-            found = [shrunk or Breach(index, rule, update, _trend("update", update))]
+            found = [shrunk or Breach(index, rule, update, _evidence("update", update))]
         if not (found or blamed):
             found = list(_overflow(index, layer, widths))
         if not shrunk and size < -GROWS and layer.kind in ("input", "hidden"):
-            shrunk = Breach(index, "std_too_small", size, _trend("size at the start", size))
+            shrunk = Breach(index, "std_too_small", size, _evidence("size at the start", size))
         blamed |= bool(found)
         yield from found
 
@@ -112,19 +113,19 @@ def _its_own(
         yield from _attention(index, layer)
         return
     if size > GROWS and kind not in ("hidden", "head") and (blamed or (shrunk and kind == "norm")):
-        return
+        return  # without a matrix, it only passes on what an earlier layer did
     inherited = layer.slopes["seen"] if blamed and layer.slopes["seen"] > 0 else 0
-    own_trend, size_trend = _trend("own update", own), _trend("size at the start", size)
+    by_update, by_size = _evidence("own update", own), _evidence("size at the start", size)
     grows = own - inherited > GROWS
     if size - inherited > GROWS and not (kind == "head" and grows):
         rule = {"head": "head_std", "output": "sum"}.get(kind, "std_too_large")
-        yield Breach(index, rule, size - inherited + 0.5 * (kind == "head"), size_trend)
+        yield Breach(index, rule, size - inherited + 0.5 * (kind == "head"), by_size)
     if grows:
         rule = {"hidden": "hidden_rate", "head": "head_multiplier"}.get(kind, "rate_too_large")
-        yield Breach(index, rule, own - inherited, own_trend)
+        yield Breach(index, rule, own - inherited, by_update)
     elif own < least:
         explained = shrunk and own - shrunk.power > least
-        yield shrunk if shrunk and explained else Breach(index, "rate_too_small", own, own_trend)
+        yield shrunk if shrunk and explained else Breach(index, "rate_too_small", own, by_update)
 
 
 def _attention(index: int, layer: Trend) -> Iterator[Breach]:
@@ -152,7 +153,7 @@ def _overflow(index: int, layer: Trend, widths: Sequence[int]) -> Iterator[Breac
         yield Breach(index, "overflow", math.inf, f"output overflows at width {width:,}")
 
 
-def _trend(figure: str, power: float) -> str:
+def _evidence(figure: str, power: float) -> str:
     return f"{figure} {'grows' if power > 0 else 'shrinks'} as width^{power:.2f}"
 
 

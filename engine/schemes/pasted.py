@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from ..errors import InputError, quoted
 from ..notation.arithmetic import FUNCTIONS
-from ..notation.syntax import Call, clean, fold, number, outline, split
+from ..notation.syntax import Call, clean, fold, number, outline, split_outside_brackets
 from .catalogue import COMMON, TIMM
 from .reading import MODULES, is_tensor
 
@@ -112,7 +112,7 @@ def _scaled(call: Call, code: str, before: str, after: str) -> Call:
 
 
 def _drawn_by(chain: str) -> Call:
-    steps = split(chain, ".")
+    steps = split_outside_brackets(chain, ".")
     while len(steps) > 1 and _CAST.fullmatch(steps[-1]):
         steps.pop()
     *owners, last = steps

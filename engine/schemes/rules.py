@@ -99,7 +99,7 @@ def truncated_normal(mean: float, std: float, lower: float = -2, upper: float = 
 
 
 def orthogonal(kernel: Kernel, gain: float = 1, column_axis: int | None = None) -> Recipe:
-    _require(len(kernel.shape) >= 2, "it needs 2 or more axes")
+    require(len(kernel.shape) >= 2, "it needs 2 or more axes")
     axis = -1 if column_axis is None else kernel.keras_axes.index(axis_of(kernel, column_axis))
     weights = Orthogonal(kernel.keras_shape, gain, axis)
     return Recipe(weights, f"{gain:.4g}/√{max(weights.matrix)}")
@@ -107,16 +107,16 @@ def orthogonal(kernel: Kernel, gain: float = 1, column_axis: int | None = None) 
 
 def delta_orthogonal(kernel: Kernel, gain: float, column_axis: int | None) -> Recipe:
     _require_convolution(kernel)
-    _require(kernel.inputs <= kernel.outputs, "it needs at least as many outputs as inputs")
-    _require(column_axis in (None, -2, -1, 0, 1), "column_axis is an axis of the central matrix")
+    require(kernel.inputs <= kernel.outputs, "it needs at least as many outputs as inputs")
+    require(column_axis in (None, -2, -1, 0, 1), "column_axis is an axis of the central matrix")
     arithmetic = f"{gain:.4g}/√{kernel.fan_out}"
     return Recipe(DeltaOrthogonal(kernel.keras_shape, gain), arithmetic)
 
 
 def mirrored(kernel: Kernel, layer: str) -> Recipe:
     """A first layer that keeps the width may pair its inputs, since it loses half either way."""
-    _require(len(kernel.shape) >= 2 and kernel.size > 0, "it needs 2 or more axes, and none empty")
-    _require(kernel.outputs >= 2, "it pairs units, so it needs 2 or more outputs")
+    require(len(kernel.shape) >= 2 and kernel.size > 0, "it needs 2 or more axes, and none empty")
+    require(kernel.outputs >= 2, "it pairs units, so it needs 2 or more outputs")
     # Fewer than two pairs are a signal's or a picture's channels.
     data = kernel.inputs != kernel.outputs and (kernel.reads_input or kernel.inputs < 4)
     first = layer == "first" or (layer == "auto" and data) or kernel.inputs == 1
@@ -132,26 +132,27 @@ def siren(kernel: Kernel, omega: float, layer: str) -> Recipe:
 
 
 def identity(kernel: Kernel) -> Recipe:
-    _require(len(kernel.shape) == 2, "it needs exactly 2 axes; torch.dirac fits a convolution")
+    require(len(kernel.shape) == 2, "it needs exactly 2 axes; torch.dirac fits a convolution")
     return Recipe(Identity(kernel.keras_shape, 1.0))
 
 
 def dirac(kernel: Kernel, groups: int) -> Recipe:
     _require_convolution(kernel)
-    _require(kernel.outputs % groups == 0, f"{groups} groups do not divide its outputs")
+    require(kernel.outputs % groups == 0, f"{groups} groups do not divide its outputs")
     return Recipe(Identity(kernel.keras_shape, 1.0, groups))
 
 
 def sparse(kernel: Kernel, sparsity: float, std: float) -> Recipe:
-    _require(len(kernel.shape) == 2, "it needs exactly 2 axes")
+    require(len(kernel.shape) == 2, "it needs exactly 2 axes")
     weights = Sparse(kernel.keras_shape, std, sparsity)
     return Recipe(weights, f"{std:.4g}·√(1 − {weights.zeros}/{kernel.outputs})")
 
 
 def _require_convolution(kernel: Kernel) -> None:
-    _require(3 <= len(kernel.shape) <= 5, "it needs a convolution's 3, 4 or 5 axes")
+    require(3 <= len(kernel.shape) <= 5, "it needs a convolution's 3, 4 or 5 axes")
 
 
-def _require(condition: bool, reason: str) -> None:
+def require(condition: bool, reason: str) -> None:
+    """Refuses a kernel with the reason alone, to which the caller adds what was refused."""
     if not condition:
         raise InputError(reason)

@@ -20,6 +20,11 @@ class Structured(Distribution):
     def scaled(self, gain: float) -> Distribution:
         return replace(self, gain=gain * self.gain)
 
+    @property
+    def centre(self) -> Shape:
+        """The middle of a convolution's window. Of two middles it is the first."""
+        return tuple((size - 1) // 2 for size in self.shape[:-2])
+
     def _share(self, count: int) -> float:
         size = math.prod(self.shape)
         return count / size if size else 0.0
@@ -61,13 +66,9 @@ class Orthogonal(Structured):
 
 @dataclass(frozen=True)
 class DeltaOrthogonal(Structured):
-    """An orthogonal matrix at the window's centre, (k − 1) // 2, and zeros around it."""
+    """An orthogonal matrix at the window's centre, and zeros around it."""
 
     name = "delta_orthogonal"
-
-    @property
-    def centre(self) -> Shape:
-        return tuple((size - 1) // 2 for size in self.shape[:-2])
 
     @property
     def std(self) -> float:
@@ -85,7 +86,7 @@ class DeltaOrthogonal(Structured):
 
 @dataclass(frozen=True)
 class Mirrored(Structured):
-    """[[U, −U], [−U, U]] for an orthogonal U, at the window's centre, (k − 1) // 2.
+    """[[U, −U], [−U, U]] for an orthogonal U, at the window's centre.
 
     Units come in pairs, a and −a, and relu(a) − relu(−a) = a, so a stack of these is linear. Of an
     odd width, the spare output copies the first and the spare input has weight 0. That keeps the
@@ -95,10 +96,6 @@ class Mirrored(Structured):
     paired_inputs: bool = True
     """Data does not come in pairs, so a first layer is [U, −U]."""
     name = "mirrored"
-
-    @property
-    def centre(self) -> Shape:
-        return tuple((size - 1) // 2 for size in self.shape[:-2])
 
     @property
     def signs(self) -> list[list[int]]:
@@ -129,7 +126,7 @@ class Mirrored(Structured):
 
 @dataclass(frozen=True)
 class Identity(Structured):
-    """Each group's channels passed straight through, at the window's centre, k // 2."""
+    """Each group's channels passed straight through, at the window's centre."""
 
     groups: int = 1
     name = "identity"
@@ -137,6 +134,7 @@ class Identity(Structured):
 
     @property
     def centre(self) -> Shape:
+        """Of two middles, PyTorch's dirac takes the second."""
         return tuple(size // 2 for size in self.shape[:-2])
 
     @property
