@@ -20,4 +20,5 @@ class Port(nn.Module):
 
 
 def build() -> tuple[nn.Module, torch.Tensor]:
-    return Port(), torch.randint(5000, (8, 20))
+    model = Port()
+    return model, torch.randint(5000, (8, 20))
