@@ -24,15 +24,30 @@ COMMANDS = [
     line for block in blocks("sh") for line in block.splitlines() if line.startswith("initx")
 ]
 
+# What a quick command is shown to print. The others train, or need a framework or a file.
+QUICK = r"initx (?:propagate|histogram|describe|defaults|tune(?! --train)|scale$)"
+TRANSCRIPTS = {
+    command: shown
+    for block in blocks("console")
+    for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$).*\n)+)", block, re.M)
+    if re.match(QUICK, command)
+}
+
 
 @pytest.mark.parametrize("command", dict.fromkeys(COMMANDS))
-def test_a_command_in_the_docs_runs(cli, command, monkeypatch):
-    if "initx check" in command:
-        pytest.importorskip("torch")
-    monkeypatch.chdir(ROOT)
+def test_a_command_in_the_docs_runs(cli, command):
     finished = cli(*shlex.split(command, comments=True)[1:])
-    assert finished.status == ("deep_convnet" in command or "classifier" in command), finished.err
+    assert finished.status == 0, finished.err
     assert finished.out
+
+
+@pytest.mark.parametrize("command", TRANSCRIPTS)
+def test_a_command_prints_what_the_docs_show(cli, command, monkeypatch):
+    """A line of three dots stands for lines that are left out."""
+    monkeypatch.setenv("COLUMNS", "100")
+    printed = cli(*shlex.split(command)[1:]).out.rstrip() + "\n"
+    pattern = r"(?:.*\n)+".join(map(re.escape, re.split(r"(?m)^\.\.\.\n", TRANSCRIPTS[command])))
+    assert re.fullmatch(pattern, printed), printed
 
 
 @pytest.mark.parametrize(
