@@ -52,7 +52,7 @@ def _region(piece: Slice, draws: Sequence[Distribution]) -> tuple[Stored, Region
         reshaped = replace(draw, shape=matrix)
         return reshaped.scaled(draw.std / reshaped.std) if draw.random else reshaped
 
-    return piece.tensor, Region(piece.index, tuple(map(fitted, draws)))
+    return piece.tensor, piece.region(*map(fitted, draws))
 
 
 def condensed(tensor: Stored, regions: Iterable[Region]) -> list[Region]:

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 from ...arrays import Array, Shape
 from ...checkpoints.readers.stored import Stored
-from ...probe.redraws import Index, picker, subscript
+from ...probe.redraws import Index, Region, picker, subscript
+from ...schemes.distributions import Distribution
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +30,12 @@ class Slice:
         units = math.prod(shape) if len(shape) < 2 else shape[0 if first else -1]
         return cls(tensor, (*leading, *map(range, shape)), units, first)
 
-    @property
+    def region(self, *draws: Distribution) -> Region:
+        return Region(self.index, draws)
+
+    @cached_property
     def shape(self) -> Shape:
-        return tuple(len(part) for part in self.index if isinstance(part, range))
+        return self.region().shape
 
     @property
     def size(self) -> int:

@@ -2,11 +2,13 @@
 
 import math
 import warnings
+from functools import lru_cache
 from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -15,7 +17,8 @@ def _quick_compilation():
     jax = find_spec("jax") and import_module("jax")
     if jax:
         jax.config.update("jax_disable_most_optimizations", True)
-    yield
+    with threadpool_limits(1):  # BLAS's threads spin through the many small QRs and SVDs
+        yield
     if jax:
         jax.config.update("jax_disable_most_optimizations", False)
 
@@ -41,12 +44,13 @@ def _torch(code, shape):
     return tensor.detach()
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def run_in():
-    """What a framework draws with this code, for a weight of this shape."""
+    """What a framework draws with this code, for a weight of this shape. Schemes share code."""
 
+    @lru_cache(maxsize=128)
     def run(framework, code, shape):
-        drawn = {"keras": _keras, "torch": _torch, "jax": _jax}[framework](code, tuple(shape))
+        drawn = {"keras": _keras, "torch": _torch, "jax": _jax}[framework](code, shape)
         return np.asarray(drawn, np.float64)
 
     return run
@@ -62,7 +66,8 @@ def _distance(a, b):
 
 def _singular_values(values, axis):
     matrix = np.moveaxis(values, axis, 0).reshape(values.shape[axis], -1)
-    return np.linalg.svd(matrix, compute_uv=False)
+    short = matrix if len(matrix) <= matrix.shape[1] else matrix.T
+    return np.sqrt(np.abs(np.linalg.eigvalsh(short @ short.T)))[::-1]  # an SVD takes longer
 
 
 @pytest.fixture

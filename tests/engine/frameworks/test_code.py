@@ -61,16 +61,16 @@ OTHERS = [
 ]
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
 @pytest.mark.parametrize(("scheme", "kernel"), ENTRIES + OTHERS, ids=str)
-def test_a_snippet_draws_the_schemes_distribution(scheme, kernel, framework, run_in, assert_alike):
+def test_each_snippet_draws_the_schemes_distribution(scheme, kernel, run_in, assert_alike):
     description = describe(scheme, kernel)
-    ours = sample(scheme, kernel).transpose(kernel.keras_axes)
-    if framework == "torch" and ours.ndim > 1:
-        ours = np.moveaxis(ours, (-1, -2), (0, 1))
-    assert description.shape_in(framework) in (None, ours.shape)
-    theirs = run_in(framework, description.code[framework], ours.shape)
-    assert_alike(theirs, ours, description.recipe.weights)
+    drawn = sample(scheme, kernel).transpose(kernel.keras_axes)
+    for framework in FRAMEWORKS:
+        torch = framework == "torch" and drawn.ndim > 1
+        ours = np.moveaxis(drawn, (-1, -2), (0, 1)) if torch else drawn
+        assert description.shape_in(framework) in (None, ours.shape)
+        theirs = run_in(framework, description.code[framework], ours.shape)
+        assert_alike(theirs, ours, description.recipe.weights)
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)

@@ -116,9 +116,12 @@ WORDS = {
 }
 
 
+STARTS = st.sampled_from(catalogue().schemes)
+
+
 @st.composite
 def schemes(draw):
-    start = draw(st.sampled_from(catalogue().schemes))
+    start = draw(STARTS)
     arguments = dict(start.given)
     for key in draw(st.lists(st.sampled_from(list(start.parameters)), max_size=4)):
         axes = st.lists(st.integers(-2, 2), max_size=3)
