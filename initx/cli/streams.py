@@ -14,8 +14,11 @@ from ..engine.errors import InputError
 def prepare() -> None:
     """Gives a closed stream the null device, so that no file that is opened later takes its place.
 
-    It is opened for reading, so a result that is written there still fails.
+    For stdout it is opened for reading, so a result that is written there still fails.
     """
+    if sys.stdin is None:
+        _to_null(0, os.O_RDONLY)
+        sys.stdin = os.fdopen(0)
     if sys.stdout is None:
         _to_null(1, os.O_RDONLY)
         sys.stdout = os.fdopen(1, "w")

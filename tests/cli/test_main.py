@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import initx
-from initx.cli.main import COMMANDS
+from initx.cli.main import COMMANDS, run
 
 INITX = f"'{sys.executable}' -m initx"
 
@@ -67,13 +67,18 @@ def test_the_version(cli):
     ("line", "word"),
     [("prop", "propagate"), ("propagate --init he_u", "he_uniform"), ("tune --norm b", "batch")],
 )
-def test_the_shell_completes_commands_and_values(line, word):
+def test_the_shell_completes_commands_and_values(capsys, monkeypatch, line, word):
     words = {"COMP_WORDS": f"initx {line}", "COMP_CWORD": str(len(line.split()))}
-    assert shell(INITX, _INITX_COMPLETE="complete_bash", **words).stdout.split() == [word]
+    for name, value in (words | {"_INITX_COMPLETE": "complete_bash"}).items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(SystemExit):
+        run([])
+    assert capsys.readouterr().out.split() == [word]
 
 
 def test_a_closed_pipe_is_no_error():
-    finished = shell(f"{INITX} propagate --width 4 --depth 2000 --format csv | head -1")
+    rows = "histogram --depth 1 --bins 1000 --format csv"  # far more than a pipe holds
+    finished = shell(f"{INITX} {rows} | head -1")
     assert (finished.returncode, finished.stderr) == (0, "")
 
 
@@ -84,7 +89,7 @@ def test_a_closed_pipe_is_no_error():
         ("--help >/dev/full", 2, "initx: cannot write to stdout: No space left on device\n"),
         ("list >&-", 2, "initx: cannot write to stdout: Bad file descriptor\n"),
         ("--version | true", 0, ""),
-        ("lisp 2>&-", 2, ""),
+        ("explore <&- 2>&-", 2, ""),
         ("lisp 2>/dev/full", 2, ""),
     ],
 )

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import subprocess
 import sys
 import textwrap
@@ -37,10 +36,14 @@ def python(code, *arguments):
 
 
 @needs_torch
-def test_the_example_fails_with_its_cause_charts_and_code_to_paste(cli):
-    done = cli("check", EXAMPLE, "--plot", "--ascii")
+def test_a_deep_stack_fails_with_its_cause_charts_and_code_to_paste(cli, write):
+    target = write("""
+        def build():
+            return nn.Sequential(*(m for _ in range(12) for m in (nn.Linear(32, 32), nn.ReLU())))
+    """)
+    done = cli("check", target, "--input-shape", "16x32", "--plot", "--ascii")
     assert done.status == 1 and done.out.isascii()
-    for words in ("Activation std", "conv*.weight (29)", "input_collapse", "before  vanishing"):
+    for words in ("Activation std", "*.weight (12)", "gradient_vanishing", "before  vanishing"):
         assert words in done.out
     compile(done.out[done.out.index("import torch") :], "pasted", "exec")
 
@@ -86,28 +89,35 @@ def test_a_target_may_be_a_module_in_a_package_with_a_file_as_input(cli, write):
     assert "32 of the 100 rows" in done.err
 
 
-@needs_torch
-def test_nothing_that_the_users_code_prints_reaches_the_json(write):
-    target = write("""
+def test_nothing_that_the_users_code_prints_reaches_stdout(tmp_path):
+    source = """
         import atexit, ctypes, os, subprocess, sys
         print("at import")
         atexit.register(print, "at exit")
 
-        class Loud(nn.Linear):
-            def forward(self, x):
-                os.write(1, b"by descriptor")
-                ctypes.CDLL(None).puts(b"from C")
-                subprocess.run(["echo", "from a child"])
-                print("to the original", file=sys.__stdout__)
-                return super().forward(x)
-
         def build():
-            return Loud(4, 4), torch.randn(8, 4)
-    """)
-    done = python("", "check", target, "--format", "json")
-    assert json.loads(done.stdout)["ok"] and done.returncode == 0
-    for words in ("import", "exit", "descriptor", "from C", "child", "original"):
+            os.write(1, b"by descriptor")
+            ctypes.CDLL(None).puts(b"from C")
+            subprocess.run(["echo", "from a child"])
+            print("to the original", file=sys.__stdout__)
+    """
+    (tmp_path / "loud.py").write_text(textwrap.dedent(source))
+    done = python("", "check", f"{tmp_path / 'loud.py'}:build")
+    assert (done.returncode, done.stdout) == (2, "")  # since it builds no model
+    for words in ("at import", "at exit", "descriptor", "from C", "a child", "original"):
         assert words in done.stderr
+
+
+@needs_torch
+def test_the_json_stays_whole_beside_a_model_that_prints(cli, write):
+    target = write("""
+        def build():
+            model = nn.Linear(4, 4)
+            model.register_forward_hook(lambda *_: print("a pass"))
+            return model, torch.randn(8, 4)
+    """)
+    done = cli("check", target, "--format", "json")
+    assert done.json["ok"] and "a pass" in done.err
 
 
 @needs_torch

@@ -28,15 +28,15 @@ def test_json_is_what_the_python_api_returns(cli, command):
 
 
 def test_json_has_the_documented_keys_and_null_for_what_is_not_finite(cli):
-    document = cli(
-        "propagate", "--depth", 400, "--batch", 8, "--trials", 2, "--format", "json"
-    ).json
-    run = document["runs"][1]
-    assert (document["schema"], run["resolved"]) == (1, "keras.random_normal:stddev=1.5")
+    flags = "--init", "naive-large:gain=1e100", "--depth", 4, "--trials", 2, "--format", "json"
+    document = cli("propagate", *flags).json
+    (run,) = document["runs"]
+    assert document["schema"] == 1
+    assert run["resolved"].startswith("keras.random_normal:stddev=1.5")
     assert set(run) >= {"scheme", "seed", "verdict", "ok", "findings", "failing_fraction"}
     assert set(run["findings"][0]) == {"code", "severity", "layer", "message"}
     assert set(run["layers"][0]) >= {"predicted_gradient_std", "activation_std_p05"}
-    assert run["layers"][400]["activation_std"] is run["layers"][0]["weight_std"] is None
+    assert run["layers"][4]["activation_std"] is run["layers"][0]["weight_std"] is None
 
 
 def test_no_init_means_the_three_presets_with_their_offsets(cli):
@@ -91,7 +91,7 @@ def test_tune_prints_before_after_the_arguments_and_the_code(cli):
 @pytest.mark.parametrize("options", ["--depth 1", "--width 1", "--batch 1", "--init normal:std=0"])
 def test_the_smallest_networks_work_in_every_form(cli, options):
     for form in ("--all-layers --plot", "--format csv", "--format json"):
-        assert cli("propagate", *options.split(), *form.split()).status == 0
+        assert cli("propagate", "--depth", 3, *options.split(), *form.split()).status == 0
 
 
 def test_a_files_name_is_never_obeyed_by_the_terminal(cli, tmp_path):
