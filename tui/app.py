@@ -24,6 +24,8 @@ from .state.session import Session
 from .themes import AsciiOnly, FewColours, textual_theme
 
 _TICK_SECONDS = 0.1
+_HEAD_START_SECONDS = 0.06
+"""For a quick simulation. Drawing meanwhile would slow it down, and would be done again."""
 
 
 class Outdated(Message):
@@ -124,6 +126,8 @@ class Explorer(OrderedInputApp, inherit_bindings=False):
         self._outdated, self._put_off = False, bool(self.held_input)
         if self._put_off:
             return
+        if self.session.nearly_done:
+            self.session.wait(_HEAD_START_SECONDS)
         self.theme = self.session.view.theme
         for screen in self.screen_stack:
             if isinstance(screen, SessionScreen) and screen.is_mounted:

@@ -40,7 +40,7 @@ SCOPES = {
         Action({"escape": "cancel"}, "back"),
     ),
     "kernel": (
-        Action({"e": "type"}, "type a shape", "type a shape; add kind=, groups= or stride= for the true fans", "0-9  enter e"),
+        Action({"e": "type"}, "type a shape", "type a shape; add kind=, groups= or stride= for the true fans", "0-9  enter"),
         _up_down("move", "common shapes", "pick a common shape"),
         Action({"F": "switch_layout"}, "layout", "Keras's or PyTorch's layout"),
         Action({"K": "switch_kind"}, "kind", "the kind of layer"),
@@ -107,7 +107,7 @@ SCOPES = {
         Action({"escape": "end_search"}, "end the search"),
     ),
     "screen": (
-        Action(_digits("pane", 5), "", "focus a pane", "1-5"),
+        Action(_digits("pane", 5), "", "focus a pane by its number", "1-5"),
         Action({"tab": "next_pane(1)", "shift+tab": "next_pane(-1)"}, "", "focus the next pane", "tab"),
         Action({"[,shift+up": "scroll_text(-1)", "],shift+down": "scroll_text(1)"}, "", "scroll a pane's text", "[ ]"),
         Action({"z": "zoom"}, "zoom", "zoom the focused pane"),

@@ -17,6 +17,10 @@ from textual.widget import Widget
 _PATIENCE_SECONDS = 3
 """With a widget whose queue never empties. In CPU time, which a busy machine does not use up."""
 
+_AFTER_ESCAPE = dict(zip("¡™£¢∞§¶•ªº–≠^", [*"1234567890-=", ""], strict=True))
+"""Textual reads Esc and a digit as what a Mac's Option key makes of it, and Esc in the midst of a
+long burst as `^`."""
+
 
 class InputWaiting(Message):
     """Goes round the app's queue for as long as input is held back."""
@@ -33,13 +37,14 @@ class OrderedInputApp(App[None], inherit_bindings=False):
             if not self.held_input:
                 self._deadline = time.thread_time() + _PATIENCE_SECONDS
                 self.post_message(InputWaiting())
-            self.held_input += _as_typed(event)
+            self.held_input.append(event)
         else:
             await super().on_event(event)
 
     async def on_input_waiting(self) -> None:
         if self.settled or time.thread_time() > self._deadline:
-            event = self.held_input.popleft()
+            event, *rest = self._as_typed(self.held_input.popleft())
+            self.held_input.extendleft(rest)
             self._deadline = time.thread_time() + _PATIENCE_SECONDS
             self.before_input(event)
             await super().on_event(event)
@@ -58,9 +63,16 @@ class OrderedInputApp(App[None], inherit_bindings=False):
     def before_input(self, event: events.Event) -> None:
         """For a subclass to act on."""
 
-
-def _as_typed(event: events.Event) -> list[events.Event]:
-    """Esc and a letter that arrive together look like Alt and that letter, which is not bound."""
-    if isinstance(event, events.Key) and event.key.startswith("alt+") and event.is_printable:
-        return [events.Key("escape", "\x1b"), events.Key(event.character or "", event.character)]
-    return [event]
+    def _as_typed(self, event: events.Event) -> list[events.Event]:
+        """Esc and a key that arrive together look like one other key, which is not bound."""
+        if not (isinstance(event, events.Key) and event.character and event.is_printable):
+            return [event]
+        is_text = self.focused and self.focused.check_consume_key(event.key, event.character)
+        if event.key.startswith("alt+"):
+            after = event.character
+        elif event.character in _AFTER_ESCAPE and not is_text:
+            after = _AFTER_ESCAPE[event.character]
+        else:
+            return [event]
+        names = {"-": "minus", "=": "equals_sign"}
+        return [events.Key("escape", "\x1b"), *(events.Key(names.get(c, c), c) for c in after)]

@@ -66,6 +66,7 @@ def spelt(text: str) -> str:
     return re.sub(r"√(\w+(?:\.\d+)?)", r"√(\1)", text).replace(" · ", " | ").translate(_SPELT)
 
 
+@lru_cache(maxsize=1024)
 def shown(text: str, ascii: bool) -> str:
     """Any text made safe to show, and spelt out where the terminal lacks the symbols."""
     return spelt(printable(text)) if ascii else printable(text)

@@ -5,13 +5,11 @@ from functools import lru_cache
 from rich.color import Color as RichColor
 from rich.segment import Segment
 from rich.style import Style
-from rich.text import Text
 from textual.color import Color
 from textual.filter import LineFilter
 from textual.theme import Theme
 
 from . import plain
-from .charts.cells import Line
 from .charts.palette import SIXTEEN, THEMES
 
 _TINT = 0.3  # of a series' colour, in the background of its band
@@ -71,11 +69,6 @@ def style_of(names: str, theme: str) -> Style:
         reverse="reverse" in words or None,
         meta={"target": target} if target else None,
     )
-
-
-def text_of(line: Line, theme: str) -> Text:
-    """Never read as markup."""
-    return Text.assemble(*((text, style_of(names, theme)) for text, names in line))
 
 
 @lru_cache

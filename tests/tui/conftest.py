@@ -1,20 +1,41 @@
 import asyncio
 import gc
 import json
+import re
 import time
 from pathlib import Path
 
 import pytest
 from textual import events
 from textual._compositor import Compositor
+from textual.css.stylesheet import Stylesheet
 from textual.keys import _character_to_key, key_to_character
 
 import initx
 from initx.engine.experiments.examples import experiment_from
 from initx.tui.app import Explorer
+from initx.tui.state import simulations
 from initx.tui.state.session import Session
 
-paint = Compositor.render_update
+paint, parse_rules = Compositor.render_update, Stylesheet._parse_rules
+propagate = simulations.propagate
+shared = {}
+"""Work that every app would otherwise do again: its parsed styles, and its quick simulations."""
+
+
+def parse_rules_once(sheet, css, **options):
+    key = css, *options.values(), *sheet._variables.values()
+    if key not in shared:
+        shared[key] = parse_rules(sheet, css, **options)
+    return shared[key]
+
+
+def propagate_once(experiment, request, *watchers):
+    if experiment.input or not simulations.is_quick(experiment):
+        return propagate(experiment, request, *watchers)
+    if (experiment, request) not in shared:
+        shared[experiment, request] = propagate(experiment, request, *watchers)
+    return shared[experiment, request]
 
 
 class Screen:
@@ -22,7 +43,7 @@ class Screen:
 
     def __init__(self, subject, size, **view):
         self.session, self.copied, self._text = Session(subject, **view), [], None
-        self.session.wait(0.15)
+        self.session.wait(0.15 if self.session.nearly_done else 0)
         self._run = (runner := asyncio.Runner()).run
         self._stop, self._closed = runner.close, False
         self.app = Explorer(self.session)
@@ -43,6 +64,7 @@ class Screen:
         """Until the loop has gone round a few times with nothing to do. No clock is involved."""
         quiet = 0
         while self.app.is_running and quiet < 3:
+            assert not self.app.return_code, self.app._exception
             await asyncio.sleep(0)
             quiet = quiet + 1 if not self.app.held_input and self.app.settled else 0
 
@@ -106,10 +128,18 @@ class Screen:
     @property
     def text(self):
         """What is on the screen once the work is done."""
-        while self._text is None or self.session.working:
-            self.session.wait(120)
-            self._text = self.draw()
+        while self._text is None:
+            jobs = self._jobs()
+            for job in jobs:
+                job.thread.join(120)  # a job tells the app only after it is marked as done
+            text = self.draw()
+            self._text = text if self._jobs() <= jobs else None  # drawing may start more work
         return self._text
+
+    def _jobs(self):
+        session = self.session
+        races = session._races.jobs if session._races else []
+        return {*session.jobs, *races, session.tuning} - {None}
 
     @property
     def words(self):
@@ -122,11 +152,14 @@ class Screen:
         assert found, "\n".join(rows)
         return found[0]
 
-    def until(self, text):
-        deadline = time.monotonic() + 60
-        while text not in (now := self.draw()):
-            assert time.monotonic() < deadline, f"{text} never appeared on\n{now}"
+    def until(self, *patterns):
+        """The first screen that matches all of them, while the work goes on."""
+        deadline, now = time.monotonic() + 60, self.draw()
+        while not all(re.search(pattern, now) for pattern in patterns):
+            assert time.monotonic() < deadline, f"{patterns} never appeared on\n{now}"
             self._run(asyncio.sleep(0.05))
+            now = self.draw()
+        self._text = None
         return now
 
 
@@ -136,6 +169,8 @@ def explore(tmp_path, monkeypatch):
     # `draw` lays out and paints, when it is wanted. test_terminal.py sees the frames in between.
     monkeypatch.setattr("textual.screen.UPDATE_PERIOD", 60)
     monkeypatch.setattr(Compositor, "render_update", lambda *arguments, **options: None)
+    monkeypatch.setattr(Stylesheet, "_parse_rules", parse_rules_once)
+    monkeypatch.setattr(simulations, "propagate", propagate_once)
     screens, thresholds = [], gc.get_threshold()
     gc.freeze()  # as the program does, or each test would walk over every imported framework
     gc.set_threshold(50_000)

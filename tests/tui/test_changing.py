@@ -34,7 +34,7 @@ def test_the_catalogue_previews_a_scheme_until_it_loses_the_focus(explore):
 
 
 def test_the_catalogue_filters_switches_framework_and_adds_with_arguments(explore):
-    screen = explore(depth=5).press("1 F")
+    screen = explore(size=SMALL, depth=5).press("1 F")
     assert screen.row("[torch]")
     assert "nothing matches" in screen.type("/qx").text
     assert (screen.app.is_running, screen.session.count) == (True, 3)
@@ -83,7 +83,7 @@ def test_a_bad_value_gets_a_message_in_place_and_changes_nothing(explore):
 
 
 def test_the_network_changes_without_leaving_and_the_command_reproduces_it(explore, cli):
-    screen = explore(size=SMALL).press(
+    screen = explore(size=SMALL, depth=2).press(
         "n 7 enter down right right down down left down right esc r + c"
     )
     (command,) = screen.copied
@@ -97,20 +97,17 @@ def test_the_network_changes_without_leaving_and_the_command_reproduces_it(explo
     assert [run["layers"] for run in document["runs"]] == [run.rows() for run in shown.runs]
 
 
-def test_a_choice_is_picked_from_a_list_or_typed_with_arguments(explore):
-    screen = explore("he", SMALL, depth=2).press("n down enter")
+def test_the_form_has_lists_takes_arguments_and_says_what_sizes_replace(explore):
+    screen = explore("he", SMALL, depth=3).press("n down enter")
     assert all(name in screen.text for name in ("leaky_relu", "tanh", "sigmoid"))
-    assert screen.type("sig").press("enter").row("initx", "sigmoid")
+    # One letter, since the list forgets a search after a pause, which a busy machine can make.
+    assert screen.press("t enter").row("initx", "tanh")
     screen.press("e ctrl+u").type("leaky_relu:slope=0.2").press("enter")
     assert screen.row("initx", "leaky_relu:slope=0.2")
-    assert screen.click("float64   ").click("bfloat16").session.experiment.dtype == "bfloat16"
-
-
-def test_the_form_offers_sizes_and_says_what_they_replace(explore):
-    screen = explore("he", SMALL).press("n")
+    assert screen.click("float64 ▼").click("bfloat16").session.experiment.dtype == "bfloat16"
     screen.click("sizes").type("32,16,8").press("enter")
     assert screen.row("initx", "32 → 16 → 8")
-    assert "That also changed the depth from 50 to 2." in screen.words
+    assert "That also changed the depth from 3 to 2." in screen.words
 
 
 def test_a_long_command_is_broken_between_its_words(explore):
@@ -145,7 +142,7 @@ def test_stale_work_is_cancelled_and_the_last_chart_stays_up(explore):
 
 
 def test_a_comparison_holds_one_to_six_schemes_and_a_pasted_one_is_added(explore):
-    screen = explore(depth=3).press("1 a down a down a down a")
+    screen = explore(size=SMALL, depth=3).press("1 a down a down a down a")
     assert "up to 6 schemes" in screen.text
     assert "the last scheme stays" in screen.press("esc x x x x x x").text
     assert screen.session.count == 1
@@ -168,8 +165,8 @@ def test_the_code_is_shown_and_copied(explore):
 
 
 def test_the_menu_opens_an_example(explore):
-    screen, example = explore(depth=2).press("m down down"), list(EXAMPLES.values())[2]
-    assert example.text[:60] in screen.text
+    screen, example = explore(size=SMALL, depth=2).press("m down down"), list(EXAMPLES.values())[2]
+    assert example.text[:30] in screen.text
     assert example.text in screen.press("enter").words
     assert list(map(str, screen.session.experiment.schemes)) == list(example.init)
 

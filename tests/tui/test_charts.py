@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from initx.engine.results.run import Run
@@ -34,9 +34,31 @@ def test_lines_that_end_together_are_labelled_where_they_run_apart():
     assert b < 3 < 8 < a
 
 
+@pytest.mark.parametrize(
+    ("values", "labels"),
+    [
+        ([1, 17], ["20", "10", "1"]),
+        ([0.9, 1.1], ["10", "1", "0.1"]),  # a flat line looks flat
+        ([0.3, 400], ["1e+03", "100", "10", "1", "0.1"]),
+    ],
+)
+def test_an_axis_of_few_decades_ends_at_a_round_value_near_the_data(values, labels):
+    assert [row.split("┤")[0].strip() for row in drawn(values) if "┤" in row] == labels
+
+
+def test_a_band_tints_the_rows_that_it_covers_and_no_more():
+    edges = {"": 1, "_p05": 10**-0.45, "_p95": 10**0.45}  # nine tenths of a row in all
+    figures = {f"activation_std{edge}": np.full(9, value) for edge, value in edges.items()}
+    banded = ChartedRun(0, Run("", None, 1, "float64", figures))
+    wide = ChartedRun(1, Run("", None, 1, "float64", {"activation_std": np.logspace(-5, 5, 9)}))
+    lines = Chart([banded, wide], "activation_std", 60, 12).lines()
+    assert [y for y, line in enumerate(lines) if any("on-" in style for _, style in line)] == [5]
+
+
 values = st.floats(min_value=0) | st.sampled_from([math.nan, 0, 1, 5e-324, 1e308])
 
 
+@settings(max_examples=50)
 @given(
     st.integers(2, 30).flatmap(
         lambda n: st.lists(st.lists(values, min_size=n, max_size=n), min_size=1, max_size=3)

@@ -13,7 +13,7 @@ SMALL = 80, 24
 
 def test_it_opens_on_the_default_experiment_with_charts_verdicts_and_decades(explore):
     screen = explore()
-    for size in (SMALL, (120, 40), (200, 60)):
+    for size in ((120, 40), SMALL, (200, 60)):
         text = screen.resize(size).text
         assert re.search(r"A naive-small +vanishing +-61\.2 / -62\.4 +0\.0463 → 2\.67e-63", text)
         assert re.search(r"B naive-large +exploding.*\n.*C he +stable", text)
@@ -35,8 +35,8 @@ def test_the_cursor_moves_stays_within_the_layers_and_shows_exact_values(explore
 
 def test_playing_runs_to_the_last_layer_and_stops(explore):
     screen = explore(depth=4).press("space")
-    assert screen.session.view.playing
     assert "▶" not in screen.until("layer 4 / 4")
+    assert not screen.session.view.playing
 
 
 def test_each_histogram_has_its_own_axis_and_its_zeros_apart(explore):
@@ -97,14 +97,13 @@ def test_the_theory_can_be_dotted_in_and_says_where_it_does_not_apply(explore):
 
 
 def test_slow_work_shows_its_prediction_and_its_progress_at_once(explore):
-    text = explore("he", width=1024, depth=1000).until("The dotted lines are the theory's")
-    assert "running…" in text
-    assert re.search(r"░ +\d+%", text)
+    screen = explore("he", width=1024, depth=1000)
+    assert screen.until("The dotted lines are the theory's", "running…", r"░ +\d+%")
 
 
 def test_the_band_fills_in_as_trials_finish(explore):
     screen = explore("he", trials=10_000)
-    assert re.search(r"\d+ of \d+", screen.until("░" * 12))
+    assert screen.until("░" * 12, r"\d+ of \d+")
     assert screen.session.working
 
 
@@ -125,12 +124,12 @@ def test_a_small_screen_names_its_hidden_panes_and_scrolls_the_diagnosis(explore
 def test_an_examples_lesson_stays_through_changes_until_it_is_hidden(explore):
     screen, lesson = explore(example="symmetric", size=SMALL), EXAMPLES["symmetric"].text
     assert screen.row("C he ", "stable")
-    assert lesson in screen.press("right down r n 9 enter esc").words
+    assert lesson in screen.press("right down r +").words
     assert lesson not in screen.press("esc").words
 
 
 def test_the_focus_shows_without_colour_and_a_pane_zooms(explore):
-    screen = explore(depth=3)
+    screen = explore(size=(112, 32), depth=3)
     for key, title in {"1": "Initializer", "2": "Kernel", "tab": "Activation", "4": "Hist"}.items():
         assert re.search(rf"┏━ \d {title}", screen.press(key).text)
     assert "Comparison" not in screen.press("z").text
@@ -150,14 +149,14 @@ def test_the_mouse_moves_the_cursor_selects_and_previews(explore):
 
 
 def test_the_help_lists_every_key_and_the_palette_runs_a_command_by_name(explore):
-    screen = explore(size=(240, 60), depth=3).press("?")
+    screen = explore(size=(160, 48), depth=3).press("?")
     assert "does not guarantee that a network trains well" in screen.words
     scopes = ("initializer", "kernel", "look", "compare", "change", "screen")
     text = screen.text
     assert all(action.help[:24] in text for scope in scopes for action in keys.SCOPES[scope])
     screen.press("esc ctrl+p").type("light or").until("Light or dark theme")
     assert not screen.app.focused.cursor_blink
-    screen.press("enter").until("? help")
+    screen.press("enter").until(r"\? help")
     assert screen.app.theme == "light"
 
 

@@ -39,7 +39,7 @@ def test_a_race_ends_as_train_does_and_is_saved_and_reopened(explore, short):
 
 def test_the_curves_grow_while_it_runs_and_leaving_cancels_it(explore):
     screen = explore("he", (80, 24), width=256, depth=30).press("R")
-    assert "training" in screen.until("loss 2.").splitlines()[0]
+    assert screen.until(r"initx .* training [█░]", r"loss \d", "[\u2801-\u28ff]")
     (job,) = screen.session.races.jobs
     assert screen.press("esc").row("5 Comparison")
     job.thread.join(60)
@@ -47,7 +47,7 @@ def test_the_curves_grow_while_it_runs_and_leaving_cancels_it(explore):
 
 
 def test_a_key_adds_the_scheme_that_trains_and_races_only_that(explore, short):
-    screen = explore("naive-small", (120, 40), depth=3, width=32).press("R")
+    screen = explore("naive-small", (80, 24), depth=3, width=32).press("R")
     assert screen.row("A naive-small")
     (first,) = screen.session.races.jobs
     assert re.search("smallest change that trains|trains best", screen.press("t").words)

@@ -5,23 +5,28 @@ import numpy as np
 import pytest
 
 import initx
+from initx.tui.state.session import Session
 
 RELEASE = Path(__file__).parents[1] / "release" / "4b80b18"
 WITH_RUNS = [p for p in sorted(RELEASE.glob("*.json")) if "runs" in json.loads(p.read_text())]
 
 
-@pytest.mark.parametrize("path", WITH_RUNS, ids=lambda path: path.stem)
-def test_every_document_of_the_first_release_opens_with_its_own_figures(explore, path):
-    screen, runs = (
-        explore(report=initx.load(path), size=(80, 24)).press("esc"),
-        json.loads(path.read_text())["runs"],
-    )
-    model = path.stem.startswith("check")
-    assert ("not saved" in screen.text, screen.session.editable) == (model, not model)
-    for run, series in zip(runs, screen.session.series(), strict=True):
-        assert screen.row(run["scheme"][:12], run["verdict"])
-        assert series.run.rows() == run["layers"]
-        assert bool(series.run.histograms) != model
+def test_every_document_of_the_first_release_opens_with_its_own_figures():
+    for path in WITH_RUNS:
+        session, model = Session(initx.load(path)), path.stem.startswith("check")
+        session.wait(120)
+        assert session.editable != model, path
+        for run, series in zip(json.loads(path.read_text())["runs"], session.series(), strict=True):
+            assert (series.run.rows(), series.run.verdict) == (run["layers"], run["verdict"]), path
+            assert bool(series.run.histograms) != model, path
+
+
+@pytest.mark.parametrize("name", ["trials", "overflow", "tune_nothing", "check_sound"])
+def test_each_kind_of_them_shows_its_verdicts(explore, name):
+    report = initx.load(RELEASE / f"{name}.json")
+    screen = explore(report=report, size=(80, 24)).press("esc")
+    assert ("not saved" in screen.text) == name.startswith("check")
+    assert all(screen.row(run.scheme[:12], run.verdict) for run in report.runs)
 
 
 def test_a_saved_simulation_can_be_changed_and_undo_brings_the_saved_runs_back(explore):

@@ -12,8 +12,6 @@ from pathlib import Path
 import pytest
 from terminal import RIGHT, Terminal
 
-SLOW = ("--width", "2048", "--depth", "1000")
-
 
 @pytest.fixture
 def start():
@@ -34,6 +32,23 @@ def opened(terminal):
     terminal.until("vanishing", "exploding", "stable", "q quit", absent="running")
     terminal.settle()
     return terminal
+
+
+def busy(terminal):
+    """With minutes of work under way."""
+    terminal.send("24096x4096\r")
+    terminal.until("running")
+    return terminal
+
+
+def assert_it_ends_sane(terminal, end, status):
+    watcher = os.dup(terminal.fd)
+    end()
+    assert terminal.wait() == status
+    assert termios.tcgetattr(watcher)[3] & termios.ECHO
+    os.close(watcher)
+    for mode, last in ((b"1049", b"l"), (b"25", b"h"), (b"1000", b"l")):  # screen, cursor, mouse
+        assert re.findall(rb"\x1b\[\?" + mode + b"([hl])", terminal.output)[-1] == last
 
 
 def cells(terminal):
@@ -68,56 +83,52 @@ def test_a_step_sends_little_and_leaves_what_a_full_repaint_would(start):
     assert cells(terminal) == patched
 
 
-def test_a_burst_of_keys_is_taken_in_order_and_the_screen_comes_back_after_ctrl_z(start):
-    terminal = opened(start(NO_COLOR="", size=(80, 24)))
+def test_a_burst_is_taken_in_order_ctrl_z_suspends_and_ctrl_c_quits_amid_long_work(start):
+    terminal = opened(start("--depth", "9", NO_COLOR="", size=(80, 24)))
     assert len(colours(terminal)) > 3  # an empty NO_COLOR counts as unset
     terminal.send("n12\r\x1bc")
-    terminal.until("initx propagate --depth 12")
-    terminal.settle()
+    terminal.until("initx propagate --depth 12", "Copied")
     (copied,) = re.findall(rb"\x1b]52;c;([^\x07]*)", terminal.output)
     assert base64.b64decode(copied) == b"initx propagate --depth 12"
 
     terminal.send("\x1a")
-    terminal.settle()
+    while b"\x1b[?1049l" not in terminal.output:
+        terminal.settle(0.05)
     terminal.screen.reset()
     os.kill(terminal.pid, signal.SIGCONT)
     terminal.until("Activation std", "Initializer", "initx propagate --depth 12")
+
+    terminal.send("\x1b1")  # which Textual reads as one key, as it does the next three
+    terminal.until("he_uniform", absent="initx propagate")
+    terminal.send("\x1bl" + RIGHT)
+    terminal.until("layer  3 /", absent="he_uniform")
+    assert_it_ends_sane(busy(terminal), lambda: terminal.send("\x03"), 0)
 
 
 def colours(terminal):
     return {(c.fg, c.bg) for row in terminal.screen.buffer.values() for c in row.values()}
 
 
-def test_a_plain_terminal_gets_ascii_and_sixteen_colours(start):
-    terminal = opened(start("--ascii", TERM="screen", size=(80, 24)))
-    terminal.send("2?")
+def test_a_plain_terminal_gets_ascii_and_sixteen_colours_and_sigterm_leaves_it_sane(start):
+    terminal = opened(start("--depth", "9", "--ascii", TERM="screen", size=(80, 24)))
+    busy(terminal).send("?")
     terminal.until("Help")
     assert terminal.output.isascii()
     assert not re.search(rb"[34]8;[25];", terminal.output)
     assert len(colours(terminal)) > 3
+    assert_it_ends_sane(terminal, lambda: os.kill(terminal.pid, signal.SIGTERM), 143)
 
 
-def test_no_color_sends_none_and_shows_a_selection_in_reverse_and_the_c_locale_gets_ascii(start):
-    terminal = opened(start(NO_COLOR="1", LANG="C", size=(80, 24)))
+def test_no_color_selects_in_reverse_the_c_locale_gets_ascii_and_a_hang_up_ends_it(start):
+    terminal = opened(start("--depth", "9", NO_COLOR="1", LANG="C", size=(80, 24)))
     terminal.send("1j")
     terminal.until("he_uniform  stable")
     assert colours(terminal) == {("default", "default")}
     rows = terminal.screen.buffer.values()
     assert "he_uniform" in "".join(c.data for row in rows for c in row.values() if c.reverse)
     assert terminal.output.isascii()
-
-
-@pytest.mark.parametrize("key", ["\x03", signal.SIGTERM])
-def test_quitting_in_the_middle_of_long_work_leaves_the_terminal_sane(start, key):
-    terminal = start(*SLOW, size=(80, 24))
-    terminal.until("running")
-    watcher = os.dup(terminal.fd)
-    terminal.send(key) if isinstance(key, str) else os.kill(terminal.pid, key)
-    assert terminal.wait() == (0 if isinstance(key, str) else 143)
-    assert termios.tcgetattr(watcher)[3] & termios.ECHO
-    os.close(watcher)
-    for mode, last in ((b"1049", b"l"), (b"25", b"h"), (b"1000", b"l")):  # screen, cursor, mouse
-        assert re.findall(rb"\x1b\[\?" + mode + b"([hl])", terminal.output)[-1] == last
+    busy(terminal).hang_up()
+    assert terminal.wait() == -signal.SIGHUP
 
 
 def test_a_saved_models_findings_and_fix_stay_on_the_terminal(start):
@@ -138,15 +149,8 @@ def test_a_table_of_all_layers_fits_the_terminal(start):
     assert b"variation" in terminal.output
 
 
-def test_a_dropped_connection_ends_the_program(start):
-    terminal = start(*SLOW, size=(80, 24))
-    terminal.until("running")
-    terminal.hang_up()
-    assert terminal.wait() == -signal.SIGHUP
-
-
 def test_a_long_command_shows_progress_and_ctrl_c_ends_it_quietly(start):
-    terminal = start("propagate", *SLOW)
+    terminal = start("propagate", "--width", "2048", "--depth", "1000")
     terminal.until("simulating")
     terminal.send("\x03")
     assert terminal.wait() == 130

@@ -9,8 +9,13 @@ import numpy as np
 
 from ...engine.arrays import Array
 
+Ticks = list[tuple[float, str]]
+"""Each one's height, from 0 to 1, and its label."""
+
 _LIMIT_REACH = 6  # a format's limit within this many decades of the data is brought into view
 _TALL_DECADE = 9  # rows, from which it has ticks at 2 and 5 as well
+_FEW_DECADES = 3  # up to which the axis may end at a 2 or a 5
+_HAIR = 0.02  # decades past a round value that are not worth a longer axis
 
 
 @dataclass(frozen=True)
@@ -33,9 +38,14 @@ class Axis:
         for limit in map(math.log10, limits):
             if low - _LIMIT_REACH < limit < high + _LIMIT_REACH:
                 low, high = min(low, limit), max(high, limit)
-        # A value a hair past a power of ten is not worth another decade.
-        low, high = math.floor(low + 0.02), math.ceil(high - 0.02)
-        return cls(log, low, high) if high > low else cls(log, low - 1, low + 1)
+        low, high = low + _HAIR, high - _HAIR
+        bottom, top = math.floor(low), math.ceil(high)
+        if 1 < top - bottom <= _FEW_DECADES:
+            marks = _round_exponents(bottom, top)
+            ends = max(m for m in marks if m <= low), min(m for m in marks if m >= high)
+            if ends[1] - ends[0] > 0.99:  # on less than a decade, a flat line would look steep
+                return cls(log, *ends)
+        return cls(log, bottom, top) if top > bottom else cls(log, bottom - 1, bottom + 1)
 
     @np.errstate(all="ignore")
     def heights(self, values: Array) -> Array:
@@ -43,14 +53,14 @@ class Axis:
         positions = np.log10(np.abs(values)) if self.log else values
         return np.asarray((positions - self.low) / (self.high - self.low))
 
-    def ticks(self, rows: int) -> list[tuple[float, str]]:
-        """Heights and labels, at least two rows apart where there is room."""
+    def ticks(self, rows: int) -> Ticks:
+        """They are at least two rows apart where there is room."""
         span = self.high - self.low
         step = round_step(span / max(1, (rows - 1) // 2), 1 if self.log else 0.1)
         steps = range(math.ceil(self.low / step), math.floor(self.high / step + 1e-9) + 1)
         values = [k * step for k in steps]
         if self.log and rows >= _TALL_DECADE * span:
-            values += [power + math.log10(digit) for power in values[:-1] for digit in (2, 5)]
+            values = _round_exponents(self.low, self.high)
         for end in (self.low, self.high):  # an end far from every round value is a tick too
             if all(abs(end - value) / span * rows >= 1.5 for value in values):
                 values.append(end)
@@ -61,6 +71,13 @@ class Axis:
             return f"{value:.3g}"
         power, digit = math.floor(value), round(10 ** (value % 1))
         return f"{digit * 10.0**power:g}" if abs(power) <= 2 else f"{digit}e{power:+03d}"
+
+
+def _round_exponents(low: float, high: float) -> list[float]:
+    """The logarithms of 1, 2, 5, 10, 20, … from `low` to `high`."""
+    powers = range(math.floor(low), math.floor(high) + 1)
+    exponents = (power + math.log10(digit) for power in powers for digit in (1, 2, 5))
+    return [exponent for exponent in exponents if low <= exponent <= high]
 
 
 def round_step(least: float, unit: float = 1) -> float:

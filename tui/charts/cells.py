@@ -5,6 +5,7 @@ A style is some names of `palette.py`, such as "series2 bold"; "on-series2" tint
 
 from collections.abc import Iterable
 from itertools import accumulate, groupby
+from operator import itemgetter
 
 from ..plain import columns_of
 
@@ -36,6 +37,11 @@ def fitted(line: Line, width: int) -> Line:
     return [*_cut(line, width - 1), ("…", "dim")] if width > 0 else []
 
 
+def last_part(name: str, length: int) -> str:
+    """A long name loses its start, since its end tells it from the others."""
+    return name if len(name) <= length else f"…{name[len(name) - length + 1 :]}"
+
+
 def spread(left: Line, right: Line, width: int) -> Line:
     """One part at each end. The left gives way."""
     return fitted([*fitted(left, max(0, width - width_of(right))), *right], width)
@@ -59,21 +65,20 @@ class Grid:
         self.width = max(0, width)
         self.rows = [[(" ", "")] * self.width for _ in range(height)]
         self.tints: dict[tuple[int, int], str] = {}
-        """Added to the style of whatever ends up in a cell."""
+        """Added to the style of whatever is put in a cell."""
 
     def put(self, x: int, y: int, text: str, style: str = "") -> None:
         if 0 <= y < len(self.rows):
             for column, character in enumerate(text, x):
                 if 0 <= column < self.width:
-                    self.rows[y][column] = character, style
+                    self.rows[y][column] = character, style + self.tints.get((column, y), "")
 
     def is_blank(self, x: int, y: int) -> bool:
         return self.rows[y][x] == (" ", "")
 
     def line(self, y: int) -> Line:
-        row = [(c, style + self.tints.get((x, y), "")) for x, (c, style) in enumerate(self.rows[y])]
-        runs = groupby(row, key=lambda cell: cell[1])
-        return [("".join(character for character, _ in cells), style) for style, cells in runs]
+        runs = groupby(self.rows[y], key=itemgetter(1))
+        return [("".join(map(itemgetter(0), cells)), style) for style, cells in runs]
 
     def lines(self) -> list[Line]:
         return [self.line(y) for y in range(len(self.rows))]

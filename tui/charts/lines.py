@@ -32,7 +32,9 @@ TITLES = {
 _LINEAR = {"dead_fraction", "saturated_fraction", "attention_entropy", "token_cosine"}
 _UNITLESS = _LINEAR | {"input_variation"}
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase + string.digits + "@$"
+_SLIVER = 0.3  # of a row, which a band must cover to tint it
 PREVIEW = -1
+"""The slot of a scheme that is only looked at."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,12 @@ class Chart:
 
         longest = max((len(one.letter) for one in series), default=1)
         self._plot = Plot(
-            self._axis, "layer", self._layers, (width, height), longest_label=longest, ascii=ascii
+            self._axis.ticks,
+            "layer",
+            self._layers,
+            (width, height),
+            longest_label=longest,
+            ascii=ascii,
         )
         self._grid = self._plot.grid
         if self._plot.has_room:
@@ -120,7 +127,10 @@ class Chart:
         x, lines = self._plot.column(cursor), self._lines.copy()
         for y, row in enumerate(self._grid.rows[: self._plot.rows]):
             cell = row[x]
-            row[x] = ("│", "cursor") if cell[0] in " ░" else (cell[0], f"{cell[1]} bold")
+            if cell[0] in " ░":
+                self._grid.put(x, y, "│", "cursor")
+            else:
+                row[x] = cell[0], f"{cell[1]} bold"
             lines[y], row[x] = self._grid.line(y), cell
         return lines
 
@@ -162,13 +172,18 @@ class Chart:
         *_, low, high = self._curves(series)
         if low is None or high is None:
             return
-        layers = np.linspace(0, self._depth, self._plot.columns).round().astype(int)
-        lows, highs = (self._axis.heights(edge[layers]).tolist() for edge in (low, high))
-        for x, (bottom, top) in enumerate(zip(lows, highs, strict=True), self._plot.left):
-            if top >= 0 and bottom <= 1 and (top - bottom) * self._plot.rows > 0.3:
-                for y in range(self._plot.row(top), self._plot.row(bottom) + 1):
-                    self._grid.put(x, y, "░", f"{series.style} faint")
+        plot, layers = self._plot, np.arange(self._depth + 1)
+        across = np.linspace(0, self._depth, plot.columns)
+        lows, highs = (
+            np.interp(across, layers, self._axis.heights(edge).clip(-1, 2)).tolist()
+            for edge in (low, high)
+        )
+        for x, (bottom, top) in enumerate(zip(lows, highs, strict=True), plot.left):
+            if top >= 0 and bottom <= 1 and top - bottom > _SLIVER / plot.rows:
+                trim = min(_SLIVER / plot.rows, (top - bottom) / 2)
+                for y in range(plot.row(top - trim), plot.row(bottom + trim) + 1):
                     self._grid.tints[x, y] = f" on-{series.style}"
+                    self._grid.put(x, y, "░", f"{series.style} faint")
 
     def _draw_prediction(self, series: ChartedRun) -> None:
         if (values := self._curves(series)[1]) is not None:

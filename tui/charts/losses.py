@@ -28,7 +28,7 @@ def loss_chart(
     curves = sorted(curves, key=lambda curve: curve[0].selected)
     losses = [_smoothed(attempt.losses, steps) for _, attempt in curves]
     axis = Axis.covering(losses, log=True)
-    plot = Plot(axis, "step", range(steps + 1), (width, height), ascii=ascii)
+    plot = Plot(axis.ticks, "step", range(steps + 1), (width, height), ascii=ascii)
     if not plot.has_room:
         return plot.grid.lines()
     for (series, attempt), values in zip(curves, losses, strict=True):

@@ -1,40 +1,44 @@
 """The place that every line chart is drawn on: its two axes, and a margin for the lines' labels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ...engine.arrays import Array
-from .axis import Axis, round_step
-from .cells import Grid, Span
+from .axis import Ticks, round_step
+from .cells import Grid, Span, fitted
 from .trace import trace
 
 
 class Plot:
-    """A height goes from 0 at the bottom to 1 at the top. A position indexes `numbers`."""
+    """A height goes from 0 at the bottom to 1 at the top. A position indexes `numbers`.
+
+    The numbers are evenly spaced, unless `shares` gives each one's place from 0 to 1.
+    """
 
     def __init__(
         self,
-        axis: Axis,
+        ticks: Callable[[int], Ticks],
         x_label: str,
         numbers: Sequence[int],
         size: tuple[int, int],
         *,
+        shares: Sequence[float] | None = None,
         longest_label: int = 1,
         ascii: bool = False,
     ) -> None:
         self.grid, self.rows = Grid(*size), size[1] - 1
-        ticks = axis.ticks(self.rows)
-        self.left = max(len(x_label), *(len(label) for _, label in ticks)) + 1
+        y_ticks = ticks(self.rows)
+        self.left = max(len(x_label), *(len(label) for _, label in y_ticks)) + 1
         self.right = 1 + longest_label
         self.columns = size[0] - self.left - self.right
         self.has_room = self.rows >= 2 and self.columns >= 4
         self._last, self._ascii = len(numbers) - 1, ascii
         self._unlabelled = set(range(self.rows))
         if self.has_room:
-            self._draw_y_axis(ticks)
-            self._draw_x_axis(x_label, numbers)
+            self._draw_y_axis(y_ticks)
+            self._draw_x_axis(x_label, numbers, shares)
 
-    def column(self, position: int) -> int:
+    def column(self, position: float) -> int:
         dots = 1 if self._ascii else 2
         share = min(1, position / self._last)
         return self.left + int(0.5 + share * (dots * self.columns - 1)) // dots
@@ -62,20 +66,28 @@ class Plot:
         if self._unlabelled:
             y = min(self._unlabelled, key=lambda other: (abs(other - row), -other))
             self._unlabelled.remove(y)
-            self.grid.put(self.grid.width - self.right + 1, y, *label)
+            # The whole text goes into one cell, since it may have wide characters.
+            room, style = self.right - 1, label[1]
+            text = "".join(part for part, _ in fitted([label], room))
+            self.grid.rows[y][-room:] = [(text, style), *[("", style)] * (room - 1)]
 
-    def _draw_y_axis(self, ticks: list[tuple[float, str]]) -> None:
+    def _draw_y_axis(self, ticks: Ticks) -> None:
         for y in range(self.rows):
             self.grid.put(self.left - 1, y, "│", "frame")
         for height, label in sorted(ticks, key=lambda tick: tick[1] == "1"):
             self.grid.put(0, self.row(height), label.rjust(self.left - 1), "dim")
             self.grid.put(self.left - 1, self.row(height), "┤", "frame")
 
-    def _draw_x_axis(self, label: str, numbers: Sequence[int]) -> None:
+    def _draw_x_axis(
+        self, label: str, numbers: Sequence[int], shares: Sequence[float] | None
+    ) -> None:
         self.grid.put(0, self.rows, label, "dim")
         least = self._last / max(1, self.columns // (len(str(numbers[-1])) + 3))
         step = int(round_step(least)) if isinstance(numbers, range) else math.ceil(least)
-        for position in range(0, len(numbers), step):
-            text = str(numbers[position])
+        free = 0
+        for index in range(0, len(numbers), 1 if shares else step):
+            text, position = str(numbers[index]), shares[index] * self._last if shares else index
             x = max(self.column(position) - len(text) // 2, self.left)
-            self.grid.put(min(x, self.grid.width - len(text)), self.rows, text, "dim")
+            if (x := min(x, self.grid.width - len(text))) >= free:
+                self.grid.put(x, self.rows, text, "dim")
+                free = x + len(text) + 1

@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -32,21 +33,29 @@ def _thinned(heights: Array, most: int) -> tuple[Array, Array]:
 
 @lru_cache(maxsize=128)
 def _drawn(xs: bytes, ys: bytes, width: int, height: int, marker: str, dotted: bool) -> Cells:
-    # A figure of our own: plotext's module-level one is shared between threads.
-    from plotext._figure import _figure_class
-
     x, y = np.frombuffer(xs).tolist(), np.frombuffer(ys).tolist()
     if all(map(math.isnan, y)):
         return ()
+    figure = _figure(width, height)
+    figure.clear_data()
+    figure.xlim(0, 1)
+    figure.ylim(0, 1)
+    (figure.scatter if dotted else figure.plot)(x, y, marker=marker)
+    figure._build_matrix()
+    rows = reversed(figure.monitor.matrix.marker)
+    return tuple((x, y, c) for y, row in enumerate(rows) for x, c in enumerate(row) if c != " ")
+
+
+@lru_cache(maxsize=4)
+def _figure(width: int, height: int) -> Any:
+    """A figure of our own, since other code may use plotext's. It is slow to make, so it stays."""
+    from plotext._figure import _figure_class
+
     figure = _figure_class()
     figure._limit_size(False, False)
     figure.plot_size(width, height)
     figure.frame(False)
-    for limits, ticks in ((figure.xlim, figure.xticks), (figure.ylim, figure.yticks)):
-        limits(0, 1)
-        ticks([])
-    (figure.scatter if dotted else figure.plot)(x, y, marker=marker)
+    figure.xticks([])
+    figure.yticks([])
     figure._set_sizes()
-    figure._build_matrix()
-    rows = reversed(figure.monitor.matrix.marker)
-    return tuple((x, y, c) for y, row in enumerate(rows) for x, c in enumerate(row) if c != " ")
+    return figure

@@ -7,7 +7,7 @@ from textual import events
 from textual.app import ComposeResult
 
 from ...engine.numbers import short
-from ..charts.cells import Line, width_of
+from ..charts.cells import Line, last_part, width_of
 from ..charts.lines import TITLES, Chart, ChartedRun
 from ..state.session import Session
 from ..widgets.text import Drawing
@@ -20,10 +20,22 @@ if TYPE_CHECKING:
 class ChartPair(Pane):
     """Two charts, each in a frame of its own, that share a number and the focus."""
 
-    frames: list[Frame]
+    def __init__(self, session: Session, number: int, charts: Sequence[Drawing]) -> None:
+        super().__init__(session, number)
+        self._drawings = charts
+        self.frames = [Frame(chart, classes="framed") for chart in charts]
 
     def compose(self) -> ComposeResult:
         yield from self.frames
+
+    def chart_title(self, side: int) -> str:
+        raise NotImplementedError
+
+    def show(self) -> None:
+        for side, (frame, chart) in enumerate(zip(self.frames, self._drawings, strict=True)):
+            number = f"{self.number} " if side == 0 else ""
+            frame.entitle([(number + self.chart_title(side), self.title_style)])
+            chart.show()
 
     def on_resize(self) -> None:
         """Stacked where that is nearer a chart's shape, and alone where two would not fit."""
@@ -41,38 +53,27 @@ class ChartsPane(ChartPair):
     selection: "Selection | None" = None
 
     def __init__(self, session: Session, number: int) -> None:
-        super().__init__(session, number)
-        self._charts = [LayerChart(session, side) for side in range(2)]
-        self.frames = [Frame(chart, classes="framed") for chart in self._charts]
+        super().__init__(session, number, [_LayerChart(session, self, side) for side in range(2)])
 
-    def show(self) -> None:
+    def chart_title(self, side: int) -> str:
         view = self.session.view
-        for side, (frame, chart) in enumerate(zip(self.frames, self._charts, strict=True)):
-            title = TITLES[view.figures[side]]
-            if side == 0:
-                title = f"{self.number} {title}"
-            if self.selection:
-                subject, room = self.selection.title, max(4, frame.size.width - len(title) - 6)
-                subject = subject if len(subject) <= room else f"…{subject[1 - room :]}"
-                title = self.session.text(f"{title} · {subject}")
-            style = "accent bold" if self.current else "bold"
-            frame.entitle([(title, style), *[(" fitted", "dim")] * view.fit])
-            chart.selection = self.selection
-            chart.show()
+        title = TITLES[view.figures[side]] + ", fitted" * view.fit
+        if not self.selection:
+            return title
+        room = max(4, self.frames[side].size.width - len(f" {self.number} {title} · ") - 3)
+        return f"{title} · {last_part(self.selection.title, room)}"
 
 
-class LayerChart(Drawing):
-    """Each line's value at the cursor, above the chart."""
+class _LayerChart(Drawing):
+    """One of the two, under each line's value at the cursor."""
 
-    selection: "Selection | None" = None
-
-    def __init__(self, session: Session, side: int) -> None:
+    def __init__(self, session: Session, pane: ChartsPane, side: int) -> None:
         super().__init__(self._lines)
-        self._session, self._side = session, side
+        self._session, self._pane, self._side = session, pane, side
         self._built: tuple[object, Chart] | None = None
 
     def _lines(self, width: int, height: int) -> list[Line]:
-        view, selection = self._session.view, self.selection
+        view, selection = self._session.view, self._pane.selection
         series = selection.series if selection else self._session.series()
         figure, layers = view.figures[self._side], selection.layers if selection else None
         options = {"fit": view.fit, "theory": view.theory, "ascii": view.ascii}

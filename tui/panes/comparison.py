@@ -8,14 +8,14 @@ from textual.app import ComposeResult
 from ...engine.numbers import short
 from ...engine.results.run import Run
 from ..widgets.table import Column, SchemeTable
-from ..widgets.text import Prose
+from ..widgets.text import Page
 from .findings import diagnosis, verdict
 from .pane import Pane, Scroller
 
 
 class ComparisonPane(Pane):
     def compose(self) -> ComposeResult:
-        self._table, self._findings = SchemeTable(self.session), Prose()
+        self._table, self._findings = SchemeTable(self.session), Page()
         yield self._table
         yield Scroller(self._findings)
 
@@ -24,7 +24,7 @@ class ComparisonPane(Pane):
         series = session.series()[: session.count]
 
         def column(heading: str, cell: Callable[[Run], str]) -> Column:
-            return heading, [[(session.text(cell(s.run)), "dim" * bool(s.awaited))] for s in series]
+            return heading, [[(cell(s.run), "dim" * bool(s.awaited))] for s in series]
 
         def ends(tensor: str, start: int, end: int) -> Column:
             return column(

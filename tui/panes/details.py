@@ -12,7 +12,7 @@ from ..charts.bars import apart, bars
 from ..charts.cells import Line, beside, spread
 from ..state.outline import Module
 from ..state.session import Session
-from ..widgets.text import Drawing, Prose
+from ..widgets.text import Drawing, Page
 from .findings import paragraphs
 from .pane import Pane, Scroller
 
@@ -26,7 +26,7 @@ class DetailsPane(Pane):
     def __init__(self, session: Session, number: int, module: Module) -> None:
         super().__init__(session, number)
         self.module, self._run = module, session.series()[0].run
-        self._text, self._histograms = Prose(), Drawing(self._histogram_lines)
+        self._text, self._histograms = Page(), Drawing(self._histogram_lines)
 
     def compose(self) -> ComposeResult:
         self._histograms.set_class(not self._run.histograms, "-absent")
@@ -34,21 +34,19 @@ class DetailsPane(Pane):
         yield self._histograms
 
     def show(self) -> None:
-        session, module = self.session, self.module
+        module = self.module
         self.heading = "module " * module.path.isdigit() + (module.path or module.label)
         self.entitle(self.title())
         inside = [module] if module.parameters else module.walk()
         parameters = list({p["name"]: p for m in inside for p in m.parameters}.values())
         findings = module.findings or [f for m in module.walk() for f in m.findings]
         own = f"'{module.path}."  # the title has that part of a name
-        lines = paragraphs(
-            session, (replace(f, message=f.message.replace(own, "'")) for f in findings)
-        )
+        lines = paragraphs(replace(f, message=f.message.replace(own, "'")) for f in findings)
         rows = list(map(self._parameter, parameters[:_MOST_PARAMETERS]))
         if (hidden := len(parameters) - _MOST_PARAMETERS) > 0:
             rows.append([(f"and {hidden:,} more parameters", "dim")])
         lines += rows + self._figures() if module.parameters else self._figures() + rows
-        self._text.show([[(session.text(text), style) for text, style in line] for line in lines])
+        self._text.show(lines)
         self._histograms.show()
 
     def _figures(self) -> list[Line]:

@@ -19,18 +19,15 @@ def verdict(series: ChartedRun) -> Span:
     return run.verdict, {"stable": "good", "drifting": "warning"}.get(run.verdict, "error bold")
 
 
-def paragraphs(session: Session, findings: Iterable[Finding]) -> list[Line]:
+def paragraphs(findings: Iterable[Finding]) -> list[Line]:
     return [
-        [
-            (f"{MARKS[finding.severity]} {session.text(finding.code)}", f"{finding.severity} bold"),
-            (f": {session.text(finding.message)}", ""),
-        ]
-        for finding in in_brief(findings)
+        [(f"{MARKS[f.severity]} {f.code}", f"{f.severity} bold"), (f": {f.message}", "")]
+        for f in in_brief(findings)
     ]
 
 
-def code_lines(session: Session, code: str) -> list[Line]:
-    return [[(session.text(line), "bold")] for line in code.splitlines()]
+def code_lines(code: str) -> list[Line]:
+    return [[(line, "bold")] for line in code.splitlines()]
 
 
 def diagnosis(session: Session) -> list[Line]:
@@ -38,14 +35,14 @@ def diagnosis(session: Session) -> list[Line]:
     series, job = session.series()[session.view.selected], session.selected_job
     run = series.run
     if job and job.error:
-        return [[(session.text(job.error), "error")]]
+        return [[(job.error, "error")]]
     if series.awaited or not run.trials:
         predicted = (series.awaited or run).has("predicted_activation_std")
         return [[("Simulating." + " The dotted lines are the theory's." * predicted, "dim")]]
-    lines = paragraphs(session, run.findings)
+    lines = paragraphs(run.findings)
     if not lines and run.has("activation_std"):
-        lines = [[(session.text(f"No findings: both passes survive {run.scheme}."), "good")]]
+        lines = [[(f"No findings: both passes survive {run.scheme}.", "good")]]
         lines[0] += [(" R shows whether it also learns.", "dim")] * session.editable
     if session.view.theory and run.prediction_note:
-        lines.append([(session.text(f"No theory: {run.prediction_note}."), "dim")])
+        lines.append([(f"No theory: {run.prediction_note}.", "dim")])
     return lines

@@ -1,14 +1,18 @@
 """A model's fix: its code, what that did on a copy, and why."""
 
+import math
+
 from textual.app import ComposeResult
 
 from ...engine.numbers import short
-from ...engine.results.check import Check
+from ...engine.results.check import Check, Fix
 from ..charts.cells import Line, width_of
 from ..state.session import Session
 from ..widgets.text import Prose
 from .findings import code_lines
 from .pane import Pane, Scroller
+
+_WRAPPED = 2 / 3  # of the screen's width, which a wrapped row of this pane fills at least
 
 
 class FixPane(Pane):
@@ -20,25 +24,29 @@ class FixPane(Pane):
         yield Scroller(self._text)
 
     def show(self) -> None:
-        session, fix = self.session, self._check.fix
-        lines: list[Line] = [[("Nothing to mend.", "good")]]
-        outcome = ""
-        if fix:
-            lines = code_lines(session, (fix.code or "").replace("\n\n", "\n"))
-            lines.append([(session.text(fix.reason), "dim" if fix.code else "warning")])
-            if training := fix.training:
-                ends = training.before, training.after
-                losses = " → ".join("diverged" if loss is None else short(loss) for loss in ends)
-                outcome = f" · loss after {training.steps} steps {losses}"
-            elif fix.code and fix.after:
-                outcome = f" · {fix.before.verdict} → {fix.after.verdict}"
-        elif self._check.runs[0].findings:
-            lines = [[("This result has no fix.", "dim")]]
+        fix, lines = self._check.fix, self._lines()
         self._text.show(lines)
-        width, height = self.app.size
-        rows = sum(-(-width_of(line) * 3 // (2 * width)) for line in lines)  # once they are wrapped
-        edges = 1 if self.screen.has_class("-compact") else 2
-        self.styles.height = min(
-            rows + edges, height // 3 if self.current else max(5, height // 4 - 1)
+        self.entitle(
+            [*self.title(_effect(fix)), ("  y copies", "dim")] if fix and fix.code else self.title()
         )
-        self.entitle([*self.title(outcome), *[("  y copies", "dim")] * bool(fix and fix.code)])
+        width, height = self.app.size
+        rows = sum(math.ceil(width_of(line) / (width * _WRAPPED)) for line in lines)
+        edges = 1 if self.screen.has_class("-compact") else 2
+        most = height // 3 if self.current else max(5, height // 4 - 1)
+        self.styles.height = min(rows + edges, most)
+
+    def _lines(self) -> list[Line]:
+        if fix := self._check.fix:
+            code = code_lines((fix.code or "").replace("\n\n", "\n"))
+            return [*code, [(fix.reason, "dim" if fix.code else "warning")]]
+        if self._check.runs[0].findings:
+            return [[("This result has no fix.", "dim")]]
+        return [[("Nothing to mend.", "good")]]
+
+
+def _effect(fix: Fix) -> str:
+    if training := fix.training:
+        ends = training.before, training.after
+        losses = " → ".join("diverged" if loss is None else short(loss) for loss in ends)
+        return f" · loss after {training.steps} steps {losses}"
+    return f" · {fix.before.verdict} → {fix.after.verdict}" if fix.after else ""

@@ -14,6 +14,7 @@ from .pane import Pane
 
 _GAP = 3
 _NARROWEST = 18
+_NEXT_AXIS = {"own": "on a shared axis", "shared": "over depth", "depth": "on their own axes"}
 
 
 class HistogramPane(Pane):
@@ -27,16 +28,11 @@ class HistogramPane(Pane):
     def show(self) -> None:
         view = self.session.view
         several = any(series.run.trials > 1 for series in self.session.series())
-        following = {
-            "own": "on a shared axis",
-            "shared": "over depth",
-            "depth": "on their own axes",
-        }
-        hint = "first seed · " * several + f"d: {following[view.histogram_axis]}"
+        hint = "first seed · " * several + f"d: {_NEXT_AXIS[view.histogram_axis]}"
         where = "over depth" if view.histogram_axis == "depth" else f"layer {view.layer}"
         title = self.title(f" · {view.tensor} · {where}")
         title += [("  d: axis", "dim")] * (len(self.tabs) > 1)  # a tab has no lower edge
-        self.entitle(title, self.session.text(hint))
+        self.entitle(title, hint)
         self._drawing.show()
 
     def _lines(self, width: int, height: int) -> list[Line]:
@@ -75,7 +71,7 @@ class HistogramPane(Pane):
         view, run, name = self.session.view, series.run, self._name_of(series)
         histogram = run.histograms.get((view.tensor, view.layer))
         if histogram is None:
-            return [name, [(why_missing(self.session, series, view.tensor), "dim")]]
+            return [name, [(_why_missing(self.session, series, view.tensor), "dim")]]
         std = f"std {short(run.at(f'{view.tensor}_std', view.layer))}"
         heading = [spread(name, [(f" {apart(histogram)}" * (width >= 23), "dim")], width)]
         if height >= 8:
@@ -105,7 +101,7 @@ class HistogramPane(Pane):
         ]
 
 
-def why_missing(session: Session, series: ChartedRun, tensor: str) -> str:
+def _why_missing(session: Session, series: ChartedRun, tensor: str) -> str:
     if any(of == tensor for of, _ in series.run.histograms):
         return f"layer {session.view.layer} has no {tensor}"
     if session.working:

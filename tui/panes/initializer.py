@@ -16,7 +16,7 @@ from .. import keys
 from ..charts.cells import Line
 from ..state.session import Session
 from ..widgets.fields import TextInput
-from ..widgets.text import Drawing, Prose
+from ..widgets.text import Drawing, Page
 from .findings import verdict
 from .pane import Pane, Scroller
 
@@ -73,7 +73,7 @@ class InitializerPane(Pane):
         self._error = ""
         self._tabs, self._catalogue = Drawing(self._framework_tabs), SchemeList(markup=False)
         self._filter, self._arguments = TextInput(id="filter"), TextInput(id="arguments")
-        self._details = Prose()
+        self._details = Page()
 
     def compose(self) -> ComposeResult:
         self._filter.placeholder = "filter"
@@ -100,9 +100,7 @@ class InitializerPane(Pane):
         texts = [(scheme.formula, ""), (scheme.note, "dim")]
         texts.insert(0 if self._arguments.display else 2, arguments)
         lines = [[(self._error, "error")]] if self._error else [name, *([t] for t in texts if t[0])]
-        self._details.show(
-            [[(session.text(text), style) for text, style in line] for line in lines]
-        )
+        self._details.show(lines)
         self._tabs.show()
         self.entitle(self.title())
 

@@ -43,6 +43,18 @@ def _measured_std(description: Description) -> float:
     return description.measured_std()
 
 
+def _facts(description: Description, badge: Line) -> dict[str, Line]:
+    facts = {
+        "axes": [(description.labelled, "accent")],
+        "scheme": [*badge, (f" {description.scheme.label}", "")],
+    }
+    for label, text in description.facts():
+        facts[label.removeprefix("receptive ")] = [(text, "")]
+        if label == "std":
+            facts["measured"] = [(short(_measured_std(description), 4), "")]
+    return facts
+
+
 class KernelPane(Pane):
     SCOPE = "kernel"
     BINDINGS = keys.bindings(SCOPE)
@@ -101,28 +113,20 @@ class KernelPane(Pane):
         subject = self._text, self._kernel, session.scheme, badge, self._error, self.app.theme
         if self._shown == subject:
             return
-        self._shown, error = subject, self._error
-        fans: list[tuple[str, Line]] = []
-        draw: list[tuple[str, Line]] = []
-        notes: list[Line] = []
+        self._shown = subject
         try:
             description = self.description()
         except InputError as reason:
-            error = error or str(reason)
+            error, facts, notes = self._error or str(reason), {}, []
         else:
-            fans = [("axes", [(session.text(description.labelled), "accent")])]
-            draw = [("scheme", [*badge, (f" {session.text(session.scheme.label)}", "")])]
-            for label, text in description.facts():
-                part = fans if "fan" in label or "field" in label else draw
-                part.append((label.replace("receptive ", ""), [(session.text(text), "")]))
-                if label == "std":
-                    draw.append(("measured", [(short(_measured_std(description), 4), "")]))
-            notes = [[(session.text(note), "warning")] for note in description.notes]
+            error, facts = self._error, _facts(description, badge)
+            notes = [[(note, "warning")] for note in description.notes]
             uses = (use for shape, use in COMMON.items() if self._laid_out(shape) == self._text)
             notes += [[(use, "dim")] for use in uses if self._shape.typing]
-        self._problem.show([[(session.text(error), "error")]] if error else [])
-        for prose, facts in ((self._fans, fans), (self._draw, draw)):
-            prose.show([text for _, text in facts], [[(f"{label:9}", "dim")] for label, _ in facts])
+        self._problem.show([[(error, "error")]] if error else [])
+        fans = [label for label in facts if label in ("axes", "field") or "fan" in label]
+        for prose, labels in (self._fans, fans), (self._draw, [x for x in facts if x not in fans]):
+            prose.show([facts[x] for x in labels], [[(f"{x:9}", "dim")] for x in labels])
         self._notes.show(notes)
 
     def on_input_changed(self) -> None:

@@ -13,8 +13,9 @@ from textual.widgets.tree import TreeNode
 from .. import keys
 from ..state.outline import Module, Outline
 from ..state.session import Session
-from ..themes import text_of
+from ..state.view import following
 from ..widgets.fields import TextInput
+from ..widgets.text import text_of
 from .findings import MARKS
 from .pane import Notice, Pane
 
@@ -40,7 +41,7 @@ class ModuleTree(Tree[Module], can_focus=False):
         label.append(self._session.text(module.label), style)
         if severity := module.severity:
             mark = f" {MARKS[severity]}", f"{severity} bold" if module.findings else severity
-            label.append_text(text_of([mark], self.app.theme))
+            label.append_text(text_of([mark], self))
         return label if module.children else Text("  ") + label
 
     def open(self, module: Module) -> None:
@@ -139,8 +140,3 @@ class ModulesPane(Pane):
         self.screen.set_focus(self)
         self._search.display = False
         self.show()
-
-
-def following(modules: list[Module], module: Module, by: int) -> Module:
-    """The next or the previous one, in a circle. From any other module, the first."""
-    return modules[(modules.index(module) + by) % len(modules) if module in modules else 0]

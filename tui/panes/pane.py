@@ -1,5 +1,6 @@
 """What every pane has in common."""
 
+from dataclasses import dataclass
 from typing import ClassVar
 
 from textual.containers import Vertical, VerticalScroll
@@ -8,15 +9,14 @@ from textual.widget import Widget
 
 from ..charts.cells import Line
 from ..state.session import Session
-from ..themes import text_of
+from ..widgets.text import text_of
 
 
+@dataclass
 class Notice(Message):
     """A sentence for the foot of the screen."""
 
-    def __init__(self, text: str) -> None:
-        super().__init__()
-        self.text = text
+    text: str
 
 
 class Frame(Vertical):
@@ -29,8 +29,8 @@ class Frame(Vertical):
         theme = self.app.theme
         if self._titles != (title, hint, theme):
             self._titles = title, hint, theme
-            self.border_title = text_of(title, theme)
-            self.border_subtitle = text_of([(hint, "dim")], theme) if hint else None
+            self.border_title = text_of(title, self)
+            self.border_subtitle = text_of([(hint, "dim")], self) if hint else None
 
 
 class Scroller(VerticalScroll, can_focus=False, inherit_bindings=False):
@@ -55,6 +55,10 @@ class Pane(Frame, can_focus=True):
         return self.has_class("-current")
 
     @property
+    def title_style(self) -> str:
+        return "accent bold" if self.current else "bold"
+
+    @property
     def entry(self) -> Widget:
         """What takes the focus."""
         return self
@@ -72,8 +76,7 @@ class Pane(Frame, can_focus=True):
         for tab in self.tabs:
             line += [(" │ ", "frame")] if line else []
             if tab is self:
-                text = f"{self.number} {self.heading}{detail}"
-                line.append((self.session.text(text), "accent bold" if self.current else "bold"))
+                line.append((f"{self.number} {self.heading}{detail}", self.title_style))
             else:
                 line.append((f"{tab.number} {tab.heading}", f"dim @pane{tab.number}"))
         return line

@@ -7,18 +7,18 @@ from functools import partial
 from textual.app import ComposeResult
 
 from ...engine.numbers import percent, short
-from ...engine.results.race import TITLES, Attempt
+from ...engine.results.race import TITLES, Attempt, Training
 from ...engine.training.regimen import Rates
-from ..charts.cells import Line
+from ..charts.cells import Line, Span
 from ..charts.lines import ChartedRun
 from ..charts.losses import loss_chart
 from ..state.racing import Lane
 from ..state.session import Session
 from ..widgets.table import Column, SchemeTable
-from ..widgets.text import Drawing, Prose
+from ..widgets.text import Drawing, Page
 from .chart import ChartPair
 from .findings import verdict
-from .pane import Frame, Pane, Scroller
+from .pane import Pane, Scroller
 
 Entries = Sequence[tuple[ChartedRun, Lane]]
 
@@ -46,14 +46,11 @@ class CurvesPane(ChartPair):
     entries: Entries = ()
 
     def __init__(self, session: Session, number: int, rates: Rates, steps: int) -> None:
-        super().__init__(session, number)
+        super().__init__(session, number, [Drawing(partial(self._lines, name)) for name in rates])
         self._rates, self._steps = rates, steps
         self._choice = 0
         """0 for each scheme's best rate, and else a rate's place from 1."""
         self._built: dict[str, tuple[object, list[Line]]] = {}
-        self.frames = [
-            Frame(Drawing(partial(self._lines, name)), classes="framed") for name in rates
-        ]
 
     def turn(self, by: int) -> None:
         self._choice = (self._choice + by) % (1 + max(map(len, self._rates.values())))
@@ -62,13 +59,11 @@ class CurvesPane(ChartPair):
         rates = self._rates[optimizer]
         return rates[min(self._choice, len(rates)) - 1] if self._choice else None
 
-    def show(self) -> None:
-        for frame, optimizer in zip(self.frames, self._rates, strict=True):
-            rate, name = self._rate(optimizer), TITLES.get(optimizer, optimizer)
-            title = f"{self.number} " * (frame is self.frames[0]) + f"Loss by step · {name} at "
-            title += f"{rate:g}" if rate else "best rate"
-            frame.entitle([(self.session.text(title), "accent bold" if self.current else "bold")])
-            frame.query_one(Drawing).show()
+    def chart_title(self, side: int) -> str:
+        optimizer = list(self._rates)[side]
+        rate = self._rate(optimizer)
+        at = f"{rate:g}" if rate else "best rate"
+        return f"Loss by step · {TITLES.get(optimizer, optimizer)} at {at}"
 
     def _lines(self, optimizer: str, width: int, height: int) -> list[Line]:
         rate, curves = self._rate(optimizer), []
@@ -92,7 +87,7 @@ class OutcomesPane(Pane):
     def __init__(self, session: Session, number: int, rates: Rates) -> None:
         super().__init__(session, number, "Outcomes")
         self._optimizers = list(rates)
-        self._table, self._text = SchemeTable(session), Prose()
+        self._table, self._text = SchemeTable(session), Page()
 
     def compose(self) -> ComposeResult:
         yield self._table
@@ -107,8 +102,7 @@ class OutcomesPane(Pane):
             columns.append((f"{TITLES.get(optimizer, optimizer):>9}", cells))
         columns.append(("best rate", [_best_rate(lane) for lane in lanes]))
         self._table.show([series for series, _ in self.entries], columns, self.size.width)
-        lines = _explanation(lanes[session.view.selected])
-        self._text.show([[(session.text(text), style)] for text, style in lines])
+        self._text.show([[span] for span in _explanation(lanes[session.view.selected])])
         self.entitle(self.title())
 
     def on_resize(self) -> None:
@@ -136,17 +130,23 @@ def _best_rate(lane: Lane) -> Line:
     return [(lane.training.best().title if lane.training and learns else "-", "")]
 
 
-def _explanation(lane: Lane) -> list[tuple[str, str]]:
+def _by_rate(training: Training, optimizer: str) -> str:
+    results = (
+        f"{'diverged' if a.diverged else percent(a.accuracy)} at {a.lr:g}"
+        for a in training.attempts
+        if a.optimizer == optimizer
+    )
+    return f"{TITLES.get(optimizer, optimizer)}: {', '.join(results)}."
+
+
+def _explanation(lane: Lane) -> list[Span]:
     if not (lane.race and lane.training):
         about = "Each scheme trains from its own start on an easy task, at several learning rates."
         return [(lane.error, "error") if lane.error else (about, "dim")]
     race, training = lane.race, lane.training
-    results = (
-        f"{a.title}: {'diverged' if a.diverged else percent(a.accuracy)}" for a in lane.attempts
-    )
     return [
         (training.message.replace("`initx tune --train`", "press t"), ""),
-        (" · ".join(results), "dim"),
+        *((_by_rate(training, optimizer), "dim") for optimizer in race.optimizers),
         (
             f"Chance is {percent(race.chance)}, and the head alone reaches "
             f"{percent(race.baseline_accuracy)}. At step 0, two inputs end with a cosine of "

@@ -1,1 +1,1 @@
-"""The three screens: a simulation, a race and a model. Each arranges some panes."""
+"""The screens: a simulation, a race, a model and a result of `scale`. Each arranges some panes."""

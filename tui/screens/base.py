@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from textual import events
 from textual.app import ComposeResult, SystemCommand
+from textual.containers import Vertical
 from textual.widgets import Input
 
 from ...engine.errors import InputError
@@ -16,16 +17,19 @@ from ..panes.pane import Notice, Pane, Scroller
 from ..sheets import texts
 from ..sheets.sheet import SessionScreen
 from ..state.session import Session
+from ..state.view import following
 from ..widgets.footer import FittedFooter
 from ..widgets.text import Drawing, Prose
 
-_ROOMY = 112, 32
-_USABLE = 40, 14
+_ROOMY = 112, 32  # columns and rows, below which panes take turns or lose their lower edges
+_USABLE = 40, 14  # below which only the focused pane shows
 
 
 class PaneScreen(SessionScreen):
     SCOPES: ClassVar[tuple[str, ...]]
     """Its keys in `keys.py`."""
+    ABOUT: ClassVar[str]
+    """How to read it, for the head of the help."""
     AUTO_FOCUS = ""
     ALLOW_IN_MAXIMIZED_VIEW = "#header, #message, Footer"
 
@@ -47,7 +51,7 @@ class PaneScreen(SessionScreen):
         yield FittedFooter()
 
     def compose_panes(self) -> ComposeResult:
-        yield from self.panes
+        yield Vertical(*self.panes, id="panes")
 
     def on_mount(self) -> None:
         self.set_focus(self.home.entry)
@@ -56,8 +60,8 @@ class PaneScreen(SessionScreen):
     def show(self) -> None:
         self._header.show()
         notes = self.notes if self.notes != self._hidden_notes else ()
-        text = self.session.text(" ".join(notes))
-        self._notes.show([[(text, "accent"), ("  esc\N{NO-BREAK SPACE}hides", "dim")]] * bool(text))
+        text = " ".join(notes)
+        self._notes.show([[(text, "accent"), ("  esc hides", "dim")]] * bool(text))
         for pane in self.panes:
             if pane.is_mounted:
                 pane.show()
@@ -154,7 +158,7 @@ class PaneScreen(SessionScreen):
                 self._make_current(pane)
 
     def action_next_pane(self, by: int) -> None:
-        self.action_pane(self.panes[(self.panes.index(self.current) + by) % len(self.panes)].number)
+        self.action_pane(following(self.panes, self.current, by).number)
 
     def action_scroll_text(self, by: int) -> None:
         """Of the focused pane, or else of the last one."""
@@ -186,7 +190,7 @@ class PaneScreen(SessionScreen):
     def action_help(self) -> None:
         """The focused pane's keys come first."""
         scopes = [self.current.SCOPE, *self.scopes, *(pane.SCOPE for pane in self.panes)]
-        self.app.push_screen(texts.HelpSheet(self.session, list(filter(None, scopes))))
+        self.app.push_screen(texts.HelpSheet(self.session, self.ABOUT, list(filter(None, scopes))))
 
     def action_save(self) -> None:
         from ..state.saved import save

@@ -8,11 +8,17 @@ from ..charts.cells import Line
 from ..charts.lines import TITLES
 from ..sheets import texts
 from ..sheets.sheet import Prompt
+from ..state.view import following
 from ..widgets.text import Drawing
 from .base import PaneScreen
 
 
 class LayeredScreen(PaneScreen):
+    ABOUT = (
+        "A pass is stable within 1 decade of where it began, drifting within 2, and an error "
+        "beyond. Stability at initialization does not guarantee that a network trains well."
+    )
+
     def status(self) -> Line:
         view, depth = self.session.view, self.session.depth
         layer = f"{view.layer:>{len(str(depth))}}"
@@ -57,17 +63,16 @@ class LayeredScreen(PaneScreen):
 
     def action_figure(self, side: int) -> None:
         """The next figure that has values."""
-        figures, runs = list(self.session.view.figures), [s.run for s in self.session.series()]
-        shown = [key for key in TITLES if key == figures[side] or any(r.has(key) for r in runs)]
-        figures[side] = shown[(shown.index(figures[side]) + 1) % len(shown)]
-        self.session.look(figures=tuple(figures))
+        runs, now = [one.run for one in self.session.series()], self.session.view.figures[side]
+        self.session.turn_figure(
+            side, [k for k in TITLES if k == now or any(r.has(k) for r in runs)]
+        )
 
     def action_fit(self) -> None:
         self.session.look(fit=not self.session.view.fit)
 
     def action_tensor(self) -> None:
-        following = TENSORS.index(self.session.view.tensor) + 1
-        self.session.look(tensor=TENSORS[following % len(TENSORS)])
+        self.session.look(tensor=following(TENSORS, self.session.view.tensor))
 
     def action_leave(self) -> None:
         if self.session.view.playing:

@@ -3,9 +3,6 @@
 import math
 from collections import Counter
 
-from textual.app import ComposeResult
-from textual.containers import Vertical
-
 from ...engine.errors import InputError
 from ...engine.frameworks import TITLES
 from ...engine.numbers import short
@@ -17,9 +14,10 @@ from ..panes.chart import ChartsPane
 from ..panes.details import DetailsPane
 from ..panes.findings import verdict
 from ..panes.fix import FixPane
-from ..panes.modules import ModuleChosen, ModulesPane, following
+from ..panes.modules import ModuleChosen, ModulesPane
 from ..state.outline import Module, Outline
 from ..state.session import Session
+from ..state.view import following
 from .layered import LayeredScreen
 
 
@@ -39,9 +37,6 @@ class ModelScreen(LayeredScreen):
         super().__init__(session, panes, self._tree)
         first_block = self._outline.by_layer[self._plots.trunk.layers[0]]
         self._choose((self._outline.flagged or [first_block])[0])
-
-    def compose_panes(self) -> ComposeResult:
-        yield Vertical(*self.panes, id="panes")
 
     def _choose(self, module: Module) -> None:
         self._module, layer = module, module.last_layer

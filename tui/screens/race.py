@@ -1,8 +1,5 @@
 """The screen for a race: the schemes on show train, and their loss curves grow."""
 
-from textual.app import ComposeResult
-from textual.containers import Vertical
-
 from ...engine.experiments.experiment import TRAINING_DEFAULTS
 from ...engine.results.race import Race
 from ...engine.results.report import summary_of
@@ -18,6 +15,10 @@ from .base import PaneScreen, progress_bar
 class RaceScreen(PaneScreen):
     SCOPES = ("race", "screen")
     BINDINGS = keys.bindings(*SCOPES)
+    ABOUT = (
+        "A scheme trains if its accuracy gets 90% of the way from chance to that of the head "
+        "alone, and is slow from 20%. The task is easy, so this does not tell how yours will end."
+    )
 
     def __init__(self, session: Session) -> None:
         """Raises InputError if these schemes cannot race."""
@@ -34,9 +35,6 @@ class RaceScreen(PaneScreen):
         session.stop_tuning()
         self._follow()
 
-    def compose_panes(self) -> ComposeResult:
-        yield Vertical(*self.panes, id="panes")
-
     def _follow(self) -> None:
         session = self.session
         lanes = session.races.lanes(session.comparison)
@@ -47,7 +45,7 @@ class RaceScreen(PaneScreen):
             return
         self.collect_tuning()
         self._follow()
-        text_rows = 4 if self.compact else 7
+        text_rows = 4 if self.compact else 6
         self._outcomes.styles.height = min(
             self.session.count + 2 + text_rows, self.app.size.height // 2
         )

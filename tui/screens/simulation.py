@@ -22,7 +22,7 @@ from ..panes.pane import Pane
 from ..sheets import texts
 from ..sheets.sheet import Prompt
 from ..state.session import Session
-from ..state.view import HISTOGRAM_AXES
+from ..state.view import HISTOGRAM_AXES, following
 from .base import progress_bar
 from .layered import LayeredScreen
 
@@ -79,15 +79,20 @@ class SimulationScreen(LayeredScreen):
         self._side.display = any(pane.display for pane in self._editors)
 
     def show(self) -> None:
-        session, height = self.session, self.app.size.height
-        text_rows = (0 if self.current in self._editors else 2) if self.compact else 4
-        text_rows += max(0, height - 36) // 3 if not self.compact else (height - 24) // 4
-        rows = min(session.count + 2 + (not self.compact) + text_rows, height * 2 // 5)
         takes_tabs = self.compact and self.current is self._comparison
-        self._comparison.styles.height = "2fr" if takes_tabs else max(2, rows)
+        self._comparison.styles.height = "2fr" if takes_tabs else self._comparison_height()
         self.home.styles.height = "1fr" if takes_tabs else "3fr"
         self.collect_tuning()
         super().show()
+
+    def _comparison_height(self) -> int:
+        """Its frame and its table, and some rows of findings: more on a taller screen."""
+        height = self.app.size.height
+        if self.compact:
+            frame, text = 1, 2 * (self.current not in self._editors) + (height - 24) // 4
+        else:
+            frame, text = 2, 4 + max(0, height - 36) // 3
+        return max(2, min(frame + 1 + self.session.count + text, height * 2 // 5))
 
     def status(self) -> Line:
         jobs, tuning = self.session.jobs, self.session.tuning
@@ -129,8 +134,9 @@ class SimulationScreen(LayeredScreen):
         self._reveal_histograms()
 
     def action_histogram_axis(self) -> None:
-        following = HISTOGRAM_AXES.index(self.session.view.histogram_axis) + 1
-        self.session.look(histogram_axis=HISTOGRAM_AXES[following % len(HISTOGRAM_AXES)])
+        self.session.look(
+            histogram_axis=following(HISTOGRAM_AXES, self.session.view.histogram_axis)
+        )
         self._reveal_histograms()
 
     def _reveal_histograms(self) -> None:

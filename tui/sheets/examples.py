@@ -28,7 +28,7 @@ class ExamplesSheet(Sheet):
         return list(EXAMPLES)[self._titles.highlighted or 0]
 
     def show(self) -> None:
-        text = self.session.text(EXAMPLES[self._chosen].text)
+        text = EXAMPLES[self._chosen].text
         self._about.show([[(text, "")], [], [(f"initx --example {self._chosen}", "dim")]])
 
     def on_option_list_option_highlighted(self) -> None:

@@ -14,6 +14,7 @@ from ...engine.experiments.options import OPTIONS
 from .. import keys
 from ..panes.pane import Scroller
 from ..state.session import Session
+from ..state.view import following
 from ..widgets.fields import SettingInput
 from ..widgets.text import Prose
 from .sheet import Prompt, Sheet
@@ -105,8 +106,9 @@ class NetworkSheet(Sheet):
             self._rows[name].set_class(name == self._chosen, "-chosen")
             field.show(self._texts[name]) if isinstance(field, Choice) else field.show()
         self._lay_out()
-        text, style = self._outcome if self._outcome[0] else (OPTIONS[self._chosen].help, "dim")
-        self._advice.show([[(self.session.text(text), style)]])
+        self._advice.show(
+            [[self._outcome if self._outcome[0] else (OPTIONS[self._chosen].help, "dim")]]
+        )
 
     def _lay_out(self) -> None:
         """A grid fills row by row, and the form is read column by column."""
@@ -164,16 +166,14 @@ class NetworkSheet(Sheet):
 
     def action_move(self, by: int) -> None:
         if self._apply_typing():
-            names = list(self._texts)
-            at = names.index(self._chosen) if self._chosen in names else 0
-            self.set_focus(self._fields[names[(at + by) % len(names)]])
+            self.set_focus(self._fields[following(list(self._texts), self._chosen, by)])
 
     def action_turn(self, by: int) -> None:
         """The next choice, or the next usual number."""
         name = self._chosen
         text, choices = self._text(name), OPTIONS[name].choices
         if choices:
-            self._set(name, choices[(choices.index(text.partition(":")[0]) + by) % len(choices)])
+            self._set(name, following(choices, text.partition(":")[0], by))
         elif name.endswith("seed"):
             self._set(name, max(0, int(text) + by))
         elif name in _LADDERS:

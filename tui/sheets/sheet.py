@@ -40,7 +40,7 @@ class SessionScreen(Screen[None], inherit_bindings=False):
 
     def say(self, message: str, style: str = "accent") -> None:
         """The message covers the footer until the next key."""
-        self.message.show([[(self.session.text(message), style)]] if message else [])
+        self.message.show([[(message, style)]] if message else [])
 
 
 class Sheet(SessionScreen, ModalScreen[None], inherit_bindings=False):
@@ -52,7 +52,7 @@ class Sheet(SessionScreen, ModalScreen[None], inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         with Frame(id="sheet") as frame:
-            frame.entitle([(self.session.text(f" {self._heading} "), "accent bold")])
+            frame.entitle([(f" {self._heading} ", "accent bold")])
             yield from self.compose_content()
         yield self.message
         yield FittedFooter()
@@ -133,12 +133,12 @@ class Prompt(Sheet):
         self.on_input_changed()
 
     def on_input_changed(self) -> None:
-        self._prose.show([[(self.session.text(self._advice), "dim")]])
+        self._prose.show([[(self._advice, "dim")]])
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         try:
             self._apply(event.value)
         except InputError as error:
-            self._prose.show([[(self.session.text(str(error)), "error")]])
+            self._prose.show([[(str(error), "error")]])
         else:
             self.action_close()

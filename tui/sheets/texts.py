@@ -19,28 +19,24 @@ if TYPE_CHECKING:
     from ...engine.results.tuning import Tuning
 
 _HELP_COLUMN = 40
-_CAVEAT = (
-    "A pass is stable within 1 decade of where it began, drifting within 2, and an error beyond. "
-    "Stability at initialization does not guarantee that a network trains well."
-)
 
 
 class HelpSheet(Reader):
-    """Every key of some scopes, in as many columns as fit."""
+    """How to read the screen, then every key of some scopes in as many columns as fit."""
 
-    def __init__(self, session: Session, scopes: Sequence[str]) -> None:
-        super().__init__(session, "Help", lambda: [[(_CAVEAT, "dim")]])
+    def __init__(self, session: Session, about: str, scopes: Sequence[str]) -> None:
+        super().__init__(session, "Help", lambda: [[(about, "dim")]])
         self._scopes = dict.fromkeys(scopes)
 
     def compose_content(self) -> ComposeResult:
-        across = max(1, min(4, self.app.size.width // _HELP_COLUMN))
+        across = max(1, min(3, self.app.size.width // _HELP_COLUMN))
         columns: list[list[tuple[Line, Line]]] = [[] for _ in range(across)]
         for scope in self._scopes:
             if actions := [action for action in keys.SCOPES[scope] if action.help]:
                 column = min(columns, key=len)
-                column += [([], []), ([(scope.capitalize(), "bold")], [])]
+                column += [([], []), ([], [(scope.capitalize(), "bold")])]
                 column += [
-                    ([(" ".join(a.listed.split()), "accent")], [(self.session.text(a.help), "")])
+                    ([(" ".join(a.listed.split()) + " ", "accent")], [(a.help, "")])
                     for a in actions
                 ]
         proses = [Prose() for _ in columns]
@@ -49,16 +45,16 @@ class HelpSheet(Reader):
         yield Scroller(self._prose, Horizontal(*proses))
 
 
-def _numbered(session: Session, parts: Iterable[tuple[str, str | None]]) -> list[Line]:
+def _numbered(parts: Iterable[tuple[str, str | None]]) -> list[Line]:
     lines: list[Line] = []
     for number, (label, code) in enumerate(parts, 1):
-        lines.append([(f"{number} ", "accent bold"), (session.text(label), "dim")])
-        lines += code_lines(session, code) if code else [[("no equivalent", "warning")]]
+        lines.append([(f"{number} ", "accent bold"), (label, "dim")])
+        lines += code_lines(code) if code else [[("no equivalent", "warning")]]
     return lines
 
 
 def command(session: Session, text: str) -> Reader:
-    return Reader(session, "Command", lambda: code_lines(session, text), [text], copied=1)
+    return Reader(session, "Command", lambda: code_lines(text), [text], copied=1)
 
 
 def code(session: Session, description: "Description") -> Reader:
@@ -69,7 +65,7 @@ def code(session: Session, description: "Description") -> Reader:
     return Reader(
         session,
         f"Code for {description.scheme.label} on {description.kernel}",
-        lambda: _numbered(session, parts),
+        lambda: _numbered(parts),
         [text or "" for _, text in parts],
         copied=list(description.code).index(description.scheme.framework) + 1,
     )
@@ -82,22 +78,22 @@ def findings(session: Session) -> Reader:
     def paragraphs() -> list[Line]:
         series = session.series()[session.view.selected]
         badge = [] if command == "check" else [*series.badge, (" ", "")]
-        lines = [[*badge, (session.text(f"{series.run.title}: "), ""), verdict(series)]]
+        lines = [[*badge, (f"{series.run.title}: ", ""), verdict(series)]]
         lines += diagnosis(session)
-        lines += [[(session.text(note), "accent")] for note in session.comparison.notes]
+        lines += [[(note, "accent")] for note in session.comparison.notes]
         if reason:
-            lines += [[], [("Fix: ", "good bold"), (session.text(reason), "")]]
-        return lines + code_lines(session, "\n".join(fix))
+            lines += [[], [("Fix: ", "good bold"), (reason, "")]]
+        return lines + code_lines("\n".join(["", *fix]))
 
     return Reader(session, "Findings", paragraphs, ["\n".join(fix)])
 
 
 def tuned(session: Session, tuning: "Tuning") -> Reader:
     parts = [("arguments", " ".join(tuning.arguments)), *tuning.labelled_code()] * tuning.ok
-    reason = [(session.text(tuning.reason), "good" if tuning.ok else "error")]
+    reason = [(tuning.reason, "good" if tuning.ok else "error")]
     return Reader(
         session,
         "Tuned" if tuning.ok else "Not tuned",
-        lambda: [reason, *_numbered(session, parts)],
+        lambda: [reason, *_numbered(parts)],
         [code for _, code in parts],
     )

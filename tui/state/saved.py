@@ -50,7 +50,7 @@ def save(report: Report) -> Path:
 def reopened(result: Result) -> tuple[Comparison, View]:
     """What the explorer shows of a result, and where it looks first."""
     if isinstance(result, CoordinateCheck):
-        return Comparison(None, (), result.notes, scaled=result), View()
+        return Comparison(None, (), result.notes, scaled=result), View(figures=("size", "update"))
     if isinstance(result, Check):
         return _read_only(result), View(tensor="weight")
     if isinstance(result, Report):

@@ -1,7 +1,7 @@
 """The explorer's model: the comparison and its history, the view, and the runs to show."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -17,8 +17,8 @@ from ...engine.simulation.propagate import annotated
 from .. import plain
 from ..charts.lines import PREVIEW, ChartedRun
 from .comparison import MAX_COMPARED, Comparison, Row, blank_run
-from .simulations import Job, Simulations
-from .view import View
+from .simulations import Job, Simulations, is_quick
+from .view import View, following
 
 if TYPE_CHECKING:
     from ...engine.results.loading import Result
@@ -91,13 +91,15 @@ class Session:
 
     @property
     def depth(self) -> int:
-        if not (report := self.comparison.report) and not self.editable:
-            return 0
-        return report.runs[0].depth if report else self.experiment.network.depth
+        if report := self.comparison.report:
+            return report.runs[0].depth
+        return self.experiment.network.depth if self.editable else 0
 
     @property
     def count(self) -> int:
-        return len(self.comparison.rows)
+        """How many rows there are to select from."""
+        scaled = self.comparison.scaled
+        return len(scaled.folds if scaled else self.comparison.rows)
 
     @property
     def jobs(self) -> list[Job[Run]]:
@@ -126,7 +128,8 @@ class Session:
 
     def look(self, **changes: Any) -> None:
         view = replace(self.view, **changes)
-        layer, selected = min(max(view.layer, 0), self.depth), min(view.selected, self.count - 1)
+        layer = min(max(view.layer, 0), self.depth)
+        selected = min(max(view.selected, 0), self.count - 1)
         self.view = replace(view, layer=layer, selected=selected)
         if view.tensor not in self._simulations.tensors:
             self._measure_every_tensor()
@@ -134,6 +137,12 @@ class Session:
 
     def go(self, layer: int) -> None:
         self.look(layer=layer, playing=False)
+
+    def turn_figure(self, side: int, among: Sequence[str]) -> None:
+        """One of the two charts goes on to the next figure."""
+        figures = list(self.view.figures)
+        figures[side] = following(among, figures[side])
+        self.look(figures=tuple(figures))
 
     def tick(self) -> None:
         """A tenth of a second has passed."""
@@ -239,6 +248,14 @@ class Session:
         deadline = time.monotonic() + seconds
         for job in self.working:
             job.thread.join(max(0, deadline - time.monotonic()))
+
+    @property
+    def nearly_done(self) -> bool:
+        """Whether all the work is of the kind that ends before it could be shown as running."""
+        quick = [
+            job for row, job in self._jobs.items() if row.to_simulate and is_quick(row.to_simulate)
+        ]
+        return all(job in quick and not job.slow for job in self.working)
 
     def close(self) -> None:
         self.on_change = lambda: None

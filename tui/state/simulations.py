@@ -92,10 +92,10 @@ class Simulations:
     def measure_every_tensor(self) -> None:
         """From now on. A quick run is then made again when it is next wanted."""
         self.tensors = TENSORS
-        self._jobs = {e: job for e, job in self._jobs.items() if not _is_quick(e)}
+        self._jobs = {e: job for e, job in self._jobs.items() if not is_quick(e)}
 
     def _start(self, experiment: Experiment) -> Job[Run]:
-        request = HistogramRequest(self.tensors if _is_quick(experiment) else TENSORS)
+        request = HistogramRequest(self.tensors if is_quick(experiment) else TENSORS)
 
         def work(job: Job[Run]) -> Run:
             # A plan takes the whole memory and every core to be its own, so heavy ones take turns.
@@ -114,7 +114,7 @@ class Simulations:
         return Job(work, self._changed)
 
 
-def _is_quick(experiment: Experiment) -> bool:
+def is_quick(experiment: Experiment) -> bool:
     network = experiment.network
     rows = math.prod(experiment.input_shape[:-1])
     widest = max(math.prod(kernel.shape) for kernel in network.kernels)

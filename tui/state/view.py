@@ -1,8 +1,12 @@
 """What the user has chosen to look at."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ...engine.results.run import BANDED
+
+Item = TypeVar("Item")
 
 HISTOGRAM_AXES = ("own", "shared", "depth")
 """An axis for each scheme, one of log magnitude for all, or that with a row for each layer."""
@@ -12,7 +16,7 @@ HISTOGRAM_AXES = ("own", "shared", "depth")
 class View:
     layer: int = 1
     selected: int = 0
-    """An index into the compared schemes."""
+    """An index into the compared schemes, or into the like layers of a result of `scale`."""
     figures: tuple[str, str] = BANDED
     """Of the two charts."""
     tensor: str = "activation"
@@ -22,3 +26,8 @@ class View:
     playing: bool = False
     theme: str = "dark"
     ascii: bool = False
+
+
+def following(items: Sequence[Item], item: Item, by: int = 1) -> Item:
+    """The next or the previous one, in a circle. From anything else, the first."""
+    return items[(items.index(item) + by) % len(items) if item in items else 0]

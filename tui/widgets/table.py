@@ -9,7 +9,7 @@ from textual.widgets import DataTable
 from ..charts.cells import Line, fitted, width_of
 from ..charts.lines import PREVIEW, ChartedRun
 from ..state.session import Session
-from ..themes import text_of
+from .text import text_of
 
 Column = tuple[str, list[Line]]
 """A heading, and a cell for each scheme."""
@@ -36,7 +36,10 @@ class SchemeTable(DataTable[Text], can_focus=False):
             ]
             for one in series
         ]
-        columns = [(session.text(heading), cells) for heading, cells in columns]
+        columns = [
+            (session.text(heading), [[(session.text(t), s) for t, s in cell] for cell in cells])
+            for heading, cells in columns
+        ]
         sizes = [max(len(heading), *map(width_of, cells)) + _GAP for heading, cells in columns]
         longest = min(max(map(width_of, names)), max(_SHORTEST_NAME, width - sum(sizes[:2]) - _GAP))
         shown = [("    scheme", [fitted(name, longest) for name in names])]
@@ -50,9 +53,9 @@ class SchemeTable(DataTable[Text], can_focus=False):
             self.clear(columns=True)
             for heading, cells in shown:
                 size = max(len(heading), *map(width_of, cells))
-                self.add_column(text_of([(heading, "dim")], theme), width=size)
+                self.add_column(text_of([(heading, "dim")], self), width=size)
             for row in zip(*(cells for _, cells in shown), strict=True):
-                self.add_row(*(text_of(cell, theme) for cell in row))
+                self.add_row(*(text_of(cell, self) for cell in row))
             self.move_cursor(row=session.view.selected)
 
     def on_click(self, event: events.Click) -> None:
@@ -67,4 +70,4 @@ class SchemeTable(DataTable[Text], can_focus=False):
 
     def _turn(self, event: events.MouseEvent, by: int) -> None:
         event.prevent_default().stop()
-        self._session.look(selected=max(0, self._session.view.selected + by))
+        self._session.look(selected=self._session.view.selected + by)

@@ -1,6 +1,7 @@
 """Widgets that show the styled lines of `charts/cells.py`, and repaint only when those change."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING, cast
 
 from rich.segment import Segment
 from rich.style import Style
@@ -13,7 +14,18 @@ from textual.widgets import Static
 
 from ..charts.cells import Line, width_of
 from ..charts.palette import THEMES
-from ..themes import style_of, text_of
+from ..themes import style_of
+
+if TYPE_CHECKING:
+    from ..app import Explorer
+
+
+def text_of(line: Line, widget: Widget) -> Text:
+    """A line as Textual takes it. Its text is made safe to show, and is never read as markup."""
+    app = cast("Explorer", widget.app)
+    return Text.assemble(
+        *((app.session.text(text), style_of(names, app.theme)) for text, names in line)
+    )
 
 
 class Drawing(Widget):
@@ -75,7 +87,7 @@ def _merged(line: Line) -> Line:
 
 
 class Prose(Static):
-    """Paragraphs that Textual wraps. Each may hang from a lead, such as a label or a mark."""
+    """Paragraphs that Textual wraps. Each may hang from a lead, such as a label or a key."""
 
     _shown: object = None
 
@@ -88,22 +100,28 @@ class Prose(Static):
         if isinstance(self.parent, Widget) and self.parent.scroll_y:
             self.parent.scroll_home(animate=False, immediate=True)
         if leads is None:
-            spans = [span for paragraph in paragraphs for span in [("\n", ""), *paragraph]]
-            self._replace(text_of(spans[1:], theme))
+            self._replace(Text("\n").join(text_of(line, self) for line in paragraphs))
             return
         table = Table.grid(padding=(0, 1))
         table.add_column(no_wrap=True)
         table.add_column(overflow="fold")
         for lead, paragraph in zip(leads, paragraphs, strict=True):
-            table.add_row(text_of(lead, theme), text_of(paragraph, theme))
+            table.add_row(text_of(lead, self), text_of(paragraph, self))
         self._replace(table)
 
     def _replace(self, content: Text | Table) -> None:
         """A new layout of the screen is slow, so only a change of height asks for one."""
         width, height = self.size
         self.update(content, layout=False)
-        if (
-            not width
-            or self.get_content_height(self.container_size, self.app.size, width) != height
-        ):
+        if not width or self._needed_height(width) != height:
             self.refresh(layout=True)
+
+    def _needed_height(self, width: int) -> int:
+        return self.get_content_height(self.container_size, self.app.size, width)
+
+
+class Page(Prose):
+    """Prose that fills its scroller, so that its height changes only where it overflows."""
+
+    def _needed_height(self, width: int) -> int:
+        return max(super()._needed_height(width), cast(Widget, self.parent).size.height)
