@@ -197,13 +197,15 @@ def _unmatched(pairing: Pairing) -> Iterator[Unmatched]:
         namesakes = {layer.words: layer for layer in spare if layer.words}
         shapes = {layer.signature for layer in spare}
         for layer in left:
-            if layer.signature in shapes:
-                message = f"Nothing tells which of {other}'s spare layers of this shape it is."
-            elif namesake := namesakes.get(layer.words):
-                message = f"Its namesake in {other} has the shape {_shape(namesake.main)}."
-            else:
-                message = f"{other} has no layer of this shape to spare."
-            for weights in layer.parts.values():
+            namesake = namesakes.get(layer.words)
+            for what, weights in layer.parts.items():
+                if layer.signature in shapes:
+                    message = f"Nothing tells which of {other}'s spare layers of this shape it is."
+                elif namesake:
+                    shape = _shape(namesake.parts.get(what, namesake.main))
+                    message = f"Its namesake in {other} has the shape {shape}."
+                else:
+                    message = f"{other} has no layer of this shape to spare."
                 yield Unmatched(side, weights.name, list(weights.shape), message)
         for match in pairing.matches:
             own, partner = (match.a, match.b) if side == "a" else (match.b, match.a)

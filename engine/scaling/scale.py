@@ -62,14 +62,15 @@ def scale(
         layers, left_out = _measured(family, span, lesson, progress)
 
     settings = {"steps": lesson.steps, "optimizer": name, "lr": lesson.lr} | family.settings
-    found = breaches(span, layers, sgd="sgd" in str(settings["optimizer"]).lower())
+    sgd = "sgd" in str(settings["optimizer"]).lower()
+    found = breaches(span, layers, sgd)
     faults = {breach.index: breach.rule for breach in reversed(found)}
     return CoordinateCheck(
         settings,
         " · ".join([family.title, *_described(span, settings)]),
         span,
         tuple(layer.result(faults.get(index)) for index, layer in enumerate(layers)),
-        findings(layers, found),
+        findings(layers, found, sgd),
         (*family.notes, *_notes(span, layers, left_out)),
     )
 

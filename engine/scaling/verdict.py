@@ -65,12 +65,14 @@ def breaches(widths: Sequence[int], layers: Sequence[Trend], sgd: bool) -> list[
     return sorted(found, key=lambda b: b.index + 1.5 * (layers[b.index].kind == "attention"))
 
 
-def findings(layers: Sequence[Trend], found: Sequence[Breach]) -> tuple[WidthFinding, ...]:
+def findings(
+    layers: Sequence[Trend], found: Sequence[Breach], sgd: bool
+) -> tuple[WidthFinding, ...]:
     """One for each rule, at the first layer that breaks it."""
     by_rule: dict[str, list[Breach]] = {}
     for breach in found:
         by_rule.setdefault(breach.rule, []).append(breach)
-    return tuple(_finding(layers, alike) for alike in by_rule.values())
+    return tuple(_finding(layers, alike, sgd) for alike in by_rule.values())
 
 
 def _through_the_gradient(layers: Sequence[Trend]) -> Iterator[Breach]:
@@ -157,14 +159,16 @@ def _evidence(figure: str, power: float) -> str:
     return f"{figure} {'grows' if power > 0 else 'shrinks'} as width^{power:.2f}"
 
 
-def _finding(layers: Sequence[Trend], alike: Sequence[Breach]) -> WidthFinding:
+def _finding(layers: Sequence[Trend], alike: Sequence[Breach], sgd: bool) -> WidthFinding:
     breach, others = alike[0], len(alike) - 1
     name, grows = layers[breach.index].name, breach.power > 0
     # Rules go by half powers. The slope of ΔW·x may fall short of its power by as much as a half.
     off = abs(median(one.power for one in alike))
     off = max(off, 1) if off > 0.55 and breach.rule in ("hidden_rate", "head_multiplier") else off
     power = max(1, round(2 * off)) / 2 if math.isfinite(off) else None
-    mend = _MENDS[breach.rule].format(
+    # That a hidden rate falls as 1/width is Adam's rule alone.
+    rule = "rate_too_large" if sgd and breach.rule == "hidden_rate" else breach.rule
+    mend = _MENDS[rule].format(
         Scale="Divide" if grows else "Multiply",
         power={0.5: "√width", 1: "the width"}.get(power or 0, f"width^{power or 0:g}"),
     )

@@ -73,6 +73,7 @@ def test_a_guess_and_a_layer_without_a_partner_are_told(diff):
     assert {pair.paired_by for pair in result.pairs} == {"guess"} and "guess" in result.notes[-1]
     alone = {(x.side, x.name): x.message for x in result.unmatched}
     assert len(alone) == 6 and "8×3" in alone["b", "head.weight"]
+    assert alone["b", "head.bias"].endswith("has the shape 3.")
     assert result.ok and not diff(a, b, strict=True).ok
 
 

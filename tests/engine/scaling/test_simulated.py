@@ -62,6 +62,12 @@ def test_a_fixed_std_is_blamed_at_each_layer_for_its_own_share_only():
     assert result.layers[2].slopes["size"] == pytest.approx(1, abs=0.2)
 
 
+def test_under_sgd_no_finding_gives_adams_rule():
+    findings = initx.scale(optimizer="sgd", norm="layer", **SMALL).findings
+    assert "hidden_rate" in [finding.rule for finding in findings]
+    assert not any("Adam" in finding.message for finding in findings)
+
+
 def test_a_first_step_of_adam_moves_an_input_layer_by_the_rate_times_the_inputs_sum(tmp_path):
     """Each weight moves by ±lr, and with all rows alike those moves add up in every unit."""
     np.save(path := tmp_path / "x.npy", np.full((20, 5), 2.0))
