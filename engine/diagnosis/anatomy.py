@@ -85,6 +85,8 @@ class Makeup:
     """The entropy that its softmax would have with equal scores."""
     unscaled_terms: int = 0
     """How many products add up to each of those scores, if the scores lack the factor 1/√d."""
+    loud_input: float = 0.0
+    """The size of what those scores are made from, if the code and no parameter makes it large."""
     summed: tuple[str, float] | None = None
     """A sum over many terms just before it, and the factor by which that raised the signal."""
     trained: bool = False

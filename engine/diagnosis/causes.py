@@ -144,6 +144,13 @@ def odd_weights(case: Case) -> str:
     return ""
 
 
+def negative_bias(case: Case) -> str:
+    bias = next((layer.negative_bias for layer in case.layers if layer.negative_bias), None)
+    if case.grows or not bias:
+        return ""
+    return f"The bias {quoted(bias[0], 200)} has a mean of {short(bias[1])}. Start it at zero."
+
+
 def wrong_scale(case: Case) -> str:
     matrix = case.typical
     if not matrix or matrix.normed or case.share(matrix) <= _MATCHED_DECADES:
@@ -314,6 +321,6 @@ def _activation(case: Case) -> str:
 
 
 _SUSPECTS = (
-    *(odd_weights, _input, _culprit, _sums, _norm_scales, _bias, _residual, _norm, _finite_size),
-    *(uncentred, _activation, wrong_scale),
+    *(negative_bias, odd_weights, _input, _culprit, _sums, _norm_scales, _bias, _residual, _norm),
+    *(_finite_size, uncentred, _activation, wrong_scale),
 )

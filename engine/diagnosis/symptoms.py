@@ -6,13 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..arrays import Array
-from ..errors import quoted
 from ..network.precision import FORMATS
 from ..numbers import short
 from ..results.findings import Finding
 from ..results.run import Figures
 from .anatomy import Anatomy, InCode
-from .causes import Case, cause, odd_weights, uncentred, wrong_scale
+from .causes import Case, cause, negative_bias, odd_weights, uncentred, wrong_scale
 
 SATURATED = 0.5
 DEAD_UNITS = 0.75
@@ -104,12 +103,14 @@ def zeros(anatomy: Anatomy, figures: Figures, forward: bool, told: bool) -> Iter
 
 
 def _silenced(case: Case, layer: int) -> str:
-    if bias := case.anatomy.layers[layer].negative_bias:
-        return f"{quoted(bias[0], 200)} has a mean of {short(bias[1])}. Start it at zero."
-    return odd_weights(case) or (
-        f"With depth all inputs come to look alike, and at a width of "
-        f"{case.anatomy.layers[layer].width} all units can be off at once. If it is not that, look "
-        "for a negative bias. A wider layer or leaky_relu helps."
+    return (
+        negative_bias(case)
+        or odd_weights(case)
+        or (
+            f"With depth all inputs come to look alike, and at a width of "
+            f"{case.anatomy.layers[layer].width} all units can be off at once. If it is not that, look "
+            "for a negative bias. A wider layer or leaky_relu helps."
+        )
     )
 
 
@@ -168,6 +169,11 @@ def attention(anatomy: Anatomy, figures: Figures) -> Iterator[Finding]:
         why = "Draw the weights that make its scores at a std of 1/√fan_in or less, behind a norm."
         if terms := anatomy.layers[layer].unscaled_terms:
             why = InCode(f"Its scores lack the factor 1/√d: divide them by √{terms}.")
+        elif size := anatomy.layers[layer].loud_input:
+            why = InCode(
+                f"Its scores are made from an input of size {short(size)}: put a norm there, or if "
+                "that is an embedding times √d, draw the embedding at a std of 1/√d."
+            )
         yield anatomy.finding("attention_saturated", "warning", layer, what, why)
     cosine = figures.get("token_cosine", np.zeros(1))
     for severity, bound in (("error", 1 - COLLAPSED), ("warning", ALIKE_TOKENS)):

@@ -13,6 +13,9 @@ from ..numbers import short
 from .trace import Layer, Use
 from .wiring import Wiring
 
+_SOUND_DECADES = 0.3
+"""Weights up to twice the size that they need are not what saturates a softmax."""
+
 
 def anatomy_of(wiring: Wiring, trained: Collection[str]) -> Anatomy:
     trace = wiring.trace
@@ -97,6 +100,7 @@ def _makeup(wiring: Wiring, layer: Layer, trained: Collection[str]) -> Makeup:
         trained=bool(source and any(use.name in trained for use in source.uses)),
         even_entropy=layer.softmax.even_entropy if layer.softmax else math.nan,
         unscaled_terms=_unscaled_terms(wiring, layer),
+        loud_input=_loud_input(wiring, source) if layer.softmax and source else 0.0,
         summed=layer.summed,
     )
 
@@ -123,6 +127,13 @@ def _unscaled_terms(wiring: Wiring, layer: Layer) -> int:
         return 0
     raw = math.sqrt(layer.softmax.terms) * sizes[0] * sizes[-1]
     return layer.softmax.terms * (layer.softmax.score_std > 0.6 * raw)
+
+
+def _loud_input(wiring: Wiring, scorer: Layer) -> float:
+    """What a layer's sound weights multiply, if it is far larger than the last ones left it."""
+    maker = next((x.figures["activation_rms"] for x in wiring.behind(scorer) if x.uses), 1.0)
+    sound = all(matrix.mismatch < _SOUND_DECADES for matrix in matrices(wiring, scorer).values())
+    return scorer.seen_rms if sound and scorer.seen_rms > 3 * max(1, maker) else 0.0
 
 
 def _series(wiring: Wiring) -> Iterator[Series]:

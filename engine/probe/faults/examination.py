@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from ...checkpoints.tensors import some
+from ...diagnosis.anatomy import Anatomy
 from ...diagnosis.causes import unscaled_input
 from ...diagnosis.drift import Drift, drifts
 from ...diagnosis.judge import judge
@@ -50,7 +51,9 @@ class Examination:
             named = {name for fault in self.stored for name in fault.changes}
             self.blemishes = list(parameters.blemishes(trace, self.trained | named))
         faults = (*self.stored, *self.carried, *self.blemishes)
-        self.findings = by_severity(_folded(_placed(self.wiring, x.finding) for x in faults))
+        self.findings = by_severity(
+            _folded(_placed(self.wiring, self.anatomy, x.finding) for x in faults)
+        )
 
     def _stored(self) -> Iterator[Fault]:
         yield from parameters.zeros(self.wiring)
@@ -134,7 +137,7 @@ def _once_each(faults: Iterable[Fault]) -> list[Fault]:
     return kept
 
 
-def _placed(wiring: Wiring, finding: Finding) -> Finding:
+def _placed(wiring: Wiring, anatomy: Anatomy, finding: Finding) -> Finding:
     """A finding moved to the layer that first uses its parameter, with the line that wrote it."""
     trace, finding = wiring.trace, code.with_spoiler(wiring.trace, finding)
     parameter = trace.parameters.get(finding.name or "")
@@ -147,6 +150,8 @@ def _placed(wiring: Wiring, finding: Finding) -> Finding:
         if finding.code in _DRIFTS and layer.activation and source:
             finding = replace(finding, layer=source.index, name=source.name)
         parameter = trace.weight(layer) or trace.weight(source or layer)
+        if bias := anatomy.layers[layer.index].negative_bias:
+            parameter = trace.parameters[bias[0]]
     if parameter and parameter.written and not finding.in_code:
         site = f"Initialized at {printable(parameter.written.site)}."
         return replace(finding, message=f"{finding.message} {site}")

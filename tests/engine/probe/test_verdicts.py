@@ -282,6 +282,10 @@ def _hot_recurrence():
     return model, torch.randn(4, 40, 16)
 
 
+def _silenced():
+    return changed(models.convnet(4), "2.bias", lambda p: p.fill_(-0.8))
+
+
 def _chance_bias():
     """Once the signal has vanished, any bias decides which units are on."""
     model, inputs = mlp([16] * 3)
@@ -315,7 +319,8 @@ def _looped_sums():
         (partial(_raw_pixels, nn.Tanh), "scale it to about 1", "The weights are too"),
         (_dropped, "relu with dropout 0.5 needs 1/128", "does not explain"),
         (_dropped_by_a_function, "relu with dropout 0.5 needs 1/128", "does not explain"),
-        (_loud_input_to_attention, "picks about one entry", "lack the factor"),
+        (_loud_input_to_attention, "from an input of size 6.0", "lack the factor"),
+        (_silenced, "The bias '2.bias' has a mean of -0.800", "too small"),
         (_chance_bias, "of the units at", "Start it at zero"),
         (_hot_recurrence, "recurrent matrix 'weight_hh_l0'", "does not explain"),
         (_prior, "A bias puts them there", "Scale the weights"),

@@ -95,12 +95,13 @@ def test_a_final_softmax_trains_as_its_logits_do():
     assert ended == pytest.approx(plain, rel=1e-5)
 
 
-def test_every_layer_of_a_chaotic_stack_of_recurrences_is_mended():
+def test_every_recurrent_matrix_of_a_chaotic_stack_is_mended():
+    """One alone would end the alarm over so few steps, and leave the other layer chaotic."""
     model = nn.LSTM(32, 64, 2, batch_first=True)
     for parameter in model.parameters():
         nn.init.normal_(parameter)
-    report = initx.check(model, torch.randn(4, 40, 32))
-    assert {"weight_hh_l0", "weight_hh_l1"} <= set(touched(report, model))
+    report = initx.check(model, torch.randn(4, 24, 32))
+    assert touched(report, model) == ["weight_hh_l0", "weight_hh_l1"]
 
 
 def test_norm_scales_that_a_loop_drew_like_weights_are_set_to_one():
