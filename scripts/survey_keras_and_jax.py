@@ -134,9 +134,10 @@ def time_one(name, how):
 
     model, given = TIMED[name]()
     start = time.perf_counter(), time.process_time()
-    jax.block_until_ready(bare(model, given)) if how == "bare" else initx.check(
-        model, given, fix=False
-    )
+    if how == "bare":
+        jax.block_until_ready(bare(model, given))
+    else:
+        initx.check(model, given, fix=False)
     print(time.perf_counter() - start[0], time.process_time() - start[1])
 
 

@@ -103,15 +103,12 @@ def zeros(anatomy: Anatomy, figures: Figures, forward: bool, told: bool) -> Iter
 
 
 def _silenced(case: Case, layer: int) -> str:
-    return (
-        negative_bias(case)
-        or odd_weights(case)
-        or (
-            f"With depth all inputs come to look alike, and at a width of "
-            f"{case.anatomy.layers[layer].width} all units can be off at once. If it is not that, look "
-            "for a negative bias. A wider layer or leaky_relu helps."
-        )
+    by_chance = (
+        f"With depth all inputs come to look alike, and at a width of "
+        f"{case.anatomy.layers[layer].width} all units can be off at once. If it is not that, look "
+        "for a negative bias. A wider layer or leaky_relu helps."
     )
+    return negative_bias(case) or odd_weights(case) or by_chance
 
 
 def units(anatomy: Anatomy, figures: Figures) -> Iterator[Finding]:

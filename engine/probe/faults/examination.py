@@ -1,5 +1,6 @@
 """From a trace to its findings, and to the Run that tables and charts show."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby
@@ -7,7 +8,6 @@ from itertools import groupby
 import numpy as np
 
 from ...checkpoints.tensors import some
-from ...diagnosis.anatomy import Anatomy
 from ...diagnosis.causes import unscaled_input
 from ...diagnosis.drift import Drift, drifts
 from ...diagnosis.judge import judge
@@ -24,6 +24,7 @@ from .peers import loud_rows, peers_of, unlike_peers
 from .trained import trained_parameters
 
 _DRIFTS = {"drifting", "vanishing", "exploding", "gradient_vanishing", "gradient_exploding"}
+_QUOTED = re.compile(r"'([^'\s]+)'")
 _MOST = 3
 """Findings of one kind. Hundreds of tensors often share a fault."""
 
@@ -51,9 +52,7 @@ class Examination:
             named = {name for fault in self.stored for name in fault.changes}
             self.blemishes = list(parameters.blemishes(trace, self.trained | named))
         faults = (*self.stored, *self.carried, *self.blemishes)
-        self.findings = by_severity(
-            _folded(_placed(self.wiring, self.anatomy, x.finding) for x in faults)
-        )
+        self.findings = by_severity(_folded(_placed(self.wiring, x.finding) for x in faults))
 
     def _stored(self) -> Iterator[Fault]:
         yield from parameters.zeros(self.wiring)
@@ -137,7 +136,7 @@ def _once_each(faults: Iterable[Fault]) -> list[Fault]:
     return kept
 
 
-def _placed(wiring: Wiring, anatomy: Anatomy, finding: Finding) -> Finding:
+def _placed(wiring: Wiring, finding: Finding) -> Finding:
     """A finding moved to the layer that first uses its parameter, with the line that wrote it."""
     trace, finding = wiring.trace, code.with_spoiler(wiring.trace, finding)
     parameter = trace.parameters.get(finding.name or "")
@@ -149,9 +148,9 @@ def _placed(wiring: Wiring, anatomy: Anatomy, finding: Finding) -> Finding:
         source = wiring.nearest_weights(layer)
         if finding.code in _DRIFTS and layer.activation and source:
             finding = replace(finding, layer=source.index, name=source.name)
-        parameter = trace.weight(layer) or trace.weight(source or layer)
-        if bias := anatomy.layers[layer.index].negative_bias:
-            parameter = trace.parameters[bias[0]]
+        # Its explanation comes last, and may blame another parameter than the layer's own.
+        blamed = filter(None, map(trace.parameters.get, _QUOTED.findall(finding.message)[::-1]))
+        parameter = next(blamed, None) or trace.weight(layer) or trace.weight(source or layer)
     if parameter and parameter.written and not finding.in_code:
         site = f"Initialized at {printable(parameter.written.site)}."
         return replace(finding, message=f"{finding.message} {site}")

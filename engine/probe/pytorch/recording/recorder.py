@@ -40,8 +40,16 @@ class _Module:
     leaf: bool
     layer: Layer
     """For a leaf, the layer that its functions add up to. Else the latest of their own."""
-    result: tuple[int, int] | None = None
-    """The storage and the size of the last nonlinearity's, or that latest function's, result."""
+    result: Tensor | None = None
+    """What its last nonlinearity, or that latest function, made. Holding it keeps its address."""
+
+    def made_last(self, tensor: Tensor) -> bool:
+        """Whether a tensor is that result, or a view of all of it."""
+        last = self.result
+        return last is not None and (storage_of(last), last.numel()) == (
+            storage_of(tensor),
+            tensor.numel(),
+        )
 
 
 class Recorder(TorchFunctionMode):
@@ -103,7 +111,7 @@ class Recorder(TorchFunctionMode):
         if not tensors:
             return
         main, layer = tensors[0], module.layer
-        is_result = module.result == (storage_of(main), main.numel())
+        is_result = module.made_last(main)
         if is_result and not module.leaf and self.flow[main].layers == {layer.index}:
             if module.name:  # the module says more than its last function does
                 layer.name = module.name
@@ -170,7 +178,7 @@ class Recorder(TorchFunctionMode):
             if not module.leaf:
                 self._add(self._named(layer, origin), list(filter(measurable, results)), origin)
                 module.layer = layer
-            module.result = storage_of(call.result), call.result.numel()
+            module.result = call.result
 
     def _note(self, layer: Layer, call: Invocation, origin: Origin) -> bool:
         """Notes what a call adds to a layer, and says whether it would make one by itself."""

@@ -68,7 +68,9 @@ def test_on_jax_a_model_is_checked_in_training_mode_under_its_own_names():
 
 def test_on_pytorch_it_is_the_same_and_no_plain_torch_module():
     pytest.importorskip("torch")
-    program = f"import runpy; runpy.run_path({__file__!r})['checked_and_mended']()"
+    # It needs none of these, which Keras would otherwise take seconds to import.
+    barred = "import sys; sys.modules.update(jax=None, matplotlib=None, scipy=None, pandas=None)"
+    program = f"{barred}; import runpy; runpy.run_path({__file__!r})['checked_and_mended']()"
     done = subprocess.run(
         [sys.executable, "-c", program],
         env=os.environ | {"KERAS_BACKEND": "torch"},

@@ -106,6 +106,18 @@ def test_the_gain_of_any_activation_is_measured(function, as_module):
     assert f"needs {needed:.3g}/64" in str(initx.check(model, torch.randn(16, 64), fix=False))
 
 
+def test_a_result_at_the_address_of_a_freed_one_is_not_taken_for_it():
+    """Without a graph nothing holds the tanh's result, and the next tensor may get its memory."""
+
+    @torch.no_grad()
+    def gelu(x):
+        return x * 0.5 * (1 + torch.tanh(0.8 * x))
+
+    model = nn.Sequential(*(m for _ in range(40) for m in (nn.Linear(8, 8), Applied(gelu))))
+    rows = initx.check(model, torch.randn(4, 8), fix=False).rows()
+    assert {row["saturated_fraction"] for row in rows} == {None}
+
+
 @pytest.mark.parametrize(
     ("between", "code", "name"),
     [
