@@ -114,7 +114,7 @@ def unrolled_gru():
     return Wired(forward, **parts), torch.randn(4, 40, 8)
 
 
-def language_model(head_std=0.02, width=64, vocabulary=200, tied=False, own_loss=False):
+def language_model(head_std=0.02, width=64, vocabulary=200, tied=False, own_loss=False, blocks=3):
     def block(net, x):
         query, key, value = net.qkv(net.norm1(x)).chunk(3, -1)
         future = torch.ones(x.shape[1], x.shape[1]).triu(1).bool()
@@ -142,7 +142,7 @@ def language_model(head_std=0.02, width=64, vocabulary=200, tied=False, own_loss
         forward,
         tokens=nn.Embedding(vocabulary, width),
         positions=nn.Embedding(16, width),
-        blocks=nn.Sequential(*(Wired(block, **parts()) for _ in range(3))),
+        blocks=nn.Sequential(*(Wired(block, **parts()) for _ in range(blocks))),
         norm=nn.LayerNorm(width),
         head=nn.Linear(width, vocabulary, bias=False),
     )

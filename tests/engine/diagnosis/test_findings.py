@@ -73,7 +73,7 @@ def test_only_an_mse_loss_has_the_double_penalty():
 
 
 def test_underflow_is_not_death_and_death_is_not_underflow():
-    assert "dead" not in diagnosed("naive-small", depth=300)[1]
+    assert "dead" not in diagnosed("naive-small", depth=300, batch=16)[1]
     assert "underflow" not in diagnosed("zeros")[1]
 
 

@@ -7,6 +7,8 @@ import pytest
 
 import initx
 from initx.engine.diagnosis import drift
+from initx.engine.probe.adapter import Setup, subject_of
+from initx.engine.probe.faults.examination import Examination
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -123,8 +125,8 @@ NEEDED_BY = {
 @pytest.mark.parametrize("rule", drift.ALLOWANCES + drift.EXEMPTIONS, ids=lambda r: r.__name__)
 def test_each_allowance_has_a_sound_model_that_fails_without_it(rule, monkeypatch):
     torch.manual_seed(0)
-    built = NEEDED_BY[rule.__name__]()
-    assert initx.check(*built, fix=False).ok
+    trace = subject_of(*NEEDED_BY[rule.__name__](), Setup()).trace(seed=1)
+    assert Examination(trace).ok
     for table in ("ALLOWANCES", "EXEMPTIONS"):
         monkeypatch.setattr(drift, table, [r for r in getattr(drift, table) if r is not rule])
-    assert not initx.check(*built, fix=False).ok
+    assert not Examination(trace).ok

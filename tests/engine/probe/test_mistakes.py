@@ -61,9 +61,7 @@ def test_six_default_layers_learn_under_sgd_only_after_the_fix():
                 p.data -= 0.01 * g
         return (logits.argmax(1) == labels).float().mean()
 
-    report = initx.check(lambda: pairs.shallow_default(True))
-    assert (
-        report.ok
-        and not initx.check(lambda: pairs.shallow_default(True), strict=True, fix=False).ok
-    )
+    build = partial(pairs.shallow_default, True)
+    report = initx.check(build)
+    assert report.ok and not initx.check(build, strict=True, fix=False).ok
     assert accuracy("") < 0.3 and accuracy(report.fix.code) > 0.8

@@ -9,7 +9,7 @@ import initx
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
-SIZES = {"hidden_size": 32, "num_hidden_layers": 4, "num_attention_heads": 4}
+SIZES = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4}
 TEXT = {"vocab_size": 300, "intermediate_size": 64, "pad_token_id": 0, **SIZES}
 
 

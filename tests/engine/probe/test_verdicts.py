@@ -37,7 +37,7 @@ def _all_faint():
 
 
 def _behind_a_skip():
-    body, inputs = mlp([32] * 21)
+    body, inputs = mlp([32] * 13)
     return models.Wired(lambda net, x: x - net.body(x), body=body), inputs
 
 
@@ -56,14 +56,12 @@ SOUND = {
     "zero head": lambda: changed(mlp([64] * 4, he), "4.weight", torch.Tensor.zero_),
     "tiny head": lambda: changed(mlp([64] * 4, he), "4.weight", lambda p: p.mul_(1e-3)),
     "ResNet": lambda: models.resnet(16),
-    "ResNet with zero last scales": lambda: models.resnet(16, zero_last=True),
     "U-Net without norms": models.unet,
     "LSTM": lambda: models.recurrent(nn.LSTM),
     "GRU": lambda: models.recurrent(nn.GRU),
     "GRU written as a loop": models.unrolled_gru,
     "GPT": models.language_model,
     "GPT with tied weights": lambda: models.language_model(tied=True, own_loss=True),
-    "TransformerEncoder": lambda: models.encoder(6),
     "low-rank adapter": models.adapted,
 }
 
@@ -72,10 +70,10 @@ BROKEN = {
     "20 default convolutions": (lambda: models.convnet(20), "input_collapse", None, "too small"),
     "std 1": (lambda: mlp([64] * 9, normal(1)), "exploding", "4", "too large"),
     "std 10 until overflow": (lambda: mlp([64] * 25, normal(10)), "overflow", None, "too large"),
-    "std 0.01": (lambda: mlp([64] * 11, normal(0.01)), "vanishing", "2", "too small"),
+    "std 0.01": (lambda: mlp([64] * 7, normal(0.01)), "vanishing", "2", "too small"),
     "std 1e-4 until underflow": (lambda: mlp([64] * 19, normal(1e-4)), "underflow", None, "32"),
     "sigmoids": (lambda: mlp([64] * 9, None, nn.Sigmoid), "gradient_vanishing", None, "0.25"),
-    "chaotic tanh": (lambda: mlp([64] * 21, normal(1), nn.Tanh), "gradient_exploding", None, "lar"),
+    "chaotic tanh": (lambda: mlp([64] * 13, normal(1), nn.Tanh), "gradient_exploding", None, "lar"),
     "80 batch norms": (
         lambda: mlp([32] * 81, norm=nn.BatchNorm1d),
         *("gradient_exploding", None, "skip connections"),
@@ -85,8 +83,13 @@ BROKEN = {
     "norm scales of 0.02": (_small_norm_scales, "gradient_vanishing", None, "start at one"),
     "all weights at 1e-4": (_all_faint, "gradient_vanishing", None, "100 times too small"),
     "chaotic RNN": (lambda: models.recurrent(nn.RNN, normal(1)), "gradient_exploding", None, ""),
-    "head at std 1": (lambda: models.language_model(1), "initial_loss", "head", "5.30"),
-    "tied head at std 1": (lambda: models.language_model(1, tied=True), "initial_loss", "head", ""),
+    "head at std 1": (lambda: models.language_model(1, blocks=1), "initial_loss", "head", "5.30"),
+    "tied head at std 1": (
+        lambda: models.language_model(1, tied=True, blocks=1),
+        "initial_loss",
+        "head",
+        "",
+    ),
     "adapter of two zeros": (lambda: models.adapted(zero_both=True), "dead", "down", "neither"),
     "raw memory": (lambda: models.raw_memory(models.resnet(2)), "uninitialized", None, "to_empty"),
     "raw memory of zeros": (lambda: mlp([8] * 4, nn.init.zeros_), "uninitialized", None, "zero"),
@@ -177,11 +180,11 @@ def test_a_zero_last_scale_earns_only_a_note():
     report = check(*models.resnet(8, zero_last=True))
     still = [row for row in report.parameters if row["gradient_std"] == 0]
     assert len(still) == 8 * 6  # both convolutions and the first norm of each block
-    assert codes(report, "note") == {"no_gradient"} and not codes(report, "warning")
+    assert codes(report, "note") == {"no_gradient"} and report.ok and not codes(report, "warning")
 
 
 def test_mode_decides_whether_a_deep_batch_norm_resnet_explodes():
-    model, inputs = models.resnet(50)
+    model, inputs = models.resnet(24)
     assert check(model, inputs).ok
     report = check(model, inputs, mode="eval")
     assert report.runs[0].verdict == "exploding"
@@ -189,15 +192,15 @@ def test_mode_decides_whether_a_deep_batch_norm_resnet_explodes():
 
 
 def test_cloned_layers_are_duplicates_and_tied_weights_are_not():
-    report = check(*models.encoder(3))
-    assert codes(report, "warning") == {"duplicate_weights"}
+    report = check(*models.encoder(6))
+    assert report.ok and codes(report, "warning") == {"duplicate_weights"}
     assert finding(report, "duplicate_weights").name == "layers.1.self_attn.in_proj_weight"
     assert not check(*models.language_model(tied=True)).runs[0].findings
 
 
 @pytest.mark.parametrize("own_loss", [True, False])
 def test_the_first_loss_is_the_real_cross_entropy(own_loss):
-    model, ids = models.language_model(1, own_loss=own_loss)
+    model, ids = models.language_model(1, own_loss=own_loss, blocks=1)
     logits = model(ids)[0] if own_loss else model(ids)
     log_p = logits.detach().log_softmax(-1)
     expected = -(log_p.gather(2, ids.roll(-1, 1)[..., None]) if own_loss else log_p).mean()

@@ -18,14 +18,14 @@ def unlike(model, inputs):
 @pytest.mark.parametrize("factor", [100, 0.01])
 def test_a_matrix_that_a_norm_hides_is_named_and_scaled_back(factor):
     name = "3.conv1.weight"
-    model, inputs = models.resnet(4)
+    model, inputs = models.resnet(3)
     sound = model.get_parameter(name).clone()
     report = initx.check(*models.changed((model, inputs), name, lambda p: p.mul_(factor)))
     assert finding(report, "unlike_peers").name == name
     assert models.touched(report, model) == [name]
     torch.testing.assert_close(model.get_parameter(name), sound, rtol=0.1, atol=0)
     row = next(row for row in report.parameters if row["name"] == name)
-    assert row["peers"] == {"count": 3, "std": pytest.approx(math.sqrt(2 / 72), rel=0.1)}
+    assert row["peers"] == {"count": 2, "std": pytest.approx(math.sqrt(2 / 72), rel=0.1)}
 
 
 def test_a_scale_that_falls_with_depth_is_no_fault():
@@ -53,7 +53,7 @@ def test_a_first_layer_and_a_small_head_have_scales_of_their_own():
 
 def test_a_norm_scale_unlike_its_peers_gets_their_value():
     model, ids = models.changed(
-        models.language_model(), "blocks.1.norm2.weight", lambda p: p.fill_(20)
+        models.language_model(width=16), "blocks.1.norm2.weight", lambda p: p.fill_(20)
     )
     assert models.touched(initx.check(model, ids), model) == ["blocks.1.norm2.weight"]
     assert (model.blocks[1].norm2.weight == 1).all()

@@ -47,19 +47,22 @@ def checked_and_mended():
     assert norm == pytest.approx(stem / (stem**2 + 1e-3) ** 0.5, rel=0.05)
     assert [f.code for f in run.findings if f.severity == "error"] == ["initial_loss"]
 
-    # Its map is as high as it has channels, so sizes do not tell which axis holds those.
+    # Keras numbers the head anew in this one, and the code finds it all the same.
+    exec(report.fix.code, {"model": (other := build())})
+    after = other.get_weights()
+    np.testing.assert_equal(after[:-1], before[:-1])
+    assert after[-1].std() < 0.1 and "kernel_initializer=" in report.fix.code
+
+
+def dead_units_are_counted_by_channel():
+    """Its map is as high as it has channels, so sizes do not tell which axis holds those."""
+    images = np.random.default_rng(1).normal(size=(8, 5, 5, 3))
     square = keras.Sequential(
         [keras.layers.Conv2D(5, 1, activation="relu", kernel_initializer="ones")]
     )
     square.build(images.shape)
     square.layers[0].bias.assign([-99.0, -99, 0, 0, 0])
     assert initx.check(square, images, fix=False).runs[0].figures["dead_fraction"][-1] == 0.4
-
-    # Keras numbers the head anew in this one, and the code finds it all the same.
-    exec(report.fix.code, {"model": (other := build())})
-    after = other.get_weights()
-    np.testing.assert_equal(after[:-1], before[:-1])
-    assert after[-1].std() < 0.1 and "kernel_initializer=" in report.fix.code
 
 
 def test_on_jax_a_model_is_checked_in_training_mode_under_its_own_names():
@@ -70,7 +73,8 @@ def test_on_pytorch_it_is_the_same_and_no_plain_torch_module():
     pytest.importorskip("torch")
     # It needs none of these, which Keras would otherwise take seconds to import.
     barred = "import sys; sys.modules.update(jax=None, matplotlib=None, scipy=None, pandas=None)"
-    program = f"{barred}; import runpy; runpy.run_path({__file__!r})['checked_and_mended']()"
+    checks = "found['checked_and_mended'](); found['dead_units_are_counted_by_channel']()"
+    program = f"{barred}; import runpy; found = runpy.run_path({__file__!r}); {checks}"
     done = subprocess.run(
         [sys.executable, "-c", program],
         env=os.environ | {"KERAS_BACKEND": "torch"},

@@ -176,7 +176,7 @@ def test_the_model_is_left_as_it_was_even_after_a_fix_or_a_crash(mode, crashes):
         return output.reshape(-7) if crashes else output
 
     body = nn.Sequential(
-        nn.BatchNorm1d(16), nn.Dropout(), *models.mlp([16] * 9, models.normal(2))[0]
+        nn.BatchNorm1d(16), nn.Dropout(), *models.mlp([16] * 6, models.normal(2))[0]
     )
     model = Wired(forward, table=nn.Embedding(9, 16, max_norm=1), body=body, calls=0)
     body[1].eval()
@@ -244,7 +244,7 @@ def test_checkpointed_layers_are_measured_like_plain_ones():
 
 
 def test_a_lazy_model_is_checked_and_stays_lazy():
-    model = nn.Sequential(*(m for _ in range(15) for m in (nn.LazyLinear(32), nn.ReLU())))
+    model = nn.Sequential(*(m for _ in range(10) for m in (nn.LazyLinear(32), nn.ReLU())))
     report = initx.check(model, torch.randn(8, 5))
     assert not report.ok and report.fix.ok
     assert model[0].has_uninitialized_params()

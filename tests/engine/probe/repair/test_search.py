@@ -14,7 +14,7 @@ touched = models.touched
 
 
 def test_every_zeroed_norm_scale_is_reset_and_nothing_else():
-    model, ids = models.language_model()
+    model, ids = models.language_model(blocks=2)
     scales = [name for name, _ in model.named_parameters() if "norm" in name and "weight" in name]
     for name in scales:
         nn.init.zeros_(model.get_parameter(name))
@@ -34,7 +34,7 @@ def test_kept_parameters_stay_whatever_name_they_are_kept_by():
     model, inputs = models.mlp([32] * 10)
     changed = touched(initx.check(model, inputs, keep=["0", "2.w*"]), model)
     assert changed and not {"0.weight", "2.weight"} & set(changed)
-    report = initx.check(*models.language_model(1, tied=True), keep="head.weight")
+    report = initx.check(*models.language_model(1, tied=True, blocks=1), keep="head.weight")
     assert not report.ok and report.fix.code is None
     with pytest.raises(initx.InputError, match="matches no parameter"):
         initx.check(model, inputs, keep="encoder.*")
@@ -51,7 +51,7 @@ def test_a_loud_fresh_head_on_a_trained_body_is_all_that_changes():
 
 def test_a_fix_that_passes_the_check_but_trains_worse_is_not_offered():
     """The targets are in the thousands, so the loud matrix is just what this model needs."""
-    body, inputs = models.mlp([32] * 6, models.he)
+    body, inputs = models.mlp([32] * 5, models.he)
     body[4].weight.data *= 1000
     targets = body(inputs).detach()
     model = models.Wired(lambda net, x: (net.body(x) - targets).square().mean(), body=body)
@@ -105,7 +105,7 @@ def test_every_recurrent_matrix_of_a_chaotic_stack_is_mended():
 
 
 def test_norm_scales_that_a_loop_drew_like_weights_are_set_to_one():
-    model, ids = models.language_model(own_loss=True)
+    model, ids = models.language_model(own_loss=True, blocks=2)
     for parameter in model.parameters():
         nn.init.normal_(parameter, std=0.02)
     scales = [name for name, _ in model.named_parameters() if "norm" in name and "weight" in name]
