@@ -6,11 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 from initx.cli.main import run
 
 os.environ["KERAS_BACKEND"] = "jax"
+# The tests run side by side, and a library's own threads would only spin.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+threadpool_limits(1)  # numpy has read the environment already
 
 settings.register_profile(
     "seeded",

@@ -8,7 +8,6 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -17,8 +16,7 @@ def _quick_compilation():
     jax = find_spec("jax") and import_module("jax")
     if jax:
         jax.config.update("jax_disable_most_optimizations", True)
-    with threadpool_limits(1):  # BLAS's threads spin through the many small QRs and SVDs
-        yield
+    yield
     if jax:
         jax.config.update("jax_disable_most_optimizations", False)
 

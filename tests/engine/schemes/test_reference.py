@@ -6,18 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
 
 from initx.engine.errors import InputError
 from initx.engine.frameworks.description import describe, sample
 
 REFERENCE = Path(__file__).parents[2] / "reference"
-
-
-@pytest.fixture(autouse=True, scope="module")
-def _one_thread():
-    with threadpool_limits(1):  # BLAS's threads spin through the many small QRs
-        yield
 
 
 def each_row(name):
