@@ -106,14 +106,17 @@ def _makeup(wiring: Wiring, layer: Layer, trained: Collection[str]) -> Makeup:
 
 
 def _negative_bias(wiring: Wiring, layer: Layer) -> tuple[str, float] | None:
-    """The bias before a ReLU, if it silences most units and is no chance draw around zero."""
+    """The bias before a ReLU, if it silences most units and lies below any default's ±1/√fan_in.
+
+    Once a signal has vanished, even a default bias decides which units are on.
+    """
     if not (layer.gate and layer.figures["dead_fraction"] > DEAD_UNITS):
         return None
-    for use in next((x for x in (layer, *wiring.behind(layer)) if x.uses), layer).using("shift"):
-        bias = wiring.trace.values(use.name)
-        if -bias.mean > max(layer.figures["preactivation_std"] / 2, 4 * bias.std / bias.size**0.5):
-            return use.name, bias.mean
-    return None
+    source = next((x for x in (layer, *wiring.behind(layer)) if x.uses), layer)
+    defaults = (use.fan_in**-0.5 for use in source.using("matrix") if use.fan_in > 0)
+    least = max([layer.figures["preactivation_std"] / 2, *defaults])
+    means = ((use.name, wiring.trace.values(use.name).mean) for use in source.using("shift"))
+    return next((bias for bias in means if bias[1] < -least), None)
 
 
 def _unscaled_terms(wiring: Wiring, layer: Layer) -> int:

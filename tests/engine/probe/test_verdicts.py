@@ -293,7 +293,7 @@ def _chance_bias():
     """Once the signal has vanished, any bias decides which units are on."""
     model, inputs = mlp([16] * 3)
     model[0].weight.data /= 1000
-    model[0].bias.data = torch.tensor([-0.2] * 13 + [0.25] * 3)
+    model[0].bias.data = torch.tensor([-0.2] * 15 + [0.1])
     return model, inputs
 
 
