@@ -243,6 +243,8 @@ class Trace:
     """The buffers that are all zeros, and that the pass relies on without filling them."""
     spoilers: Mapping[str, str] = field(default_factory=dict)
     """For `activation` and `gradient`, the operation that made the first inf or nan."""
+    unregistered: tuple[str, ...] = ()
+    """Parameters that get a gradient, but that the model does not list among its own."""
 
     @cached_property
     def size(self) -> int:

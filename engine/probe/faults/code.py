@@ -88,6 +88,16 @@ def zero_buffers(trace: Trace) -> Iterator[Finding]:
         yield Finding("uninitialized", "warning", None, message, names[0], in_code=True)
 
 
+def unregistered(trace: Trace) -> Iterator[Finding]:
+    if names := trace.unregistered:
+        message = (
+            f"A plain list or dict holds {some(names)}, so model.parameters() leaves "
+            f"{'it' if len(names) == 1 else 'them'} out of the optimizer, the checkpoint and this "
+            "check. Use nn.ModuleList, nn.ModuleDict or nn.ParameterList."
+        )
+        yield Finding("unregistered", "warning", None, message, names[0], in_code=True)
+
+
 def with_spoiler(trace: Trace, finding: Finding) -> Finding:
     """An inf or a nan out of ordinary values, put down to the operation that made it."""
     tensor = {"overflow": "activation", "gradient_overflow": "gradient"}.get(finding.code, "")

@@ -81,6 +81,7 @@ class Examination:
             *code.no_gradient(trace, broken),
             *code.overwritten(trace),
             *code.zero_buffers(trace),
+            *code.unregistered(trace),
         )
         return found + list(map(Fault, in_code))
 

@@ -23,7 +23,7 @@ from ..values import array_of, buffers_of, fields_of, measurable, moments, stora
 from . import gradients
 from .meter import Meter
 from .recorder import Recorder
-from .suspects import Spoilers, ZeroBuffers
+from .suspects import Spoilers, ZeroBuffers, unregistered
 
 
 @np.errstate(all="ignore")  # overflow is a result here, not an accident
@@ -62,11 +62,12 @@ def measure(
 
         tensors = {name: p for name, p in recorder.flow.parameters.items() if not is_lazy(p)}
         trainable = {name: p for name, p in tensors.items() if p.requires_grad}
+        strays = unregistered(model)
         uses = {use.name: use for layer in recorder.layers for use in layer.weights}
         with as_input_error(lambda: "in the backward pass"):
             recurrences = tuple(recorder.recurrences.found())
             meter.listening = True
-            found = gradients.of(trainable, starts, seeds, [leaf] * leaf.requires_grad)
+            found = gradients.of(trainable | strays, starts, seeds, [leaf] * leaf.requires_grad)
             meter.listening = False
             weights = {name: p for name, p in trainable.items() if name in uses}
             rounding = gradients.only_rounding(starts, seeds, weights, found)
@@ -100,6 +101,7 @@ def measure(
         recurrences,
         zero_buffers.found(model),
         spoilers.found,
+        tuple(name for name in strays if name in found),
     )
     meter.gauge.weights(trace, lambda name: array_of(tensors[name]))
     return trace

@@ -1,9 +1,10 @@
 """Watches for mistakes in the code of a forward pass, which no layer's figures would name."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from ...trace import AMPLIFYING
 from ..functions import PRODUCTS, role
@@ -23,6 +24,30 @@ def summed(call: Invocation, has_weights: bool) -> tuple[str, float] | None:
         return None
     before, after = (moments(array_of(tensor)).rms for tensor in (terms[-1], call.result))
     return (call.label, after / before) if after > AMPLIFYING * before > 0 else None
+
+
+def unregistered(model: nn.Module) -> dict[str, Tensor]:
+    """The trainable parameters that only a plain list, tuple or dict holds, with their paths."""
+    known = set(map(id, model.parameters()))
+    return {
+        path: parameter
+        for prefix, module in model.named_modules()
+        for name, value in vars(module).items()
+        if value is not module._modules and isinstance(value, list | tuple | dict) and value
+        for path, parameter in _parameters_in(value, f"{prefix}.{name}".lstrip("."))
+        if id(parameter) not in known and parameter.requires_grad and not is_lazy(parameter)
+    }
+
+
+def _parameters_in(value: object, path: str, levels: int = 3) -> Iterator[tuple[str, Tensor]]:
+    """`levels` bounds the search, since a container may hold itself."""
+    if isinstance(value, nn.Parameter):
+        yield path, value
+    elif isinstance(value, nn.Module):
+        yield from value.named_parameters(path)
+    elif isinstance(value, list | tuple | dict) and levels:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _parameters_in(item, f"{path}.{key}", levels - 1)
 
 
 class ZeroBuffers:
