@@ -138,7 +138,7 @@ SCOPES = {
     "reader": (
         _up_down("scroll_text", "scroll"),
         Action({"pageup": "scroll_text(-10)", "pagedown,space": "scroll_text(10)"}),
-        Action(_digits("copy", 9), "copy a part", shown="1-9"),
+        Action(_digits("copy", 9), "copy", shown="1-9"),
         Action({"escape,q,enter,?,i,c,y": "close"}, "close"),
     ),
     "network": (

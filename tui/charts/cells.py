@@ -39,7 +39,7 @@ def fitted(line: Line, width: int) -> Line:
 
 def last_part(name: str, length: int) -> str:
     """A long name loses its start, since its end tells it from the others."""
-    return name if len(name) <= length else f"…{name[len(name) - length + 1 :]}"
+    return name if len(name) <= length else "…" + name[len(name) - length + 1 :].lstrip(".*")
 
 
 def spread(left: Line, right: Line, width: int) -> Line:

@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from .. import keys
-from ..charts.cells import Line
+from ..charts.cells import Line, Span
 from ..panes.findings import code_lines, diagnosis, verdict
 from ..panes.pane import Scroller
 from ..state.session import Session
@@ -30,19 +30,20 @@ class HelpSheet(Reader):
 
     def compose_content(self) -> ComposeResult:
         across = max(1, min(3, self.app.size.width // _HELP_COLUMN))
-        columns: list[list[tuple[Line, Line]]] = [[] for _ in range(across)]
+        columns: list[list[tuple[str, Span]]] = [[] for _ in range(across)]
         for scope in self._scopes:
             if actions := [action for action in keys.SCOPES[scope] if action.help]:
                 column = min(columns, key=len)
-                column += [([], []), ([], [(scope.capitalize(), "bold")])]
-                column += [
-                    ([(" ".join(a.listed.split()) + " ", "accent")], [(a.help, "")])
-                    for a in actions
-                ]
-        proses = [Prose() for _ in columns]
-        for prose, rows in zip(proses, columns, strict=True):
-            prose.show([text for _, text in rows], [lead for lead, _ in rows])
-        yield Scroller(self._prose, Horizontal(*proses))
+                column += [("", ("", "")), ("", (scope.capitalize(), "bold"))]
+                column += [(" ".join(a.listed.split()), (a.help, "")) for a in actions]
+        yield Scroller(self._prose, Horizontal(*map(self._column, filter(None, columns))))
+
+    def _column(self, rows: list[tuple[str, Span]]) -> Prose:
+        """The keys are aligned to the right, next to what they do."""
+        prose, leads = Prose(), [self.session.text(lead) for lead, _ in rows]
+        width = max(map(len, leads))
+        prose.show([[text] for _, text in rows], [[(f"{x:>{width}} ", "accent")] for x in leads])
+        return prose
 
 
 def _numbered(parts: Iterable[tuple[str, str | None]]) -> list[Line]:
