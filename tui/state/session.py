@@ -17,7 +17,7 @@ from ...engine.simulation.propagate import annotated
 from .. import plain
 from ..charts.lines import PREVIEW, ChartedRun
 from .comparison import MAX_COMPARED, Comparison, Row, blank_run
-from .simulations import Job, Simulations, is_quick
+from .simulations import Job, Simulations
 from .view import View, following
 
 if TYPE_CHECKING:
@@ -252,10 +252,7 @@ class Session:
     @property
     def nearly_done(self) -> bool:
         """Whether all the work is of the kind that ends before it could be shown as running."""
-        quick = [
-            job for row, job in self._jobs.items() if row.to_simulate and is_quick(row.to_simulate)
-        ]
-        return all(job in quick and not job.slow for job in self.working)
+        return all(job.quick and not job.slow for job in self.working)
 
     def close(self) -> None:
         self.on_change = lambda: None

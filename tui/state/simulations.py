@@ -31,8 +31,12 @@ class Job(Generic[Result]):
     """Its thread writes these attributes, and the UI reads them."""
 
     def __init__(
-        self, work: Callable[["Job[Result]"], Result], changed: Callable[[], None]
+        self,
+        work: Callable[["Job[Result]"], Result],
+        changed: Callable[[], None],
+        quick: bool = False,
     ) -> None:
+        self.quick = quick
         self.result: Result | None = None
         self.error = ""
         self.share = 0.0
@@ -92,10 +96,11 @@ class Simulations:
     def measure_every_tensor(self) -> None:
         """From now on. A quick run is then made again when it is next wanted."""
         self.tensors = TENSORS
-        self._jobs = {e: job for e, job in self._jobs.items() if not is_quick(e)}
+        self._jobs = {e: job for e, job in self._jobs.items() if not job.quick}
 
     def _start(self, experiment: Experiment) -> Job[Run]:
-        request = HistogramRequest(self.tensors if is_quick(experiment) else TENSORS)
+        quick = is_quick(experiment)
+        request = HistogramRequest(self.tensors if quick else TENSORS)
 
         def work(job: Job[Run]) -> Run:
             # A plan takes the whole memory and every core to be its own, so heavy ones take turns.
@@ -111,7 +116,7 @@ class Simulations:
 
                 return propagate(experiment, request, job.progress, partial).runs[0]
 
-        return Job(work, self._changed)
+        return Job(work, self._changed, quick)
 
 
 def is_quick(experiment: Experiment) -> bool:
