@@ -108,6 +108,7 @@ class Printer:
         columns = [
             _Column(own, max(map(plain.columns_of, own)), index in right)
             for index, own in enumerate(cells)
+            if any(own)
         ]
         if names and sys.stdout.isatty():
             return _fitted(columns[:names], columns[names:], self.width)

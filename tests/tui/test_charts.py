@@ -34,6 +34,12 @@ def test_lines_that_end_together_are_labelled_where_they_run_apart():
     assert b < 3 < 8 < a
 
 
+@pytest.mark.parametrize("level", [1, 3, 9.5])
+def test_labels_that_crowd_one_row_keep_the_order_of_their_lines(level):
+    rows = drawn(*([level * times] * 2 for times in (1.02, 1, 1.04)), height=5)
+    assert "".join(row[-1] for row in rows).replace(" ", "") == "CAB"
+
+
 @pytest.mark.parametrize(
     ("values", "labels"),
     [

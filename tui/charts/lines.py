@@ -213,18 +213,18 @@ class Chart:
                 self._mark_losses(series, heights)
                 if not np.isinf(heights[-1]):  # else its mark has its letter
                     lines[series] = heights
-        ends = [
-            self._plot.row(float(heights[~np.isnan(heights)][-1])) for heights in lines.values()
-        ]
-        for (series, heights), end in zip(lines.items(), ends, strict=True):
+        ends = {series: float(heights[~np.isnan(heights)][-1]) for series, heights in lines.items()}
+        rows, in_margin = list(map(self._plot.row, ends.values())), []
+        for (series, heights), row in zip(lines.items(), rows, strict=True):
             others = [h for other, h in lines.items() if other is not series]
-            crowded = ends.count(end) > 1 and not series.name
+            crowded = rows.count(row) > 1 and not series.name
             if crowded and (layer := self._furthest_apart(heights, others)):
                 self._grid.put(
                     self._plot.column(layer), self._plot.row(heights[layer]), *series.badge[0]
                 )
             else:
-                self._plot.label(end, series.badge[0])
+                in_margin.append((ends[series], series.badge[0]))
+        self._plot.label(in_margin)
 
     def _furthest_apart(self, heights: Array, others: list[Array]) -> int | None:
         """The layer, clear of the chart's sides, where this line has the most room: over a row."""

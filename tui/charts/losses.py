@@ -31,11 +31,13 @@ def loss_chart(
     plot = Plot(axis.ticks, "step", range(steps + 1), (width, height), ascii=ascii)
     if not plot.has_room:
         return plot.grid.lines()
+    ends = []
     for (series, attempt), values in zip(curves, losses, strict=True):
         heights = axis.heights(values).clip(0, 1)
         plot.line(heights, *series.pen)
         if len(attempt.losses) and not attempt.diverged:
-            plot.label(plot.row(heights[len(attempt.losses) - 1]), series.badge[0])
+            ends.append((heights[len(attempt.losses) - 1], series.badge[0]))
+    plot.label(ends[::-1])
     for y, (series, attempt) in enumerate(curve for curve in curves if curve[1].diverged):
         text = f"▲{series.letter} diverged"
         x = min(plot.column(len(attempt.losses)), width - plot.right - len(text))

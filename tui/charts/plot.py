@@ -33,7 +33,6 @@ class Plot:
         self.columns = size[0] - self.left - self.right
         self.has_room = self.rows >= 2 and self.columns >= 4
         self._last, self._ascii = len(numbers) - 1, ascii
-        self._unlabelled = set(range(self.rows))
         if self.has_room:
             self._draw_y_axis(y_ticks)
             self._draw_x_axis(x_label, numbers, shares)
@@ -61,14 +60,17 @@ class Plot:
                 character = chr(ord(character) | ord(beneath))
             self.grid.put(self.left + x, y, character, style)
 
-    def label(self, row: int, label: Span) -> None:
-        """In the margin, on the nearest row that has none yet."""
-        if self._unlabelled:
-            y = min(self._unlabelled, key=lambda other: (abs(other - row), -other))
-            self._unlabelled.remove(y)
+    def label(self, ends: Sequence[tuple[float, Span]]) -> None:
+        """Labels in the margin, each near its line's last height and in the order of those.
+
+        Where there are too few rows, the first ones get them.
+        """
+        ordered = sorted(ends[: self.rows], key=lambda end: -end[0])
+        room, y = self.right - 1, -1
+        for index, (height, (text, style)) in enumerate(ordered):
+            y = min(max(self.row(height), y + 1), self.rows - len(ordered) + index)
             # The whole text goes into one cell, since it may have wide characters.
-            room, style = self.right - 1, label[1]
-            text = "".join(part for part, _ in fitted([label], room))
+            text = "".join(part for part, _ in fitted([(text, style)], room))
             self.grid.rows[y][-room:] = [(text, style), *[("", style)] * (room - 1)]
 
     def _draw_y_axis(self, ticks: Ticks) -> None:

@@ -62,10 +62,8 @@ def width_chart(
     # Each rule's first culprit is named, but not on a chart where it behaves.
     culprits = {fold.fault: fold for fold in reversed(folds) if fold.fault}.values()
     named = [selected, *(fold for fold in culprits if abs(fold.slope(figure) or 0) > _STRAYS)]
-    for fold, line in reversed(lines):
-        if fold in named:
-            row = plot.row((line[-1] - low) / (high - low))
-            plot.label(row, (_label(fold, room, ascii), style(fold)))
+    ends = [(fold, (line[-1] - low) / (high - low)) for fold, line in lines[::-1] if fold in named]
+    plot.label([(end, (_label(fold, room, ascii), style(fold))) for fold, end in ends])
     return plot.grid.lines()
 
 
