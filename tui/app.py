@@ -99,13 +99,17 @@ class Explorer(OrderedInputApp, inherit_bindings=False):
         if not self.held_input and self._put_off:
             self._show_soon()
 
-    async def run_action(self, *arguments: Any, **options: Any) -> bool:
+    async def run_action(self, action: Any, *arguments: Any, **options: Any) -> bool:
         """Bad input never ends the app."""
         try:
-            return await super().run_action(*arguments, **options)
+            return await super().run_action(action, *arguments, **options)
         except InputError as error:
             self._say(str(error), "error")
-            return True
+        except KeyError:
+            # Textual fails to turn a page of a list that was opened in the same burst of keys.
+            if "page_" not in str(action):
+                raise
+        return True
 
     def _say(self, message: str, style: str = "") -> None:
         if isinstance(self.screen, SessionScreen):

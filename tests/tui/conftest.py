@@ -63,10 +63,10 @@ class Screen:
     async def _settle(self):
         """Until the loop has gone round a few times with nothing to do. No clock is involved."""
         quiet = 0
-        while self.app.is_running and quiet < 3:
-            assert not self.app.return_code, self.app._exception
+        while self.app.is_running and not self.app.return_code and quiet < 3:
             await asyncio.sleep(0)
             quiet = quiet + 1 if not self.app.held_input and self.app.settled else 0
+        assert not self.app.return_code, self.app._exception
 
     def send(self, *inputs):
         """All at once, as over a slow link."""

@@ -98,7 +98,7 @@ def test_the_network_changes_without_leaving_and_the_command_reproduces_it(explo
 
 
 def test_the_form_has_lists_takes_arguments_and_says_what_sizes_replace(explore):
-    screen = explore("he", SMALL, depth=3).press("n down enter")
+    screen = explore("he", SMALL, depth=3).press("n down enter pagedown pageup")
     assert all(name in screen.text for name in ("leaky_relu", "tanh", "sigmoid"))
     # One letter, since the list forgets a search after a pause, which a busy machine can make.
     assert screen.press("t enter").row("initx", "tanh")
@@ -222,8 +222,12 @@ def walk(screen, seed, steps):
         assert not any(job.error for job in screen.session.jobs)
 
 
-@pytest.mark.parametrize("subject", ["simulation", "model"])
+@pytest.mark.parametrize("subject", ["simulation", "model", "scale"])
 def test_a_random_walk_never_fails(explore, subject):
-    model = initx.load(Path(__file__).parents[1] / "release" / "4b80b18" / "check_broken.json")
-    options = {"report": model} if subject == "model" else {"width": 8, "depth": 6, "batch": 4}
-    walk(explore(size=SMALL, **options), seed=0, steps=12)
+    model = Path(__file__).parents[1] / "release" / "4b80b18" / "check_broken.json"
+    options = {
+        "simulation": lambda: {"width": 8, "depth": 6, "batch": 4},
+        "model": lambda: {"report": initx.load(model)},
+        "scale": lambda: {"report": initx.scale(widths=(8, 16, 32))},
+    }
+    walk(explore(size=SMALL, **options[subject]()), seed=0, steps=12)

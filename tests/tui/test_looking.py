@@ -154,7 +154,7 @@ def test_the_help_lists_every_key_and_the_palette_runs_a_command_by_name(explore
     scopes = ("initializer", "kernel", "look", "compare", "change", "screen")
     text = screen.text
     assert all(action.help[:24] in text for scope in scopes for action in keys.SCOPES[scope])
-    screen.press("esc ctrl+p").type("light or").until("Light or dark theme")
+    screen.press("esc ctrl+p pagedown pageup").type("light or").until("Light or dark theme")
     assert not screen.app.focused.cursor_blink
     screen.press("enter").until(r"\? help")
     assert screen.app.theme == "light"
