@@ -45,7 +45,7 @@ class RaceScreen(PaneScreen):
             return
         self.collect_tuning()
         self._follow()
-        text_rows = 4 if self.compact else 6
+        text_rows = 4 if self.compact else 8
         self._outcomes.styles.height = min(
             self.session.count + 2 + text_rows, self.app.size.height // 2
         )
