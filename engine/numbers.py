@@ -25,6 +25,11 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share if share == 1 else min(share, 0.99):.0%}"
 
 
+def counted(count: int, noun: str) -> str:
+    """A count with its noun: 1 step, 2,000 steps."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def finite(value: float | None) -> float | None:
     """The value for strict JSON, which has neither inf nor nan."""
     return float(value) if value is not None and math.isfinite(value) else None

@@ -9,7 +9,7 @@ from typing import Any
 from ..arrays import Array
 from ..errors import printable
 from ..figures import notebook
-from ..numbers import dimensions, short
+from ..numbers import counted, dimensions, short
 from ..results.findings import Finding, by_severity, no_error
 from ..results.formats import header
 from .checkpoint import open_checkpoint
@@ -45,7 +45,7 @@ class Inspection:
     @property
     def summary(self) -> str:
         values = sum(tensor.kernel.size for tensor in self.tensors)
-        sizes = f"{len(self.tensors):,} tensors · {values:,} values"
+        sizes = f"{counted(len(self.tensors), 'tensor')} · {counted(values, 'value')}"
         return f"{self.path} · {sizes} · {self.layout} layout" + " · looks trained" * self.trained
 
     def rows(self) -> list[dict[str, Any]]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError, quoted
+from ..numbers import counted
 
 MISSING = {"", "nan", "<na>", "n/a", "#n/a", "na", "null"}
 
@@ -35,7 +36,7 @@ def numbers_in(content: bytes, name: str) -> tuple[Array, list[str]]:
     for line, cells in rows:
         width, count = width or len(cells), count + 1
         if len(cells) != width:
-            has = f"{len(cells)} cell{'s' * (len(cells) > 1)}"
+            has = counted(len(cells), "cell")
             raise InputError(f"{name} has {has} in line {line}, not {width} as above")
         for column in reversed(left_out):
             del cells[column]
@@ -100,18 +101,18 @@ def _below_heading(rows: Iterator[Row], name: str) -> tuple[list[str], Iterator[
         titles = [cell.strip() for cell in cells]
         numbers = [title for title in titles if _number(title) is not None]
         # pandas heads columns that have no names with 0, 1, 2 and so on.
-        counted = not heading and numbers == list(map(str, range(len(numbers))))
-        if counted and numbers == titles:
-            counted = any(
+        is_index = not heading and numbers == list(map(str, range(len(numbers))))
+        if is_index and numbers == titles:
+            is_index = any(
                 re.search("[.,e]", cell) for _, later in start[index + 1 :] for cell in later
             ) and (width > 1)
-            if not counted and width > 2:
+            if not is_index and width > 2:
                 raise InputError(
                     f"{name} has 0, 1, 2… in line {line}, which may be an example or the columns' "
                     "numbers; give the columns names"
                 )
         missing = any(title.lower() in MISSING for title in titles[1:])
-        if numbers and (missing or not counted):
+        if numbers and (missing or not is_index):
             return heading, chain(start[index:], rows)
         heading = titles if len(titles) == width else heading
     if start:

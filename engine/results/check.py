@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from ..numbers import dimensions, finite, short
+from ..numbers import counted, dimensions, finite, short
 from .formats import read_as, typed
 from .report import PANEL_TITLES, Report
 from .run import BANDED, Figures
@@ -133,7 +133,8 @@ class Check(Report):
         settings = self.experiment
         size = sum(math.prod(parameter["shape"]) for parameter in self.parameters)
         return (
-            f"{settings['target']} · {size:,} parameters · {settings['depth']} layers · "
+            f"{settings['target']} · {counted(size, 'parameter')} · "
+            f"{counted(settings['depth'], 'layer')} · "
             f"input {dimensions(settings['input_shape'], '×')} {settings['input_dtype']} · "
             f"{settings['mode']} mode · {'random' if settings['loss'] == 'random' else 'its own'} "
             f"loss · seed {settings['seed']}"

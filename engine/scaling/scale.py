@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from ..errors import InputError, quoted
 from ..notation import syntax
+from ..numbers import counted
 from ..probe.updates import Lesson, Movement
 from ..results.race import TITLES
 from ..results.scaling import CoordinateCheck
@@ -108,7 +109,7 @@ def _described(widths: tuple[int, ...], settings: dict[str, Any]) -> Iterator[st
     yield f"widths {', '.join(map(str, widths))}"
     steps, name, lr = (settings[key] for key in ("steps", "optimizer", "lr"))
     rule = f"{TITLES[name]} at {lr:g}" if lr else f"your {name}"
-    yield f"{steps:,} step{'s' * (steps > 1)} of {rule}"
+    yield f"{counted(steps, 'step')} of {rule}"
     if settings["trials"] > 1:
         yield f"{settings['trials']:,} trials"
     if settings["seed"] != 1:

@@ -26,6 +26,7 @@ from ..kernel import Kernel
 from ..network import operations as ops
 from ..network.architecture import kernels_in
 from ..notation import syntax
+from ..numbers import counted
 from ..probe.updates import Lesson, Movement, UpdateLog
 from ..results.statistics import moments
 from ..simulation.workers import one_blas_thread
@@ -73,9 +74,9 @@ class SimulatedFamily:
         self.settings = narrowest.to_dict() | {"parametrization": chosen}
         self.settings["classes"] = self._regimen.task(narrowest).classes
         network = narrowest.network
-        body = "transformer blocks" if network.transformer else f"{network.activation} layers"
+        body = "transformer block" if network.transformer else f"{network.activation} layer"
         self.title = (
-            f"{'µP' if self._mup else chosen} · {given.schemes[0]} · {network.depth} {body}"
+            f"{'µP' if self._mup else chosen} · {given.schemes[0]} · {counted(network.depth, body)}"
         )
 
     @np.errstate(all="ignore")  # overflow is a result here, not an accident

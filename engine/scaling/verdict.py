@@ -11,6 +11,7 @@ from statistics import median
 
 from ..checkpoints.tensors import named
 from ..errors import InputError
+from ..numbers import counted
 from ..results.scaling import WidthFinding
 from .trends import Trend
 
@@ -172,7 +173,7 @@ def _finding(layers: Sequence[Trend], alike: Sequence[Breach], sgd: bool) -> Wid
         Scale="Divide" if grows else "Multiply",
         power={0.5: "√width", 1: "the width"}.get(power or 0, f"width^{power or 0:g}"),
     )
-    more = f" The same goes for {others:,} later layer{'s' * (others > 1)}." * (others > 0)
+    more = f" The same goes for {counted(others, 'later layer')}." * (others > 0)
     return WidthFinding(
         "grows_with_width" if grows else "shrinks_with_width",
         "error",

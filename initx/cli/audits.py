@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..engine.numbers import dimensions, short
+from ..engine.numbers import counted, dimensions, short
 from .printer import Printer
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def parameter_table(printer: Printer, rows: Sequence[Row], every_parameter: bool
     if groups:
         yield from tensor_table(printer, "parameter", groups)
         if hidden := len(rows) - sum(map(len, groups)):
-            yield f"and {hidden:,} more parameters; --all-layers prints them"
+            yield f"and {counted(hidden, 'more parameter')}; --all-layers prints them"
         yield ""
 
 
@@ -32,7 +32,7 @@ def verdict_and_fix(printer: Printer, report: "Check") -> Iterator[str]:
     if training := report.training:
         losses = training["losses"]
         ends = f"{short(losses[0])} → {'diverged' if losses[-1] is None else short(losses[-1])}"
-        how = f"in {len(losses)} steps of Adam at {training['lr']:g} on this batch"
+        how = f"in {counted(len(losses), 'step')} of Adam at {training['lr']:g} on this batch"
         yield from printer.wrap(f"{training['outcome']}, loss {ends} {how}", "Training: ")
     yield f"Verdict: {report.runs[0].verdict}"
     yield from printer.findings(report.runs[0].findings) or ["  no findings"]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from textual.app import ComposeResult
 
-from ...engine.numbers import short
+from ...engine.numbers import counted, short
 from ...engine.results.run import Run
 from ..widgets.table import Column, SchemeTable
 from ..widgets.text import Page
@@ -41,7 +41,7 @@ class ComparisonPane(Pane):
         self._findings.show(diagnosis(session))
 
         count = len(series[session.view.selected].run.findings)
-        hint = f"  i: {count} finding{'s' * (count > 1)}" if count else ""
+        hint = f"  i: {counted(count, 'finding')}" if count else ""
         self.entitle([*self.title(), (hint, "dim")])
 
     def on_resize(self) -> None:

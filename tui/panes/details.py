@@ -6,7 +6,7 @@ from typing import Any
 
 from textual.app import ComposeResult
 
-from ...engine.numbers import dimensions, short
+from ...engine.numbers import counted, dimensions, short
 from ...engine.results.histogram import TENSORS
 from ..charts.bars import apart, bars
 from ..charts.cells import Line, beside, spread
@@ -44,7 +44,7 @@ class DetailsPane(Pane):
         lines = paragraphs(replace(f, message=f.message.replace(own, "'")) for f in findings)
         rows = list(map(self._parameter, parameters[:_MOST_PARAMETERS]))
         if (hidden := len(parameters) - _MOST_PARAMETERS) > 0:
-            rows.append([(f"and {hidden:,} more parameters", "dim")])
+            rows.append([(f"and {counted(hidden, 'more parameter')}", "dim")])
         lines += rows + self._figures() if module.parameters else self._figures() + rows
         self._text.show(lines)
         self._histograms.show()

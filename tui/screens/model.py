@@ -5,7 +5,7 @@ from collections import Counter
 
 from ...engine.errors import InputError
 from ...engine.frameworks import TITLES
-from ...engine.numbers import short
+from ...engine.numbers import counted, short
 from ...engine.results.check import Check
 from .. import keys
 from ..charts.cells import Line, width_of
@@ -84,7 +84,7 @@ class ModelScreen(LayeredScreen):
         counts = Counter(finding.severity for finding in series.run.findings)
         line = [verdict(series)]
         if worst := next((severity for severity in ("error", "warning") if counts[severity]), None):
-            line.append((f", {counts[worst]} {worst}{'s' * (counts[worst] > 1)}", worst))
+            line.append((f", {counted(counts[worst], worst)}", worst))
         return line if self.compact else [*line, ("  ", ""), *super().status()]
 
     def on_module_chosen(self, message: ModuleChosen) -> None:

@@ -1,6 +1,7 @@
 """The screen for a race: the schemes on show train, and their loss curves grow."""
 
 from ...engine.experiments.experiment import TRAINING_DEFAULTS
+from ...engine.numbers import counted
 from ...engine.results.race import Race
 from ...engine.results.report import summary_of
 from ...engine.training.regimen import for_training
@@ -63,7 +64,7 @@ class RaceScreen(PaneScreen):
             experiment = self.session.experiment
             unset = {k: v for k, v in TRAINING_DEFAULTS.items() if k not in experiment.given}
             settings = experiment.to_dict() | unset
-        return f"Race of {self._steps:,} steps · {summary_of(settings)}"
+        return f"Race of {counted(self._steps, 'step')} · {summary_of(settings)}"
 
     def status(self) -> Line:
         if tuning := self.session.tuning:
