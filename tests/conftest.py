@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from threadpoolctl import threadpool_limits
 from initx.cli.main import run
 
 os.environ["KERAS_BACKEND"] = "jax"
+# What JAX compiles here runs once, so optimizing it would take most of the time.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 # The tests run side by side, and a library's own threads would only spin.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 threadpool_limits(1)  # numpy has read the environment already
@@ -23,6 +26,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _frozen_heap():
+    """A full collection would go through every object of four frameworks, for half a second."""
+    gc.freeze()
 
 
 def _fail_if_skipped(report):

@@ -49,12 +49,7 @@ def failing(path, *expect):
 
 @pytest.fixture(scope="module")
 def jax():
-    """Compiling the initializers takes most of these tests' time, so it is done hastily."""
-    jax = pytest.importorskip("jax")
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield jax
-    jax.config.update("jax_disable_most_optimizations", before)
+    return pytest.importorskip("jax")
 
 
 @pytest.fixture(scope="module")

@@ -14,14 +14,6 @@ linen, nnx, eqx = map(pytest.importorskip, ("flax.linen", "flax.nnx", "equinox")
 EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
-@pytest.fixture(autouse=True, scope="module")
-def _quick_compilation():
-    """Each initializer is compiled to run once, so optimizing it would take most of the time."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
-
-
 def test_the_example_differs_everywhere_and_agrees_after_its_fix():
     a, b = (runpy.run_path(EXAMPLES / f"{x}_lstm.py")["build"]()[0] for x in ("keras", "torch"))
     result = initx.diff(a, b, strict=True)

@@ -3,22 +3,9 @@
 import math
 import warnings
 from functools import lru_cache
-from importlib import import_module
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
-
-
-@pytest.fixture(autouse=True, scope="module")
-def _quick_compilation():
-    """Each draw is compiled to run once, so optimizing it would take most of the time."""
-    jax = find_spec("jax") and import_module("jax")
-    if jax:
-        jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    if jax:
-        jax.config.update("jax_disable_most_optimizations", False)
 
 
 def _keras(code, shape):
