@@ -19,6 +19,7 @@ MISSING = {"", "nan", "<na>", "n/a", "#n/a", "na", "null"}
 _LABEL_HEADINGS = {"label", "labels", "target", "class"}
 _INDEX_HEADINGS = {"unnamed: 0", "id", "index"}
 _TRUTHS = {"true": "1", "false": "0"}
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, like #DIV/0!
 _SAMPLE = 20  # lines, which is more than any title takes
 
 Row = tuple[int, list[str]]
@@ -76,8 +77,7 @@ def _rows(content: bytes, name: str, fallback: str) -> Iterator[Row]:
     try:
         lines = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig")
         start = list(islice(lines, _SAMPLE))
-        last = re.sub(r'"[^"]*"', "x", "".join([line for line in start if line.strip()][-1:]))
-        delimiter = next((mark for mark in "\t;|," if mark in last.strip()), fallback)
+        delimiter = _delimiter(start) or fallback
         text = (line.strip() if delimiter == " " else line for line in chain(start, lines))
         reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
         for cells in reader:
@@ -91,11 +91,20 @@ def _rows(content: bytes, name: str, fallback: str) -> Iterator[Row]:
         ) from None
 
 
+def _delimiter(start: list[str]) -> str | None:
+    """That of the last line of numbers, if any: a title or a footer has marks of its own."""
+    lines = [line.strip() for line in start if line.strip() and not _COMMENT.match(line)]
+    lines = [line for line in lines if re.match(r'"?[-+−]?\.?\d', line)] or lines
+    last = re.sub(r'"[^"]*"', "x", "".join(lines[-1:]))
+    return next((mark for mark in "\t;|," if mark in last), None)
+
+
 def _below_heading(rows: Iterator[Row], name: str) -> tuple[list[str], Iterator[Row]]:
     """The columns' headings, if there are any, and the rows of numbers."""
-    rows = (row for row in rows if not re.match(r"#(?!N/A|[A-Z/0]+[!?])", row[1][0]))
+    rows = (row for row in rows if not _COMMENT.match(row[1][0]))
     start = list(islice(rows, _SAMPLE))
-    width = len(start[-1][1]) if start else 0
+    numeric = (row for _, row in reversed(start) if any(_number(cell) is not None for cell in row))
+    width = len(next(numeric, []))
     heading: list[str] = []
     for index, (line, cells) in enumerate(start):
         titles = [cell.strip() for cell in cells]

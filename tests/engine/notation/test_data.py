@@ -96,6 +96,8 @@ ROWS = np.array([[1.5, -2, 0.25], [4, 5, 1234]])
         "a;b;c\n1,5;−2;0,25\n4;5;1234\n",
         "1.5\t-2\t0.25\n4\t5\t1234\n",
         "# from savetxt\n 1.5e+00  -2 0.25\n4 5 1.234e3\n",
+        "# seed 0, run 1\n1.5 -2 0.25\n4 5 1234\n# seed 0, run 1\n",
+        "label,a,b,c\ncat,1.5,-2,0.25\ndog,4,5,1234\n# the end\n",
         ",0,1,2\n0,1.5,-2,0.25\n1,4,5,1234\n",
         "0,1,2\n1.5,-2.0,0.25\n4.0,5.0,1234.0\n",
         "a,ID,b,c\n1.5,7,-2,0.25\n4,9,5,1234\n",
@@ -118,6 +120,8 @@ def test_csv_is_read_as_numpy_pandas_and_spreadsheets_save_it(text, tmp_path):
         ("#N/A,2,3\n4,5,6", "'#N/A' in line 1"),
         ("1,2,3\n4,,6", "an empty cell in line 2"),
         ("a,b,c\n1,2,3\n4,5", "2 cells in line 3"),
+        ("1,2,3\n4,5,6\nSource: a survey", "1 cell in line 3"),
+        ("```csv\n1;2;3\n4;5;6\n```", "1 cell in line 4"),
         ("1,234;5\n6;7", "decimals or thousands"),
         ("0,5;2.5\n6;7", "decimals or thousands"),
         ("0,1,2\n7,8,9", "an example or the columns' numbers"),
@@ -129,10 +133,14 @@ def test_a_doubtful_table_is_refused_with_the_line(text, message, tmp_path):
         Data.read(tmp_path / "x.csv")
 
 
-@given(arrays(float, array_shapes(min_dims=2, max_dims=2), elements=st.floats(2, 1e300)))
-def test_what_savetxt_writes_comes_back_exactly(rows):
+@given(
+    arrays(float, array_shapes(min_dims=2, max_dims=2), elements=st.floats(2, 1e300)),
+    st.sampled_from(",;\t "),
+    st.text("a1,;| \n", max_size=8),
+)
+def test_what_savetxt_writes_comes_back_exactly(rows, delimiter, remark):
     saved = io.BytesIO()
-    np.savetxt(saved, rows, delimiter=",")
+    np.savetxt(saved, rows, delimiter=delimiter, header=remark, footer=remark)
     np.testing.assert_array_equal(numbers_in(saved.getvalue(), "x")[0], rows)
 
 
