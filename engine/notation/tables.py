@@ -31,7 +31,7 @@ def numbers_in(content: bytes, name: str) -> tuple[Array, list[str]]:
 
     Those are an index and the labels.
     """
-    heading, rows = _below_heading(_rows(content, name, " "), name)
+    heading, rows = _below_heading(_rows(content, name, numeric=True), name)
     left_out = sorted(_index_columns(heading) + _label_columns(heading))
     values, commas, width, count = array.array("d"), _DecimalCommas(name), len(heading), 0
     for line, cells in rows:
@@ -55,7 +55,7 @@ def numbers_in(content: bytes, name: str) -> tuple[Array, list[str]]:
 
 def labels_in(content: bytes, name: str) -> tuple[Array, bool]:
     """The labels, as text or as one-hot rows, and whether the first may be a heading."""
-    rows = list(_rows(content, name, ","))
+    rows = list(_rows(content, name, numeric=False))
     rows = rows[_title_length([cells for _, cells in rows[:_SAMPLE]]) :]
     heading = rows[0][1] if rows else []
     indexed = len(heading) == 2 and _index_columns(heading) == [0]
@@ -72,12 +72,12 @@ def labels_in(content: bytes, name: str) -> tuple[Array, bool]:
     return np.array([cells[0] for _, cells in rows], object), True
 
 
-def _rows(content: bytes, name: str, fallback: str) -> Iterator[Row]:
+def _rows(content: bytes, name: str, numeric: bool) -> Iterator[Row]:
     """Those that are not empty, without empty cells at their ends."""
     try:
         lines = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig")
         start = list(islice(lines, _SAMPLE))
-        delimiter = _delimiter(start) or fallback
+        delimiter = _delimiter(start, numeric)
         text = (line.strip() if delimiter == " " else line for line in chain(start, lines))
         reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
         for cells in reader:
@@ -91,20 +91,20 @@ def _rows(content: bytes, name: str, fallback: str) -> Iterator[Row]:
         ) from None
 
 
-def _delimiter(start: list[str]) -> str | None:
-    """That of the last line of numbers, if any: a title or a footer has marks of its own."""
+def _delimiter(start: list[str], numeric: bool) -> str:
+    """That of the last row, since a title or a footer has marks of its own."""
     lines = [line.strip() for line in start if line.strip() and not _COMMENT.match(line)]
-    lines = [line for line in lines if re.match(r'"?[-+−]?\.?\d', line)] or lines
+    if numeric:
+        lines = [line for line in lines if _has_number(re.split(r'[\s;|,"]', line))]
     last = re.sub(r'"[^"]*"', "x", "".join(lines[-1:]))
-    return next((mark for mark in "\t;|," if mark in last), None)
+    return next((mark for mark in "\t;|," if mark in last), " " if numeric else ",")
 
 
 def _below_heading(rows: Iterator[Row], name: str) -> tuple[list[str], Iterator[Row]]:
     """The columns' headings, if there are any, and the rows of numbers."""
     rows = (row for row in rows if not _COMMENT.match(row[1][0]))
     start = list(islice(rows, _SAMPLE))
-    numeric = (row for _, row in reversed(start) if any(_number(cell) is not None for cell in row))
-    width = len(next(numeric, []))
+    width = next((len(cells) for _, cells in reversed(start) if _has_number(cells)), 0)
     heading: list[str] = []
     for index, (line, cells) in enumerate(start):
         titles = [cell.strip() for cell in cells]
@@ -154,6 +154,10 @@ def _number(cell: str) -> float | None:
         return float(_TRUTHS.get(text, text))
     except ValueError:
         return None
+
+
+def _has_number(cells: list[str]) -> bool:
+    return any(_number(cell) is not None for cell in cells)
 
 
 def _blocks(table: Array) -> list[Array]:

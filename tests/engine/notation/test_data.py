@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 import initx
 from initx.engine.notation.data import Data
 from initx.engine.notation.labels import Labels
-from initx.engine.notation.tables import numbers_in
+from initx.engine.notation.tables import labels_in, numbers_in
 
 
 @pytest.fixture
@@ -98,6 +98,7 @@ ROWS = np.array([[1.5, -2, 0.25], [4, 5, 1234]])
         "# from savetxt\n 1.5e+00  -2 0.25\n4 5 1.234e3\n",
         "# seed 0, run 1\n1.5 -2 0.25\n4 5 1234\n# seed 0, run 1\n",
         "label,a,b,c\ncat,1.5,-2,0.25\ndog,4,5,1234\n# the end\n",
+        "2024 survey\nlabel,a,b,c\ncat,1.5,-2,0.25\ndog,4,5,1234\n",
         ",0,1,2\n0,1.5,-2,0.25\n1,4,5,1234\n",
         "0,1,2\n1.5,-2.0,0.25\n4.0,5.0,1234.0\n",
         "a,ID,b,c\n1.5,7,-2,0.25\n4,9,5,1234\n",
@@ -131,6 +132,11 @@ def test_a_doubtful_table_is_refused_with_the_line(text, message, tmp_path):
     (tmp_path / "x.csv").write_text(text)
     with pytest.raises(initx.InputError, match=message):
         Data.read(tmp_path / "x.csv")
+
+
+def test_a_number_in_the_title_does_not_decide_how_labels_are_split():
+    labels, _ = labels_in(b"3 classes\nname;label\na;cat\nb;dog\n", "y")
+    assert labels.tolist() == ["cat", "dog"]
 
 
 @given(
