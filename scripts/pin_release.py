@@ -1,7 +1,8 @@
 """Records what a release promises, for tests/release: `python scripts/pin_release.py NAME`.
 
 Run it on the released commit. It writes the flags, the public functions' arguments and the exit
-statuses to interface.json, and each seeded command's JSON document to a file of its own.
+statuses to interface.json, and each seeded command's JSON document to a file of its own. What the
+explorer's `s` saves goes to explore.json.
 """
 
 import contextlib
@@ -17,6 +18,9 @@ import typer
 
 import initx
 from initx.cli.main import build, run
+from initx.engine.experiments.experiment import Experiment
+from initx.engine.results.formats import as_json
+from initx.tui.state.session import Session
 
 RELEASES = Path(__file__).parents[1] / "tests" / "release"
 
@@ -38,6 +42,12 @@ DOCUMENTS = {
     "check_sound": "check models.py:sound",
     "check_broken": "check models.py:broken",
     "inspect": "inspect weights.npz --expect 'fc.weight=normal:std=0.02'",
+    "train": "train --init he --init naive-small --depth 4 --steps 30 --dtype float64",
+    "tune_train": "tune --train --init he --depth 3 --width 32 --steps 30 --dtype float64",
+    "check_steps": "check models.py:precise --steps 5 --histograms",
+    "diff": "diff models.py:broken models.py:plain",
+    "scale": "scale --widths 16,32,64 --dtype float64",
+    "scale_model": "scale models.py:plain --widths 16,32,64",
 }
 
 STATUSES = (
@@ -86,6 +96,12 @@ def arguments() -> dict[str, list[list[Any]]]:
     }
 
 
+def explored() -> str:
+    session = Session(Experiment.parse(depth=2, width=8, batch=8))
+    session.wait(60)
+    return as_json(session.finished_report().to_dict())
+
+
 def main(name: str) -> None:
     folder = RELEASES / name
     folder.mkdir()
@@ -95,6 +111,7 @@ def main(name: str) -> None:
         status, text = finished(f"{command} --format json")
         (folder / f"{stem}.json").write_text(text)
         documents[stem] = {"command": f"{command} --format json", "status": status}
+    (folder / "explore.json").write_text(explored())
     interface = {"names": initx.__all__, "arguments": arguments(), "flags": flags()}
     interface |= {"statuses": statuses, "documents": documents}
     (folder / "interface.json").write_text(json.dumps(interface, indent=1) + "\n")

@@ -7,6 +7,7 @@ import pin_release
 import pytest
 
 import initx
+from initx.cli.main import COMMANDS
 
 INTERFACES = {
     path.parent: json.loads(path.read_text())
@@ -75,7 +76,7 @@ def test_an_exit_status_remains(folder, command, status):
 
 @pytest.mark.parametrize(("folder", "stem", "recorded"), each("documents"))
 def test_a_seeded_command_keeps_its_keys_and_figures(folder, stem, recorded):
-    if stem.startswith("check"):
+    if "models.py" in recorded["command"]:
         pytest.importorskip("torch")
     status, text = pin_release.finished(recorded["command"])
     now, then = json.loads(text), json.loads((folder / f"{stem}.json").read_text())
@@ -91,3 +92,21 @@ def test_a_seeded_command_keeps_its_keys_and_figures(folder, stem, recorded):
         if then["ok"]:
             assert_holds(now["runs"].pop(), then["runs"].pop(), "recommendation", values=False)
     assert_holds(now, then, stem)
+
+
+def test_the_latest_release_has_a_document_of_every_command():
+    latest = max(INTERFACES.values(), key=lambda interface: len(interface["flags"]))
+    recorded = {document["command"].split()[0] for document in latest["documents"].values()}
+    assert recorded | {"explore"} == set(latest["flags"]) <= set(COMMANDS)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [path for folder in INTERFACES for path in folder.glob("*.json") if path.stem != "interface"],
+    ids=lambda path: f"{path.parent.name} {path.stem}",
+)
+def test_what_a_release_saved_opens_whole(path):
+    stored, result = json.loads(path.read_text()), initx.load(path)
+    assert stored.items() <= result.to_dict().items()
+    for run, then in zip(getattr(result, "runs", ()), stored.get("runs", ()), strict=True):
+        assert then.items() <= (run.to_dict() | {"training": then.get("training")}).items()
