@@ -132,6 +132,7 @@ def check(
     steps: int | None = None,
     strict: bool = False,
     keep: str | Sequence[str] = (),
+    fresh: str | Sequence[str] = (),
 ) -> Check:
     """Diagnose a PyTorch, Keras, Flax or Equinox model: `assert report.ok, report`.
 
@@ -154,6 +155,7 @@ def check(
         steps=steps,
         strict=strict,
         keep=keep,
+        fresh=fresh,
     )
 
 
@@ -202,6 +204,7 @@ def diff(
     seed: int = 1,
     fix: bool = True,
     strict: bool = False,
+    fresh: str | Sequence[str] = (),
 ) -> Diff:
     """Does `b` start as `a` does? `assert result.ok, result`. It changes neither.
 
@@ -219,6 +222,7 @@ def diff(
         seed=seed,
         fix=fix,
         strict=strict,
+        fresh=fresh,
     )
 
 

@@ -14,10 +14,12 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 import torch
 from models import architectures, faults, pairs
+from models import trained as learned
 from torch import nn
 
 import initx
@@ -193,6 +195,35 @@ def mistakes(names: Sequence[str]) -> None:
     print(f"mistakes: {dict(tally)}")
 
 
+def trained(names: Sequence[str]) -> None:
+    """How many fixes lower a trained model's accuracy, and how many sound models get an error."""
+    _harm({name: learned.MODELS[name] for name in names or learned.MODELS}, learned.REGIMES)
+
+
+def held_out(names: Sequence[str]) -> None:
+    builds = {name: learned.HELD_OUT[name] for name in names or learned.HELD_OUT}
+    _harm(builds, learned.HELD_OUT_REGIMES)
+
+
+def _harm(builds: dict[str, learned.Build], regimes: dict[str, learned.Regime]) -> None:
+    tally = Counter[str]()
+    for (name, build), (how, regime) in product(builds.items(), regimes.items()):
+        model = learned.train(build, regime)
+        before = learned.accuracy(model)
+        for (data, batch), saved in product(learned.batches().items(), (False, True)):
+            mended = learned.reloaded(build, model)
+            report = initx.check(mended if saved else model, batch)
+            changed = changed_by(report.fix and report.fix.code, mended)
+            harmed = learned.accuracy(mended) < before and before > 0.2
+            sound = data == "own" and before > 0.8
+            tally.update(checks=1, fixes=bool(changed), harmed=harmed, sound=sound)
+            tally.update(errors=sound and not report.ok, alarms=sound and bool(alarms(report)))
+            if harmed or (sound and alarms(report)):
+                after = f"{before:.0%} → {learned.accuracy(mended):.0%}"
+                print(f"{name}, {how}, {data}, saved={saved}: {after}  {brief(report)}", flush=True)
+    print(f"trained: {dict(tally)}")
+
+
 def pretrained(names: Sequence[str]) -> None:
     import timm
     from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
@@ -254,7 +285,9 @@ def pretrained(names: Sequence[str]) -> None:
             )
 
 
-SECTIONS = {run.__name__: run for run in (sound, planted, uniform, mistakes, pretrained)}
+SECTIONS = {
+    run.__name__: run for run in (sound, planted, uniform, mistakes, trained, held_out, pretrained)
+}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

@@ -31,6 +31,8 @@ class Tensor:
     dtype: str
     values: Summary
     units: UnitLikeness = field(default_factory=UnitLikeness)
+    sample: Array | None = field(default=None, compare=False, repr=False)
+    """A corner of its values, for those who ask whether it has been trained."""
 
     @classmethod
     def of(cls, name: str, kernel: Kernel, dtype: str, blocks: Iterable[Array]) -> Self:

@@ -1,6 +1,6 @@
 """`diff`: pairs the parameters of two models, compares each pair, and tries a fix."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -54,6 +54,7 @@ def diff(
     seed: object = 1,
     fix: bool = True,
     strict: bool = False,
+    fresh: str | Iterable[str] = (),
     progress: Callable[[float], None] = lambda share: None,
     **options: object,
 ) -> Diff:
@@ -75,9 +76,15 @@ def diff(
         def advance(share: float) -> None:
             progress((1 + share) / 2)
 
-        remedy = (
-            _remedy(partners, different, readers, theirs, advance) if fix and different else None
-        )
+        remedy = None
+        if fix and different and (why := theirs.trained(fresh)):
+            reason = (
+                f"No redraw is offered, as it could cost what B has learned: {why}. Compare B as "
+                "it was before training, or if it is fresh, say so with --fresh '*'."
+            )
+            remedy = Remedy(reason, None, [x.b.name for x in different])
+        elif fix and different:
+            remedy = _remedy(partners, different, readers, theirs, advance)
         first, second = (Compared(side.label, side.listing.framework) for side in (ours, theirs))
     unmatched = tuple(_unmatched(pairing))
     return Diff(first, second, tuple(pairs), unmatched, remedy, tuple(notes), start, bool(strict))

@@ -3,9 +3,9 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..checkpoints.checkpoint import open_checkpoint
@@ -13,8 +13,11 @@ from ..checkpoints.readers.stored import Stored
 from ..checkpoints.tensors import some
 from ..errors import InputError, quoted
 from ..probe.adapter import Setup, is_model, listing_of, subject_of
+from ..probe.common.kernels import audited
+from ..probe.provenance import Provenance
 from ..probe.redraws import Listing
 from ..probe.target import Target, built
+from ..probe.trace import Parameter, Trace, Write
 from ..probe.user_errors import is_installed
 from .saved import SavedListing
 
@@ -29,12 +32,27 @@ class Side:
     notes: tuple[str, ...] = ()
     uses: Callable[[], Sequence[str]] | None = None
     """Runs the model, and names its parameters in the order of use. None if it has no inputs."""
+    writes: Mapping[str, Write] = field(default_factory=dict)
 
     @property
     def tensors(self) -> list[Stored]:
         return [
             t for t in self.listing.tensors if t.real and t.role not in _STATE and not t.tied_to
         ]
+
+    def trained(self, fresh: str | Iterable[str]) -> str:
+        """The evidence that it may hold something learned, but for what the globs call fresh."""
+        parameters = {
+            t.name: Parameter(
+                audited(t.name, t.kernel, t.dtype, t.values()),
+                trainable=True,
+                gradient=None,
+                written=self.writes.get(t.name),
+            )
+            for t in self.tensors
+        }
+        unrun = Trace((), frozenset(), parameters, (), None, None, "")
+        return Provenance.of(unrun, unrun.matching(fresh, "fresh")).why
 
     def in_order_of_use(self) -> list[Stored]:
         """Those that the pass does not use come last."""
@@ -85,13 +103,13 @@ def _open(source: object, setup: Setup, resources: ExitStack) -> Side:
         setup = Setup(seed=setup.seed)
     listing = listing_of(given.model, inputs, setup)
     if inputs is None and setup.input_shape is None and setup.data is None:
-        return Side(given.label, listing)
+        return Side(given.label, listing, writes=given.writes)
 
     def uses() -> Sequence[str]:
         used = subject_of(given.model, inputs, setup).trace(setup.seed).first_uses
         return [re.sub(r"(\[\d+\])+$", "", name) for name in used]  # a stack's block
 
-    return Side(given.label, listing, uses=uses)
+    return Side(given.label, listing, uses=uses, writes=given.writes)
 
 
 def _is_target(text: str) -> bool:

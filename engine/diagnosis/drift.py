@@ -21,6 +21,7 @@ ERROR_DECADES = 2
 
 _DECADES_PER_NORM = 0.1
 _MOST_DECADES_FOR_NORMS = 1.5
+_DECADES_FOR_TRAINING = 2.0
 _SHORTEST_BRANCH = 4
 
 
@@ -133,8 +134,15 @@ def _sensitivity(drift: Drift) -> Array | float:
     return np.asarray(np.fmax(opposite, 0))
 
 
+def _training(drift: Drift) -> Array | float:
+    """Training gives each layer a scale of its own, but no scale at all is sound."""
+    return _DECADES_FOR_TRAINING * np.maximum.accumulate(
+        drift.anatomy.column("trained")[drift.layers]
+    )
+
+
 ALLOWANCES: tuple[Callable[[Drift], Array | float], ...] = (
-    *(_unit_scale, _pooling, _stream, _norms, _sensitivity),
+    *(_unit_scale, _pooling, _stream, _norms, _sensitivity, _training),
 )
 """Each gives the decades that it explains, for each layer of a drift."""
 
@@ -154,12 +162,7 @@ def _normed(anatomy: Anatomy, series: Series, forward: bool, grows: bool) -> Arr
     return forward and anatomy.column("normed")[series.layers]
 
 
-def _trained(anatomy: Anatomy, series: Series, forward: bool, grows: bool) -> Array | bool:
-    """Training gives each layer the scale that it needs."""
-    return anatomy.column("trained")[series.layers]
-
-
-EXEMPTIONS = (_head, _short_branch, _normed, _trained)
+EXEMPTIONS = (_head, _short_branch, _normed)
 """Each says which layers of a series are left out of a drift."""
 
 
@@ -190,19 +193,24 @@ def drifts(anatomy: Anatomy, figures: Figures) -> list[Drift]:
 def _stretches(
     anatomy: Anatomy, usable: Array, forward: bool, grows: bool
 ) -> Iterator[tuple[Array, bool]]:
-    """Each series in the order of the pass. A leading one also with the input."""
+    """Each series in the order of the pass. A leading one also with the input.
+
+    One with trained layers comes without them too, as the others have no such allowance.
+    """
     for series in anatomy.series:
         if series.mixed and not (grows and forward):
             continue
         kept = usable[series.layers]
         for exemption in EXEMPTIONS:
             kept = kept & ~np.asarray(exemption(anatomy, series, forward, grows))
-        layers = series.layers[kept]
-        anchored = [np.append(0, layers)] if usable[0] and series.leading else []
-        alone = [] if series.mixed else [layers]
-        for stretch in (*alone, *anchored):
-            if len(stretch) > 1:
-                yield stretch if forward else stretch[::-1], series.trunk
+        every = series.layers[kept]
+        trained = anatomy.column("trained")[every]
+        for layers in (every, every[~trained]) if trained.any() else (every,):
+            anchored = [np.append(0, layers)] if usable[0] and series.leading else []
+            alone = [] if series.mixed else [layers]
+            for stretch in (*alone, *anchored):
+                if len(stretch) > 1:
+                    yield stretch if forward else stretch[::-1], series.trunk
 
 
 def _rank(drift: Drift) -> tuple[int, float]:

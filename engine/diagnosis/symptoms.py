@@ -20,11 +20,21 @@ ATTENTION_ENTROPY = 0.25
 """The least entropy of a softmax, as a share of that of an even one. Scores of std 5 give that."""
 ALIKE_TOKENS = 0.99
 
+_STUCK_IF_TRAINED = 0.99
+_ENTROPY_IF_TRAINED = 1e-3
+"""Training makes units sparse and attention sharp, so there only the extreme counts."""
+
 
 def first(condition: Array, forward: bool = True) -> int | None:
     """The first layer of a pass at which a condition holds."""
     layers = np.flatnonzero(condition)
     return int(layers[0 if forward else -1]) if len(layers) else None
+
+
+def _limits(anatomy: Anatomy, if_fresh: float, if_trained: float) -> Array:
+    """A limit for each layer. A trained head has none, as it may be sure of its answers."""
+    trained = np.where(anatomy.column("place") == "head", np.nan, if_trained)
+    return np.where(anatomy.column("trained"), trained, if_fresh)
 
 
 def _up_to(anatomy: Anatomy, figures: Figures, layer: int, change: float) -> Case:
@@ -128,16 +138,17 @@ def units(anatomy: Anatomy, figures: Figures) -> Iterator[Finding]:
 
     dead, width = figures["dead_fraction"], anatomy.column("width")
     # With few units, or few values for each, chance alone silences most.
-    fresh = ~anatomy.column("trained")
-    telling = fresh & alive & (width >= 8) & (anatomy.column("size") >= 4 * width)
-    if layer := first(telling & (figures["preactivation_std"] > 0) & (dead > DEAD_UNITS)):
+    telling = alive & (width >= 8) & (anatomy.column("size") >= 4 * width)
+    most = _limits(anatomy, DEAD_UNITS, _STUCK_IF_TRAINED)
+    if layer := first(telling & (figures["preactivation_std"] > 0) & (dead > most)):
         what = (
             f"{dead[layer]:.0%} of the units at {anatomy.where(layer)} are zero on the whole batch."
         )
         why = _silenced(_up_to(anatomy, figures, layer, -1), layer)
         yield anatomy.finding("dead_units", "warning", layer, what, why)
 
-    if layer := first(fresh & (figures["saturated_fraction"] > SATURATED)):
+    most = _limits(anatomy, SATURATED, _STUCK_IF_TRAINED)
+    if layer := first(figures["saturated_fraction"] > most):
         case, std = _up_to(anatomy, figures, layer, 1), figures["preactivation_std"][layer]
         what = (
             f"{figures['saturated_fraction'][layer]:.0%} of the values at {anatomy.where(layer)} "
@@ -155,9 +166,10 @@ def units(anatomy: Anatomy, figures: Figures) -> Iterator[Finding]:
 
 def attention(anatomy: Anatomy, figures: Figures) -> Iterator[Finding]:
     entropy = figures.get("attention_entropy", np.full(len(anatomy.layers), np.nan))
-    even, fresh = anatomy.column("even_entropy"), ~anatomy.column("trained")
+    even = anatomy.column("even_entropy")
+    least = _limits(anatomy, ATTENTION_ENTROPY, _ENTROPY_IF_TRAINED) * even
     finite = figures["activation_rms"] < math.inf
-    if layer := first(fresh & finite & (entropy < ATTENTION_ENTROPY * even)):
+    if layer := first(finite & (entropy < least)):
         what = (
             f"The softmax at {anatomy.where(layer)} picks about one entry and passes next to no "
             f"gradient: its entropy is {short(entropy[layer])} nats, where an even one has "

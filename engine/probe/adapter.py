@@ -56,6 +56,9 @@ class Subject(Protocol):
     def code(self, plan: Plan, trace: Trace) -> str:
         """Statements that carry out the plan on `model`."""
 
+    def altered(self, code: str) -> set[str]:
+        """The parameters and buffers whose values `code` changes on a copy."""
+
 
 def is_model(value: object) -> bool:
     return adapter_of(value) is not None

@@ -4,13 +4,11 @@ import gc
 import itertools
 import math
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from fnmatch import fnmatchcase
 from typing import Any
 
 from ..checkpoints.matching import has_range
-from ..errors import InputError, quoted
 from ..experiments.options import OPTIONS
 from ..notation import syntax
 from ..notation.data import Data
@@ -21,8 +19,9 @@ from ..simulation.workers import one_blas_thread
 from .adapter import Setup, subject_of
 from .common.practice import Practice
 from .faults.examination import Examination
+from .provenance import Provenance
 from .repair.search import Search
-from .repair.training import Trainer
+from .repair.training import Trainer, stepped
 from .target import built
 from .trace import Trace
 
@@ -44,6 +43,7 @@ def check(
     steps: object = None,
     strict: bool = False,
     keep: str | Iterable[str] = (),
+    fresh: str | Iterable[str] = (),
     histograms: bool = False,
     progress: Callable[[float], None] = lambda share: None,
     **options: object,
@@ -64,8 +64,10 @@ def check(
         subject = subject_of(given.model, given.inputs if inputs is None else inputs, setup)
         with _without_collection():
             trace = subject.trace(start, histograms=histograms).with_writes(given.writes)
-            examination = Examination(trace)
-        kept = _kept(trace, [keep] if isinstance(keep, str) else list(keep))
+            kept = trace.matching(keep, "keep")
+            kept |= {name for name, p in trace.parameters.items() if not p.trainable}
+            provenance = Provenance.of(trace, trace.matching(fresh, "fresh"))
+            examination = Examination(stepped(subject, trace, start), provenance)
         trainer = Trainer(subject, start, examination, step)
         practice = trainer.practise(None, count, trainer.rate) if count else None
         found = Search(trainer, kept).fix() if fix else None
@@ -104,22 +106,6 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _kept(trace: Trace, globs: Collection[str]) -> set[str]:
-    """The parameters that no fix may touch. A module's name stands for all that is in it."""
-    kept = {name for name, parameter in trace.parameters.items() if not parameter.trainable}
-    for glob in map(str, globs):
-        matched = {
-            name
-            for name, parameter in trace.parameters.items()
-            for alias in (name, *parameter.aliases)
-            if fnmatchcase(alias, glob) or fnmatchcase(alias, f"{glob}.*")
-        }
-        if not matched:
-            raise InputError(f"keep {quoted(glob)} matches no parameter; --all-layers lists them")
-        kept |= matched
-    return kept
-
-
 def _notes(examination: Examination) -> Iterable[str]:
     trace = examination.trace
     variation = trace.layers[0].figures["input_variation"]
@@ -127,8 +113,8 @@ def _notes(examination: Examination) -> Iterable[str]:
         yield "The batch has no two different examples, so input collapse cannot show."
     if trained := examination.trained:
         yield (
-            f"{len(trained):,} of {len(trace.parameters):,} parameters look trained. Their scale "
-            "is not judged, and no fix touches them."
+            f"{len(trained):,} of {len(trace.parameters):,} parameters are taken for trained. "
+            "Only gross faults count in them, and no fix redraws them."
         )
     yield from map(str, examination.memories[:3])
 
@@ -143,7 +129,8 @@ def _parameters(examination: Examination, practice: Practice | None) -> tuple[di
             "trainable": parameter.trainable,
             "trained": name in examination.trained,
             "gradient_std": finite(parameter.gradient.std) if parameter.gradient else None,
-            "initialized_at": parameter.written and parameter.written.site,
+            "initialized_at": (parameter.written and parameter.written.site) or None,
+            "origin": parameter.written and parameter.written.origin,
             "peers": peers[name].to_dict() if name in peers else None,
         }
         | ({"update_ratio": finite(practice.update_ratios.get(name, 0))} if practice else {})

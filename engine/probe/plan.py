@@ -1,4 +1,4 @@
-"""A fix as data: which parameters change, and how."""
+"""A fix as data: which tensors change, and how."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,6 +15,8 @@ class Draw:
     """The std times √fan_in, where the std follows from that and the fan-in from the shape."""
     centred: bool = False
     """Whether each unit's weights are then shifted to sum to zero."""
+    rescaled: bool = False
+    """Whether the values that are there take the place of new ones, and only get this std."""
 
 
 @dataclass(frozen=True)
@@ -49,13 +51,20 @@ class Rows:
 
 Change = Draw | Orthogonalize | Fill | Scale | Patch | Rows
 
+_STATISTICS = {"running_mean": Fill(0), "running_var": Fill(1), "num_batches_tracked": Fill(0)}
+
+
+def statistic_start(buffer: str) -> Fill | None:
+    """How a buffer starts, if it is one of a norm's running statistics."""
+    return _STATISTICS.get(buffer.rpartition(".")[2])
+
 
 @dataclass(frozen=True)
 class Plan:
     what: str
     """What it does, in a sentence."""
     changes: Mapping[str, Change]
-    """The change to each parameter."""
+    """The change to each parameter or buffer."""
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,9 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from ..arrays import Array
 from ..checkpoints.summary import Summary
 from ..checkpoints.tensors import Tensor, named
-from ..errors import InputError
+from ..errors import InputError, quoted
 from ..network.profile import Profile
 from ..results.findings import Finding
 from ..results.histogram import Histogram
@@ -100,6 +101,8 @@ class Layer:
     """The RMS of the tensor that its matrix multiplies."""
     figures: dict[str, float] = field(default_factory=lambda: defaultdict(lambda: math.nan))
     histograms: dict[str, Histogram] = field(default_factory=dict)
+    sample: Array = field(default_factory=lambda: np.zeros(0))
+    """Some of its values, which show whether a fix has changed them."""
 
     def place(self, index: int, parents: frozenset[int], signal: bool) -> None:
         """Makes it the next layer of a pass."""
@@ -154,8 +157,12 @@ class Write:
     """A value that some line of code gave to a parameter while the model was built."""
 
     site: str
+    origin: str | None = None
+    """drawn, constant, loaded, trained or unwritten; None if it is not known."""
+    learned: range = range(0)
+    """The positions, in C order, outside which its values are known to be fresh."""
     undone: "Write | None" = None
-    """A deliberate value that this one replaced, along with other parameters' defaults."""
+    """What this one replaced: loaded values, or a deliberate value along with others' defaults."""
     mean: float = math.nan
     std: float = math.nan
 
@@ -173,10 +180,21 @@ class Parameter:
     written: Write | None = None
     aliases: tuple[str, ...] = ()
     """Its other names, if it is tied."""
+    updates: int = 0
+    """How many times it has been changed in place, if the framework counts that."""
+    stuck: bool = False
+    """Whether it has no gradient, and some steps of training did not give it one."""
 
     @property
     def learns(self) -> bool:
         return self.gradient is not None and self.gradient.rms > 0
+
+    @property
+    def learned_rows(self) -> range:
+        """The rows outside which it is known to be fresh."""
+        size, count = self.tensor.values.size, self.tensor.kernel.shape[0]
+        learned = self.written.learned if self.written else range(size)
+        return range(learned.start * count // size, math.ceil(learned.stop * count / size))
 
     @property
     def gain(self) -> float:
@@ -245,6 +263,8 @@ class Trace:
     """For `activation` and `gradient`, the operation that made the first inf or nan."""
     unregistered: tuple[str, ...] = ()
     """Parameters that get a gradient, but that the model does not list among its own."""
+    severed: bool = False
+    """Whether a reentrant checkpoint ran with no input that needs a gradient."""
 
     @cached_property
     def size(self) -> int:
@@ -264,6 +284,24 @@ class Trace:
             n: replace(p, written=writes[n]) for n, p in self.parameters.items() if n in writes
         }
         return replace(self, parameters={**self.parameters, **written})
+
+    def matching(self, globs: str | Iterable[str], flag: str) -> set[str]:
+        """The parameters and buffers that the globs name. A module's name stands for all in it."""
+        names = [(name, *parameter.aliases) for name, parameter in self.parameters.items()]
+        names += [(buffer.name,) for buffer in self.buffers]
+        found: set[str] = set()
+        for glob in map(str, [globs] if isinstance(globs, str) else globs):
+            matched = {
+                aliases[0]
+                for aliases in names
+                if any(fnmatchcase(x, glob) or fnmatchcase(x, f"{glob}.*") for x in aliases)
+            }
+            if not matched:
+                raise InputError(
+                    f"{flag} {quoted(glob)} matches no parameter; --all-layers lists them"
+                )
+            found |= matched
+        return found
 
     def values(self, name: str) -> Summary:
         return self.parameters[name].tensor.values

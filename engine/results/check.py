@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from ..numbers import counted, dimensions, finite, short
+from .findings import headline_of
 from .formats import read_as, typed
 from .report import PANEL_TITLES, Report
 from .run import BANDED, Figures
@@ -26,6 +27,11 @@ class Outcome:
     gradient_drift: float | None
     """Signed decades between like layers."""
     cross_entropy: float | None
+    warnings: int = 0
+
+    @property
+    def headline(self) -> str:
+        return headline_of(self.verdict, self.warnings > 0)
 
 
 @dataclass(frozen=True)
@@ -48,11 +54,14 @@ class Fix:
     training: FinalLosses | None = None
     figures: Figures = field(default_factory=dict, repr=False)
     """The mended model's `activation_std` and `gradient_std`, if it has the same layers."""
+    changes: tuple[str, ...] = ()
+    """The parameters and buffers that the code changes."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "ok": self.ok,
             "code": self.code,
+            "changes": list(self.changes),
             "reason": self.reason,
             "before": vars(self.before),
             "after": self.after and vars(self.after),
@@ -74,7 +83,7 @@ class Fix:
 
         columns = {
             "": ["before", "after"][: len(outcomes)],
-            "verdict": [outcome.verdict for outcome in outcomes],
+            "verdict": [outcome.headline for outcome in outcomes],
             "activations": drifts("activation_drift"),
             "gradient": drifts("gradient_drift"),
         }
@@ -93,7 +102,7 @@ class Check(Report):
     command: ClassVar[str] = "check"
 
     parameters: tuple[dict[str, Any], ...] = ()
-    """Each with `initialized_at` (file and line) and `peers` (`count` and `std`), if known."""
+    """Each with `initialized_at` (file and line), `origin` and `peers`, if they are known."""
     loss: dict[str, Any] = field(default_factory=dict)
     fix: Fix | None = None
     """None if there is nothing to mend, or if no fix was asked for."""
@@ -154,7 +163,7 @@ class Check(Report):
         trunk = sorted(set(run.trunk))
         layers = np.array(trunk if len(trunk) > 1 else range(run.depth + 1))
         span = f"layer, from {run.names[layers[0]]} to {run.names[layers[-1]]}"
-        states = {f"as it is: {run.verdict}": (4, run.figures)}
+        states = {f"as it is: {run.headline}": (4, run.figures)}
         states["with the fix"] = 0, self.fix.figures if self.fix else {}
 
         def panel(key: str) -> LinePanel:
@@ -177,6 +186,7 @@ def _parameter(stored: dict[str, Any]) -> dict[str, Any]:
         "layer": read_as(int | None, stored["layer"]),
         "consistent_with": read_as(list[str], stored["consistent_with"]),
         "initialized_at": read_as(str | None, stored.get("initialized_at")),
+        "origin": read_as(str | None, stored.get("origin")),
         "peers": peers and {"count": typed(peers["count"], int), "std": float(peers["std"])},
         **_figures(stored, "mean", "std", "low", "high", "gradient_std"),
     }

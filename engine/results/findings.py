@@ -61,3 +61,8 @@ def verdict_of(findings: Sequence[Finding]) -> str:
     if errors := {finding.code for finding in findings if finding.severity == "error"}:
         return next((word for word, codes in _VERDICTS.items() if errors & codes), "faulty")
     return "drifting" if any(finding.code == "drifting" for finding in findings) else "stable"
+
+
+def headline_of(verdict: str, warned: bool) -> str:
+    """The verdict as people read it, which is never "stable" above an alarm."""
+    return "suspect" if warned and verdict == "stable" else verdict

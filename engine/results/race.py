@@ -148,7 +148,7 @@ class Race(Report):
 
     def _table(self) -> list[list[str]]:
         rows = [
-            [run.scheme, run.verdict, t.outcome, percent(t.accuracy), t.best().title]
+            [run.scheme, run.headline, t.outcome, percent(t.accuracy), t.best().title]
             for run, t in zip(self.runs, self.trainings, strict=True)
         ]
         return [["scheme", "at step 0", "outcome", "accuracy", "best attempt"], *rows]

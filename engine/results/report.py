@@ -83,7 +83,7 @@ class Report(Loadable):
                 figures, layers = run.figures, range(run.depth + 1)
                 banded = run.has(f"{key}_p05")
                 band = (figures[f"{key}_p05"], figures[f"{key}_p95"]) if banded else None
-                yield PanelLine(f"{run.scheme}: {run.verdict}", colour, layers, figures[key], band)
+                yield PanelLine(f"{run.scheme}: {run.headline}", colour, layers, figures[key], band)
                 if run.trials > 1 and run.has(predicted := f"predicted_{key}"):
                     yield PanelLine("theory", colour, layers, figures[predicted], kind="expected")
 
@@ -102,7 +102,7 @@ class Report(Loadable):
         ends = {"activation_std": (1, depth), "gradient_std": (depth, 0)}
         heading = [f"{key.replace('_', ' ')} {a} → {b}" for key, (a, b) in ends.items()]
         rows = [
-            [run.scheme, run.verdict]
+            [run.scheme, run.headline]
             + [" → ".join(short(run.at(key, layer)) for layer in ends[key]) for key in ends]
             for run in self.runs
         ]

@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import printable
 from ..numbers import decades, finite
-from .findings import Finding, no_error, verdict_of
+from .findings import Finding, headline_of, no_error, verdict_of
 from .formats import read_as, restored, typed
 from .histogram import Histogram
 
@@ -81,6 +81,10 @@ class Run:
     @property
     def verdict(self) -> str:
         return verdict_of(self.findings)
+
+    @property
+    def headline(self) -> str:
+        return headline_of(self.verdict, any(x.severity == "warning" for x in self.findings))
 
     @property
     def activation_decades(self) -> float:
@@ -171,7 +175,7 @@ class Run:
         return run
 
     def __str__(self) -> str:
-        lines = [printable(f"{self.scheme}: {self.verdict}"), *map(str, self.findings)]
+        lines = [printable(f"{self.scheme}: {self.headline}"), *map(str, self.findings)]
         return "\n  ".join(lines)
 
 

@@ -22,8 +22,8 @@ from ..probe.user_errors import as_input_error
 
 _OPTIONS = ("input_shape", "vocabulary", "input", "batch", "device", "seed", "trials")
 _SIMULATED_OPTIONS = (*OPTIONS, "init", "last", "example", "classes", "labels", "parametrization")
-_COPIES = {"adam": 4, "sgd": 2}
-"""How many times the parameters' size training takes, with gradients and optimizer state."""
+_COPIES = {"adam": 5, "sgd": 3}
+"""How many times the parameters' size training takes: a copy, gradients and optimizer state."""
 _OUT_OF_MEMORY = re.compile(
     r"MemoryError|out of memory|(can't|cannot|unable to) allocate|RESOURCE_EXHAUSTED|size "
     r"calculation overflowed",

@@ -57,8 +57,10 @@ def scale(
 
             family = SimulatedFamily(span, lesson, **given)
         else:
+            from ..probe.check import one_at_a_time
             from .built import BuiltFamily
 
+            undo.enter_context(one_at_a_time)
             family = BuiltFamily(build, span, (optimizer, lr) != (None, None), undo, **given)
         layers, left_out = _measured(family, span, lesson, progress)
 

@@ -69,7 +69,7 @@ def explained(
 
     if not run.ok:
         advice = "`initx propagate` names the cause, and `initx tune --train` looks for a cure."
-        return replace(training, message=f"It is {run.verdict} at step 0, and {what}. {advice}")
+        return replace(training, message=f"It is {run.headline} at step 0, and {what}. {advice}")
     if reason := _lost_geometry(training, experiment):
         start = isometric_start(experiment.network)
         untried = start and start != scheme.having(seed_offset=0)
@@ -77,13 +77,13 @@ def explained(
     else:
         reason = "Nothing is lost at step 0 that would explain it."
         advice = "Try more --steps or another --lr, or `initx tune --train`."
-    message = f"It is {run.verdict} at step 0, and yet {what}. {reason} {advice}"
+    message = f"It is {run.headline} at step 0, and yet {what}. {reason} {advice}"
     return replace(training, message=message)
 
 
 def _success(training: Training, run: Run, yardstick: Yardstick, reach: str) -> str:
     best = training.best()
-    despite = f", though it is {run.verdict} at step 0" * (not run.ok)
+    despite = f", though it is {run.headline} at step 0" * (not run.ok)
     message = f"It trains{despite}: it {reach} with {best.title}."
     for name in dict.fromkeys(attempt.optimizer for attempt in training.attempts):
         other = training.best(name)

@@ -34,7 +34,7 @@ def verdict_and_fix(printer: Printer, report: "Check") -> Iterator[str]:
         ends = f"{short(losses[0])} → {'diverged' if losses[-1] is None else short(losses[-1])}"
         how = f"in {counted(len(losses), 'step')} of Adam at {training['lr']:g} on this batch"
         yield from printer.wrap(f"{training['outcome']}, loss {ends} {how}", "Training: ")
-    yield f"Verdict: {report.runs[0].verdict}"
+    yield f"Verdict: {report.runs[0].headline}"
     yield from printer.findings(report.runs[0].findings) or ["  no findings"]
     if fix := report.fix:
         yield from ["", *printer.wrap(fix.reason, "Fix: ")]

@@ -107,3 +107,6 @@ Device = Annotated[
     str | None, option("--device", "NAME", "Such as cpu or cuda:0. Default: the model's.")
 ]
 NoFix = Annotated[bool, switch("--no-fix", "Do not look for a fix.")]
+Fresh = Annotated[
+    list[str] | None, option("--fresh", "GLOB", "Parameters that hold nothing learned. Repeat it.")
+]

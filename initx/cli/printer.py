@@ -14,6 +14,7 @@ from ..engine.results import formats
 from ..engine.results.findings import Finding, in_brief
 from ..tui import plain
 from . import streams
+from .figure_file import FigureFile
 
 FORMATS = ("table", "json", "csv")
 _LONGEST_LINE = 110  # of a paragraph, beyond which it is hard to read
@@ -27,7 +28,7 @@ class Printer:
     format: str
     ascii: bool
     plot: bool = False
-    figure: Path | None = None
+    figure: FigureFile | None = None
 
     @classmethod
     def parse(
@@ -37,7 +38,7 @@ class Printer:
         if plot and format != "table":
             raise InputError(f"--plot goes with the table only, not with --format {format}")
         unicode = (sys.stdout.encoding or "").lower().startswith("utf")
-        return cls(format, ascii or not unicode, plot, figure)
+        return cls(format, ascii or not unicode, plot, FigureFile(figure) if figure else None)
 
     @property
     def width(self) -> int:
@@ -55,6 +56,8 @@ class Printer:
         CSV has no place for `notes`, so then they go to stderr. For a result that has no rows of
         its own, `rows` makes them of its document.
         """
+        if self.figure:
+            self.figure.require_unread()
         if self.format == "json":
             text = formats.as_json(result.to_dict())
         elif self.format == "csv":
@@ -66,7 +69,7 @@ class Printer:
             text = plain.spelt(text).encode("ascii", "backslashreplace").decode()
         streams.write(text)
         if self.figure:
-            result.picture().save(self.figure)
+            result.picture().save(self.figure.path)
 
     def text(self, value: object) -> str:
         return plain.shown(str(value), self.ascii)

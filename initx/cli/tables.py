@@ -52,7 +52,7 @@ def summary(printer: Printer, runs: Sequence[Run], theory: bool = False) -> list
 
     rows = [["scheme", "verdict", f"activation std 1 → {depth}", f"gradient std {depth} → 0"]]
     for run in runs:
-        rows.append([run.scheme, run.verdict, *ends(run, "{}")])
+        rows.append([run.scheme, run.headline, *ends(run, "{}")])
         if run.failing_fraction is not None:
             rows.append(["  5% of seeds", f"{run.failing_fraction:.0%} fail", *ends(run, "{}_p05")])
             rows.append(["  95% of seeds", "", *ends(run, "{}_p95")])

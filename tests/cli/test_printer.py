@@ -1,6 +1,7 @@
 import sys
 from unittest.mock import patch
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
@@ -41,3 +42,17 @@ def test_any_table_fits_the_terminal_and_loses_no_cell(data, count, columns, nam
     repeated = (len(parts) - 1) * [cell for row in rows for cell in row[:names]]
     cells = [cell for row in rows for cell in row]
     assert sorted(cell for part in parts for cell in part) == sorted(cells + repeated)
+
+
+@pytest.mark.parametrize("link", [False, True])
+def test_a_figure_replaces_an_old_figure_but_never_a_file_that_was_read(cli, tmp_path, link):
+    pytest.importorskip("matplotlib")
+    figure, data = tmp_path / "figure.svg", tmp_path / ("data.csv" if link else "figure.svg")
+    data.write_text(text := "1,2\n3,5\n-4,0\n")
+    if link:
+        figure.symlink_to(data)
+    refused = cli("propagate", "--depth", 2, "--input", data, "--figure", figure)
+    assert (refused.status, refused.out, data.read_text()) == (2, "", text)
+    assert "would replace a file that this command reads" in refused.err
+    assert cli("propagate", "--depth", 2, "--figure", figure).status < 2
+    assert "<svg" in figure.read_text()

@@ -20,6 +20,7 @@ _MOST_PARAMETERS = 12
 _NARROWEST = 16
 _GAP = 3
 _UNLIKE = 3  # times its peers' std, from which a parameter's stands out
+_VERBS = {"constant": "set", "loaded": "loaded", "trained": "trained", "unwritten": "allocated"}
 
 
 class DetailsPane(Pane):
@@ -73,7 +74,8 @@ class DetailsPane(Pane):
         if row["consistent_with"] and not constant:
             line.append((f" · like {row['consistent_with'][0]}", "dim"))
         if row.get("initialized_at"):
-            line += [(" · drawn at ", "dim"), (str(row["initialized_at"]), "accent")]
+            verb = _VERBS.get(row.get("origin") or "", "drawn")
+            line += [(f" · {verb} at ", "dim"), (str(row["initialized_at"]), "accent")]
         return line
 
     def _histogram_lines(self, width: int, height: int) -> list[Line]:

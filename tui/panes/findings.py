@@ -16,7 +16,10 @@ def verdict(series: ChartedRun) -> Span:
         return "running…", "dim"
     if not run.has("activation_std"):
         return "-", "dim"
-    return run.verdict, {"stable": "good", "drifting": "warning"}.get(run.verdict, "error bold")
+    return (
+        run.headline,
+        "good" if run.headline == "stable" else "warning" if run.ok else "error bold",
+    )
 
 
 def paragraphs(findings: Iterable[Finding]) -> list[Line]:

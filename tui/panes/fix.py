@@ -49,4 +49,4 @@ def _effect(fix: Fix) -> str:
         ends = training.before, training.after
         losses = " → ".join("diverged" if loss is None else short(loss) for loss in ends)
         return f" · loss after {training.steps} steps {losses}"
-    return f" · {fix.before.verdict} → {fix.after.verdict}" if fix.after else ""
+    return f" · {fix.before.headline} → {fix.after.headline}" if fix.after else ""

@@ -12,6 +12,8 @@ from ...results import statistics
 from ...results.histogram import Histogram
 from ..trace import Layer, Trace
 
+_SAMPLE = 128
+
 
 @dataclass(frozen=True)
 class Gauge:
@@ -34,6 +36,7 @@ class Gauge:
         if layer.softmax:
             figures["attention_entropy"] = layer.softmax.entropy
         layer.size, layer.width = values.size, values.shape[channel_axis] if values.ndim else 1
+        layer.sample = values.flat[:: values.size // _SAMPLE | 1]
         layer.masked = std > 10 and _is_masked(values)
         self._count(layer, "activation", values)
 

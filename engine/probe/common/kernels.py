@@ -1,13 +1,15 @@
 """A parameter's values as the audit takes them, whatever the order of its kernel's axes."""
 
 import math
-from dataclasses import dataclass
+import zlib
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from ...arrays import Array, Shape
+from ...checkpoints.signs import corner
 from ...checkpoints.summary import blocks_of
 from ...checkpoints.tensors import Tensor
 from ...kernel import Kernel
@@ -78,9 +80,13 @@ def array_of(array: Any) -> Array:
     return values if values.dtype in (np.float32, np.float64) else values.astype(np.float32)
 
 
+def checksum(values: Array) -> int:
+    return zlib.crc32(np.ascontiguousarray(values).data)
+
+
 def audited(name: str, kernel: Kernel, dtype: str, values: Array) -> Tensor:
     ordered = values.transpose(kernel.keras_axes) if isinstance(kernel, FoldedKernel) else values
-    return Tensor.of(name, kernel, dtype, blocks_of(ordered))
+    return replace(Tensor.of(name, kernel, dtype, blocks_of(ordered)), sample=corner(ordered))
 
 
 def row_sizes(values: Array, kernel: Kernel) -> Array | None:

@@ -106,7 +106,7 @@ def _statement(change: Change, kernel: Kernel, p: str) -> str:
                 f"{p}[...] = u @ v"
             )
         case Patch(limit):
-            bad = f"~np.isfinite({p})" if limit == math.inf else f"abs({p}) > {limit:.3g}"
+            bad = f"~np.isfinite({p})" if limit == math.inf else f"~(abs({p}) < {limit:.3g})"
             return f"bad = {bad}\n{p}[bad] = {p}[~bad].mean()"
         case Rows(start, stop):
             rows = p if by_row else f"{p}.T"
@@ -116,6 +116,8 @@ def _statement(change: Change, kernel: Kernel, p: str) -> str:
             )
     unit = f"{p}[0]" if by_row else f"{p}[..., 0]"
     std = f"{change.gain:.3g} / {unit}.size ** 0.5" if change.gain else f"{change.std:.3g}"
+    if change.rescaled:
+        return f"{p} *= {std} / {p}.std()"
     line = f"{p}[...] = np.random.normal(0, {std}, {p}.shape)"
     if change.centred:
         inputs = tuple(sorted(summed_axes(kernel)))

@@ -9,6 +9,7 @@ from ...errors import printable
 from ...numbers import decades, short
 from ...results.findings import Finding
 from ..trace import Trace, Write, role_of
+from ..wiring import Wiring
 
 _UNLIKE_DECADES = 0.3
 
@@ -16,6 +17,12 @@ _UNLIKE_DECADES = 0.3
 def no_gradient(trace: Trace, broken: bool) -> Iterator[Finding]:
     """`broken` says that the passes have an error, which explains any missing gradient."""
     trainable = {n: p for n, p in trace.parameters.items() if p.trainable and p.tensor.values.size}
+    if trace.parameters and not trainable:
+        message = (
+            f"All {len(trace.parameters):,} parameters are frozen, so training can change nothing. "
+            "Unfreeze those that should learn."
+        )
+        yield Finding("no_gradient", "error", None, message, next(iter(trace.parameters)), True)
     unreached = [name for name, parameter in trainable.items() if parameter.gradient is None]
     still = [n for n, p in trainable.items() if p.gradient is not None and not p.learns]
     learning = {
@@ -34,12 +41,20 @@ def no_gradient(trace: Trace, broken: bool) -> Iterator[Finding]:
         message = f"{len(names)} of {len(trainable)} parameters ({some(names)}) {what}"
         return Finding("no_gradient", severity, None, message, names[0], in_code)
 
-    if unreached:
-        severity = "error" if len(unreached) == len(trainable) else gravity(unreached)
+    at_work = _at_work(trace) if unreached else set()
+    cut = [name for name in unreached if name in at_work]
+    if cut and trace.severed:
+        what = (
+            "get no gradient, as they are in a reentrant checkpoint none of whose inputs needs "
+            "one. Pass use_reentrant=False."
+        )
+        yield finding("error", cut, what)
+    elif unreached:
+        severity = "warning" if cut else gravity(unreached)
         what = (
             "are not reached by this backward pass. Look for an unused module, detach or no_grad."
         )
-        yield finding(severity, unreached, what)
+        yield finding("error" if len(unreached) == len(trainable) else severity, unreached, what)
     if not broken and (noise := [name for name, p in trainable.items() if p.rounding]):
         what = (
             "get a gradient that is zero but for rounding. Look for a step that cancels their "
@@ -49,20 +64,32 @@ def no_gradient(trace: Trace, broken: bool) -> Iterator[Finding]:
     zero = next((layer for layer in trace.layers if layer.zero), None)
     if still and broken:
         yield finding("note", still, "get a gradient of exactly zero.")
-    elif still and zero and learning:
+        return
+    waiting = [name for name in still if zero and learning and not trainable[name].stuck]
+    if waiting:
         what = f"get no gradient until zero weights, such as those of {zero}, have taken a step."
-        yield finding("note", still, what)
-    elif still:
+        yield finding("note", waiting, what)
+    if still := [name for name in still if name not in waiting]:
         what = "get a gradient of exactly zero. Look for a step function, or a dead or masked path."
         silent = any(layer.figures["activation_rms"] == 0 for layer in trace.layers if layer.signal)
         severity = "error" if not learning else "warning" if silent else gravity(still)
         yield finding(severity, still, what, in_code=not silent)
 
 
+def _at_work(trace: Trace) -> set[str]:
+    """The weights that the outputs are computed from."""
+    needed = set(trace.outputs)
+    for layer in reversed(trace.layers):
+        if layer.index in needed:
+            needed |= layer.parents
+    return {use.name for layer in trace.layers if layer.index in needed for use in layer.weights}
+
+
 def overwritten(trace: Trace) -> Iterator[Finding]:
     for name, parameter in trace.parameters.items():
         write, values = parameter.written, parameter.tensor.values
-        if write and (lost := write.undone) and _differs(lost, values.mean, values.std):
+        lost = write and write.undone
+        if write and lost and not lost.learned and _differs(lost, values.mean, values.std):
             message = (
                 f"{named(name)} was set on purpose at {printable(lost.site)}, to a mean of "
                 f"{short(lost.mean)} and a std of {short(lost.std)}, and an initializer for many "
@@ -76,6 +103,26 @@ def _differs(lost: Write, mean: float, std: float) -> bool:
     sizes = math.hypot(lost.mean, lost.std), math.hypot(mean, std)
     shifted = abs(lost.mean - mean) > max(sizes) / 2
     return max(sizes) > 0 and (shifted or not abs(decades(*sizes)) < _UNLIKE_DECADES)
+
+
+def wiped(wiring: Wiring) -> Iterator[Finding]:
+    """Loaded values that were drawn again. People do that on purpose to the last layers."""
+    trace = wiring.trace
+    writes = {name: p.written for name, p in trace.parameters.items() if p.written}
+    lost = {name: x.undone for name, x in writes.items() if x.undone and x.undone.learned}
+    used = {name: layer for name, (layer, _) in trace.first_uses.items() if name in writes}
+    gone = [layer for name, layer in used.items() if name in lost]
+    left = [layer for name, layer in used.items() if writes[name].origin == "loaded"]
+    last = max((layer.index for layer in left if layer.weights), default=math.inf)
+    at_end = all(layer.index > last for layer in gone) and len(gone) <= len(left)
+    if gone and not (left and (at_end or len(set(gone)) == 1)):
+        name = next(name for name in used if name in lost)
+        message = (
+            f"{len(lost):,} parameters ({some(lost)}) were loaded at {printable(lost[name].site)}, "
+            f"and then wiped at {printable(writes[name].site)}. Initialize the model first and "
+            "load it afterwards, or initialize only the new layers."
+        )
+        yield Finding("overwritten", "warning", None, message, name, in_code=True)
 
 
 def zero_buffers(trace: Trace) -> Iterator[Finding]:

@@ -1,7 +1,7 @@
 """From a trace to its findings, and to the Run that tables and charts show."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby
 
@@ -16,12 +16,13 @@ from ...results.findings import Finding, by_severity, no_error
 from ...results.run import FIGURES, PREDICTED, Run
 from ..anatomy import anatomy_of
 from ..plan import Fault
+from ..provenance import Provenance
 from ..trace import Trace, role_of
 from ..wiring import Wiring
 from . import code, loss, parameters
 from .memory import Memory
-from .peers import loud_rows, peers_of, unlike_peers
-from .trained import trained_parameters
+from .peers import peers_of, unlike_peers
+from .tables import drowned, loud_rows
 
 _DRIFTS = {"drifting", "vanishing", "exploding", "gradient_vanishing", "gradient_exploding"}
 _QUOTED = re.compile(r"'([^'\s]+)'")
@@ -30,8 +31,10 @@ _MOST = 3
 
 
 class Examination:
-    def __init__(self, trace: Trace) -> None:
-        self.trace, self.wiring, self.trained = trace, Wiring(trace), trained_parameters(trace)
+    def __init__(self, trace: Trace, provenance: Provenance | None = None) -> None:
+        self.trace, self.wiring = trace, Wiring(trace)
+        self.provenance = provenance or Provenance.of(trace)
+        self.trained = self.provenance.trained
         keys = (*FIGURES, *["attention_entropy"] * any(x.softmax for x in trace.layers), *PREDICTED)
         self.figures = {key: np.array([x.figures[key] for x in trace.layers]) for key in keys}
         self.anatomy = anatomy_of(self.wiring, self.trained)
@@ -57,8 +60,9 @@ class Examination:
     def _stored(self) -> Iterator[Fault]:
         yield from parameters.zeros(self.wiring)
         yield from parameters.symmetric(self.wiring)
-        yield from loud_rows(self.wiring)
+        yield from loud_rows(self.wiring, self.provenance)
         yield from unlike_peers(self.wiring, self.peers, self.trained)
+        yield from drowned(self.wiring, self.trained)
         yield from parameters.odd_scales(self.anatomy)
         yield from parameters.loud_additions(self.wiring, self.trained)
 
@@ -75,15 +79,25 @@ class Examination:
         if no_error(fault.finding for fault in found):
             found += [*loss.not_finite(trace), *parameters.faint(self.anatomy)]
         broken = not no_error(fault.finding for fault in (*self.stored, *found))
-        found += loss.initial_loss(wiring, trained, self.unscaled_input)
+        found += loss.initial_loss(wiring, self.provenance, self.unscaled_input)
         found += loss.missing_prior(wiring, trained)
         in_code = (
             *code.no_gradient(trace, broken),
             *code.overwritten(trace),
+            *code.wiped(wiring),
             *code.zero_buffers(trace),
             *code.unregistered(trace),
         )
         return found + list(map(Fault, in_code))
+
+    def promote(self, codes: Collection[str], evidence: str) -> None:
+        """Makes errors of the warnings with these codes."""
+        self.findings = by_severity(
+            replace(finding, severity="error", message=f"{finding.message} {evidence}")
+            if finding.code in codes and finding.severity == "warning"
+            else finding
+            for finding in self.findings
+        )
 
     @property
     def alarms(self) -> list[Finding]:
@@ -152,8 +166,9 @@ def _placed(wiring: Wiring, finding: Finding) -> Finding:
         # Its explanation comes last, and may blame another parameter than the layer's own.
         blamed = filter(None, map(trace.parameters.get, _QUOTED.findall(finding.message)[::-1]))
         parameter = next(blamed, None) or trace.weight(layer) or trace.weight(source or layer)
-    if parameter and parameter.written and not finding.in_code:
-        site = f"Initialized at {printable(parameter.written.site)}."
+    if parameter and (write := parameter.written) and write.site and not finding.in_code:
+        verb = write.origin if write.origin in ("loaded", "trained") else "initialized"
+        site = f"{verb.capitalize()} at {printable(write.site)}."
         return replace(finding, message=f"{finding.message} {site}")
     return finding
 

@@ -5,15 +5,16 @@ from collections.abc import Collection, Iterator
 
 from ...numbers import short
 from ..plan import Fault, Fill
+from ..provenance import LOUD_HEAD_GAIN, Provenance
 from ..trace import Layer, Trace
 from ..wiring import Wiring
 
-WARNING_NATS, _ERROR_NATS = 2.5, 5.0
+_WARNING_NATS, _ERROR_NATS = 2.5, 5.0
 """How far a first cross-entropy may lie above ln(classes). Logits of std 1 add a half; at 5 the
 right class gets under 1% of an even share."""
 
-LOUD_HEAD_GAIN = 2.0
-"""No usual scheme draws a head this large, and training seldom makes one so."""
+_TRAINED_NATS = 25.0
+"""A trained head is sure of itself, and where it is wrong that costs ten nats or so."""
 
 _RARE = 0.02
 """A share of positive targets below which a head needs a prior."""
@@ -30,18 +31,23 @@ def not_finite(trace: Trace) -> Iterator[Fault]:
 def confident_head(wiring: Wiring) -> Layer | None:
     """The layer behind a first cross-entropy that is too high, if it is."""
     loss = wiring.trace.cross_entropy
-    if not (loss and WARNING_NATS < loss.excess < math.inf):
+    if not (loss and _WARNING_NATS < loss.excess < math.inf):
         return None
     return wiring.nearest_weights(wiring.trace.layers[loss.layer])
 
 
-def initial_loss(wiring: Wiring, trained: Collection[str], unscaled_input: str) -> Iterator[Fault]:
-    """A trained head is sure of itself with reason, also on input that it has never seen."""
+def initial_loss(wiring: Wiring, provenance: Provenance, unscaled_input: str) -> Iterator[Fault]:
+    """A trained head is sure with reason, so made-up labels are no evidence against it."""
     loss, head = wiring.trace.cross_entropy, confident_head(wiring)
     weight = head and wiring.trace.weight(head)
-    if not (loss and head and weight) or weight.tensor.name in trained:
+    if not (loss and head and weight):
         return
     tensor, std = weight.tensor, head.figures["activation_std"]
+    trained = tensor.name in provenance.trained
+    if loss.estimated and provenance.may_be_trained(tensor.name):
+        return
+    if trained and loss.excess < _TRAINED_NATS:
+        return
     loud = weight.gain > LOUD_HEAD_GAIN
     if loss.guessed and not (loud or unscaled_input):  # large outputs may be what is wanted
         return
@@ -55,7 +61,8 @@ def initial_loss(wiring: Wiring, trained: Collection[str], unscaled_input: str) 
     in_code = "" if loud else unscaled_input
     if loss.excess > 30 * std:
         in_code = "Something after it makes them far larger, so look for a temperature or a factor."
-    severity = "error" if loss.excess > _ERROR_NATS and (loud or not loss.guessed) else "warning"
+    sure = not trained and (loud or not loss.guessed)
+    severity = "error" if sure and loss.excess > _ERROR_NATS else "warning"
     message = f"{what} {in_code or 'Bring the logits to a std below 1.'}"
     finding = head.finding("initial_loss", severity, message, bool(in_code))
     yield Fault(finding, {} if in_code else {tensor.name: None})

@@ -1,16 +1,16 @@
 """The faults that show in a model's stored values."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from ...checkpoints import tensors as audit
-from ...checkpoints.summary import TINY
+from ...checkpoints.signs import LARGEST, is_lost
 from ...diagnosis.anatomy import Anatomy
 from ...diagnosis.causes import FAR_DECADES
 from ...diagnosis.drift import ERROR_DECADES
 from ...numbers import decades, short
 from ...results.findings import Finding
-from ..plan import Draw, Fault, Fill, Patch
+from ..plan import Change, Draw, Fault, Fill, Patch, statistic_start
 from ..trace import Layer, Trace, module_of
 from ..wiring import Wiring
 
@@ -21,25 +21,32 @@ _CLONED = (
 
 
 def raw_memory(trace: Trace) -> Iterator[Fault]:
-    """Raw memory need not look it, so the other parameters of its module are lost with it."""
     tensors = [parameter.tensor for parameter in trace.parameters.values() if parameter.tensor.real]
-    for tensor in tensors:
-        for finding in audit.uninitialized(tensor, masks=False):
-            values = tensor.values
-            if values.finite > 0.9 * values.size and values.std > TINY and values.peak < 1e3:
-                yield Fault(finding, {tensor.name: Patch(math.inf)})
-            else:
-                lost = (t.name for t in tensors if module_of(t.name) == module_of(tensor.name))
-                yield Fault(finding, dict.fromkeys(lost))
-    yield from (
-        Fault(finding) for buffer in trace.buffers for finding in audit.uninitialized(buffer)
-    )
+    for tensor in (*tensors, *trace.buffers):
+        is_buffer = tensor.name not in trace.parameters
+        for finding in audit.uninitialized(tensor, masks=is_buffer):
+            yield Fault(finding, _replacements(trace, tensor))
     if blank(trace):
         message = (
             "Every parameter is zero, as fresh memory from to_empty often is. Initialize them."
         )
         finding = Finding("uninitialized", "error", None, message, tensors[0].name)
         yield Fault(finding, dict.fromkeys(tensor.name for tensor in tensors))
+
+
+def _replacements(trace: Trace, tensor: audit.Tensor) -> dict[str, Change | None]:
+    """Raw memory need not look it, so the rest of a tensor's module is lost with it."""
+    start = statistic_start(tensor.name)
+    if tensor.name not in trace.parameters and not start:
+        return {}
+    if not is_lost(tensor):
+        return {tensor.name: Patch(math.inf if tensor.values.peak < LARGEST else LARGEST)}
+    module = module_of(tensor.name)
+    statistics = {x.name: statistic_start(x.name) for x in trace.buffers}
+    lost: dict[str, Change | None] = {n: start for n, start in statistics.items() if start}
+    if not start:
+        lost |= dict.fromkeys(name for name, p in trace.parameters.items() if p.tensor.real)
+    return {name: change for name, change in lost.items() if module_of(name) == module}
 
 
 def blank(trace: Trace) -> bool:
@@ -85,6 +92,8 @@ def _harm(wiring: Wiring, layer: Layer) -> str:
         return f"the {gate.name} after it passes no signal"
     if layer in wiring.body:
         return "no signal gets past it, and no other path goes around it"
+    if partner := _deadlocked(wiring, layer, fed[1:]):
+        return f"it and the zeros of {partner} each keep the other from getting a gradient"
     if layer in wiring.branch_ends or layer in wiring.trunk:
         return ""
     if layer.normalizes and not layer.weights:
@@ -92,6 +101,15 @@ def _harm(wiring: Wiring, layer: Layer) -> str:
     if any(later.zero and later.weights for later in fed[1:]) and layer.weights:
         return "since the weights after it are zeros too, neither gets a gradient"
     return ""
+
+
+def _deadlocked(wiring: Wiring, layer: Layer, fed: Sequence[Layer]) -> Layer | None:
+    """The zero gate on a zero layer that training has not moved. The gate may stay."""
+    weight = wiring.trace.weight(layer)
+    if not (weight and weight.stuck):
+        return None
+    beside = (x for child in fed for x in wiring.parents(child) if x.index < layer.index)
+    return next((other for other in (*fed, *beside) if other.zero), None)
 
 
 def odd_scales(anatomy: Anatomy) -> Iterator[Fault]:
@@ -126,8 +144,8 @@ def loud_additions(wiring: Wiring, trained: Collection[str]) -> Iterator[Fault]:
 
 def faint(anatomy: Anatomy) -> Iterator[Fault]:
     """Norms and skip connections can carry a signal past weights that are all but zero."""
-    fresh = [(i, x) for i, x in enumerate(anatomy.layers) if not x.trained]
-    found = [(i, m) for i, layer in fresh for m in layer.matrices if m.gain and not m.normed]
+    layers = enumerate(anatomy.layers)
+    found = [(i, m) for i, layer in layers for m in layer.matrices if m.gain and not m.normed]
     tiny = [(index, matrix) for index, matrix in found if matrix.mismatch < -ERROR_DECADES]
     if len(tiny) > max(2, 0.75 * len(found)):
         layer, matrix = tiny[0]

@@ -1,4 +1,4 @@
-"""Compares each parameter with its like in other blocks, and rows with the rest of their table."""
+"""Compares each parameter with its like in other blocks."""
 
 import math
 import re
@@ -7,12 +7,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-import numpy as np
-
 from ...checkpoints.tensors import Tensor, garbage, named
 from ...numbers import factor, short
 from ...results.findings import Finding
-from ..plan import Change, Draw, Fault, Fill, Rows, Scale
+from ..plan import Change, Draw, Fault, Fill, Scale
 from ..trace import role_of
 from ..wiring import Wiring
 
@@ -21,7 +19,6 @@ _GAP = 5.0
 1/√depth does, moves in smaller steps."""
 _TRAINED_GAP = 30.0
 _ERROR_FACTOR = 30.0
-_ROW_GAP = 3.0
 _FEWEST_VALUES = 16
 
 
@@ -163,27 +160,3 @@ def unlike_peers(
         )
         severity = "error" if drowns else "warning"
         yield Fault(Finding("unlike_peers", severity, None, message, name), {name: change})
-
-
-def loud_rows(wiring: Wiring) -> Iterator[Fault]:
-    """A block of rows far larger than the rest of its table, as resizing an embedding leaves."""
-    for name, parameter in wiring.trace.parameters.items():
-        sizes = np.zeros(0) if parameter.rows is None else parameter.rows
-        ordered = np.sort(sizes[sizes > 0])
-        if len(ordered) < _FEWEST_VALUES or parameter.tensor.kernel.shape[-1] < _FEWEST_VALUES:
-            continue
-        steps = (ordered[1:] / ordered[:-1])[_FEWEST_VALUES // 2 :]
-        quiet = ordered[: _FEWEST_VALUES // 2 + steps.argmax() + 1]
-        loud = np.flatnonzero(sizes > quiet[-1])
-        if not (steps.max() > _ROW_GAP and loud[-1] - loud[0] == len(loud) - 1):
-            continue
-        # One row in the middle, such as a first position's, may have grown in training.
-        if loud[-1] == len(sizes) - 1 or 1 < len(loud) < len(quiet):
-            size, usual = float(np.median(sizes[loud])), float(np.median(quiet))
-            message = (
-                f"Rows {loud[0]} to {loud[-1]} of {named(name)} have a size of {short(size)}, "
-                f"{factor(math.log10(size / usual))} the {short(usual)} of its other rows. Rows "
-                "that are added to a table should start like the old ones."
-            )
-            finding = Finding("unlike_peers", "warning", None, message, name)
-            yield Fault(finding, {name: Rows(int(loud[0]), int(loud[-1]) + 1)})

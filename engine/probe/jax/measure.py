@@ -10,12 +10,12 @@ import numpy as np
 
 from ...arrays import Array
 from ...kernel import Kernel
-from ...results.statistics import Moments, moments
+from ...results.statistics import moments
 from ..common import outputs as common
 from ..common.figures import Gauge
 from ..common.kernels import array_of, audited, kernel_of, row_sizes
 from ..common.nonlinearities import score_rows, softmax_of
-from ..common.rounding import only_rounding
+from ..common.rounding import Gradient, only_rounding
 from ..trace import (
     AMPLIFYING,
     FEWEST_STEPS,
@@ -61,7 +61,7 @@ def measure(program: Program, parameters: Arrays, seed: int, histograms: bool = 
         part.name: Parameter(
             audited(part.name, kernel, str(parameters[part.leaf].dtype), values[part.name]),
             part.leaf in done.parameters,
-            gradients.get(part),
+            gradients[part].moments if part in gradients else None,
             part in rounding,
             row_sizes(values[part.name], kernel) if part.name in listed else None,
             aliases=(part.leaf,) if part.block else (),
@@ -174,13 +174,13 @@ def _cross_entropy(program: Program, done: Pass) -> CrossEntropy | None:
     return common.estimated(common.some_rows(rows), logits.layer, logits.guessed)
 
 
-def _gradients(program: Program, done: Pass, parts: Iterable[Part]) -> dict[Part, Moments]:
+def _gradients(program: Program, done: Pass, parts: Iterable[Part]) -> dict[Part, Gradient]:
     whole = {
         name: array_of(gradient)
         for name, gradient in done.parameters.items()
         if program.leaves[name] in program.reached and gradient.size
     }
-    return {part: moments(whole[part.leaf][part.block]) for part in parts if part.leaf in whole}
+    return {x: Gradient.of(whole[x.leaf][x.block]) for x in parts if x.leaf in whole}
 
 
 def _only_rounding(
@@ -188,19 +188,18 @@ def _only_rounding(
     parameters: Arrays,
     seed: int,
     pushes: list[Array],
-    gradients: Mapping[Part, Moments],
+    gradients: Mapping[Part, Gradient],
 ) -> set[Part]:
     """The weights whose gradient would be zero in exact arithmetic."""
     weights = {x.part for site in program.sites for x in site.applied if x.role in _WEIGHTS}
-    sizes = {part: gradient.rms for part, gradient in gradients.items() if part in weights}
+    first = {part: gradient for part, gradient in gradients.items() if part in weights}
 
-    def again(parts: list[Part], factor: float) -> dict[Part, float]:
+    def again(parts: list[Part], factor: float) -> dict[Part, Gradient]:
         done = program.run(parameters, seed, [factor * push for push in pushes])
-        found = _gradients(program, done, parts)
-        return {part: gradient.rms for part, gradient in found.items()}
+        return _gradients(program, done, parts)
 
-    precision = {part: float(jnp.finfo(parameters[part.leaf].dtype).eps) for part in sizes}  # type: ignore[no-untyped-call]
-    return only_rounding(sizes, precision, again)
+    formats = (site.value.dtype for site in program.sites if site.value.real)
+    return only_rounding(first, max(float(jnp.finfo(x).eps) for x in formats), again)  # type: ignore[no-untyped-call]
 
 
 def _recurrences(program: Program, parameters: Arrays, seed: int) -> Iterator[Recurrence]:

@@ -9,16 +9,18 @@ import jax
 
 from ...errors import InputError, quoted
 from ..adapter import Setup
+from ..common.kernels import array_of, checksum
 from ..common.practice import Practice, Schedule
 from ..common.seeds import seeded
 from ..plan import Plan
 from ..trace import Trace
 from ..user_errors import as_input_error
 from .inputs import JaxInputs, read_inputs
-from .measure import measure, pushes_of
+from .measure import kernels_of, measure, pushes_of
 from .model import Arrays, PureModel
 from .practice import practise
 from .program import Program
+from .recording.graph import Part
 from .spoilers import spoilers
 
 _ORDINARY = 1e6
@@ -59,12 +61,26 @@ class JaxSubject:
     def code(self, plan: Plan, trace: Trace) -> str:
         return self.program.model.dialect.code(plan, trace)
 
+    def altered(self, code: str) -> set[str]:
+        """The code for Flax and Equinox maps over parameters alone; that for Keras may not."""
+        with seeded(0):
+            model, after = self.program.model, self.program.model.changed(code)
+        before = {**model.state, **model.parameters}
+        parts = (*kernels_of(self.program), *(Part(name, ()) for name in model.state))
+        return {
+            part.name
+            for part in parts
+            if part.leaf in after
+            and len({checksum(array_of(x[part.leaf])[part.block]) for x in (before, after)}) > 1
+        }
+
     def parameters(self, seed: int, code: str | None = None) -> Arrays:
         """The model's own, or those of a copy on which `code` has been run."""
         if not code:
             return self.program.model.parameters
         with seeded(seed), as_input_error(lambda: "as it was prepared for a pass"):
-            return self.program.model.changed(code)
+            changed = self.program.model.changed(code)
+        return {name: changed[name] for name in self.program.model.parameters}
 
 
 def library_of(model: Any) -> str:

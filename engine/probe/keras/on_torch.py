@@ -15,7 +15,7 @@ import numpy as np
 
 from ...network.profile import PROBE, Profile
 from ..adapter import Setup
-from ..common.kernels import Axes, audited, kernel_of, row_sizes
+from ..common.kernels import Axes, audited, checksum, kernel_of, row_sizes
 from ..common.practice import Practice, Schedule
 from ..common.seeds import seeded
 from ..plan import Plan
@@ -61,6 +61,11 @@ class KerasSubject:
 
     def code(self, plan: Plan, trace: Trace) -> str:
         return self.variables.dialect.code(plan, trace)
+
+    def altered(self, code: str) -> set[str]:
+        with seeded(0):
+            before, after = self.variables.changed(""), self.variables.changed(code)
+        return {n for n in before if len({checksum(array_of(x[n])) for x in (before, after)}) > 1}
 
     def _describe(self, layer: Layer, values: Mapping[str, Any]) -> None:
         own, training = self.variables.layers.get(layer.name), self.mirrored.training

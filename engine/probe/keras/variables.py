@@ -70,10 +70,10 @@ class Variables:
         return frozenset(name for name, v in self.parameters.items() if id(v) not in learning)
 
     def changed(self, code: str) -> dict[str, Any]:
-        """The parameters' values after some code, which leaves the model as it is."""
+        """The weights' values after some code, which leaves the model as it is."""
         with keras.StatelessScope(initialize_variables=False):
             exec(code, {"model": self.model})
-            return {name: weight.value for name, weight in self.parameters.items()}
+            return {name: weight.value for name, (weight, _) in self.owned.items()}
 
     @property
     def dialect(self) -> Dialect:

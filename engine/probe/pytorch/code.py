@@ -3,28 +3,24 @@
 import math
 from collections.abc import Mapping
 
-from ...checkpoints.tensors import garbage, some
+from ...checkpoints.signs import is_lost
+from ...checkpoints.tensors import some
 from ...kernel import Kernel
 from ..common.branches import branches
-from ..plan import Change, Fill, Orthogonalize, Patch, Plan, Rows, Scale
+from ..plan import Change, Fill, Orthogonalize, Patch, Plan, Rows, Scale, statistic_start
 from ..trace import Trace
 
 
-def code_of(plan: Plan, trace: Trace, lazy: bool) -> str:
-    kernels = {name: parameter.tensor.kernel for name, parameter in trace.parameters.items()}
+def code_of(plan: Plan, trace: Trace, buffers: Mapping[str, int], lazy: bool) -> str:
+    """`buffers` has the number of axes of each of the model's buffers."""
+    tensors = [parameter.tensor for parameter in trace.parameters.values()]
+    kernels = {tensor.name: tensor.kernel for tensor in (*tensors, *trace.buffers)}
     statements = {name: _statement(change, kernels[name]) for name, change in plan.changes.items()}
-    lines = program(statements, {name: len(kernel.shape) for name, kernel in kernels.items()}, lazy)
-    tensors = [*trace.buffers, *(parameter.tensor for parameter in trace.parameters.values())]
-    patched = any(isinstance(change, Patch) for change in plan.changes.values())
-    raw = not patched and any(map(garbage, tensors))
-    if raw and any("running_" in buffer.name for buffer in trace.buffers):
-        lines += [
-            "for module in model.modules():",
-            '    if hasattr(module, "reset_running_stats"):',
-            "        module.reset_running_stats()",
-        ]
-    if raw and (buffers := [b.name for b in trace.buffers if "running_" not in b.name]):
-        lines.append(f"# Buffers may be raw memory too; compute them again: {some(buffers)}.")
+    lines = program(statements, {tensor.name: len(tensor.kernel.shape) for tensor in tensors}, lazy)
+    lines += _loop("named_buffers", statements, buffers)
+    computed = [name for name in buffers if statistic_start(name) is None]
+    if computed and any(is_lost(tensor) for tensor in tensors):
+        lines.append(f"# Buffers may be raw memory too; compute them again: {some(computed)}.")
     return "\n".join(lines)
 
 
@@ -38,7 +34,7 @@ def _statement(change: Change, kernel: Kernel) -> str:
         case Orthogonalize():
             return "torch.nn.init.orthogonal_(p)"
         case Patch(limit):
-            bad = "~p.isfinite()" if limit == math.inf else f"p.abs() > {limit:.3g}"
+            bad = "~p.isfinite()" if limit == math.inf else f"~(p.abs() < {limit:.3g})"
             return f"bad = {bad}\np.data[bad] = p.data[~bad].mean()"
         case Rows(start, stop):
             old = f"p.data[:{start}]"
@@ -47,12 +43,13 @@ def _statement(change: Change, kernel: Kernel) -> str:
             drawn = "new.normal_().mul_(old.std(0)).add_(old.mean(0))"
             return f"old, new = {old}, p.data[{start}:{stop}]\n{drawn}"
     torch_layout = kernel.layout == "torch" and len(kernel.shape) > 1
-    if not (change.gain and torch_layout):
-        line = f"torch.nn.init.normal_(p, std={change.std:.3g})"
-    elif nonlinearity := {"1.41": "relu", "1": "linear"}.get(f"{change.gain:.3g}"):
+    by_fan = change.gain and torch_layout
+    std = f"{change.gain:.3g} / p[0].numel() ** 0.5" if by_fan else f"{change.std:.3g}"
+    if change.rescaled:
+        return f"p.data *= {std} / p.data.std()"
+    line = f"torch.nn.init.normal_(p, std={std})"
+    if by_fan and (nonlinearity := {"1.41": "relu", "1": "linear"}.get(f"{change.gain:.3g}")):
         line = f'torch.nn.init.kaiming_normal_(p, nonlinearity="{nonlinearity}")'
-    else:
-        line = f"torch.nn.init.normal_(p, std={change.gain:.3g} / p[0].numel() ** 0.5)"
     inputs = "list(range(1, p.ndim))" if torch_layout else "0"
     return line + f"\np.data -= p.data.mean({inputs}, keepdim=True)" * change.centred
 
@@ -60,5 +57,9 @@ def _statement(change: Change, kernel: Kernel) -> str:
 def program(statements: Mapping[str, str], ranks: Mapping[str, int], lazy: bool) -> list[str]:
     """One loop that gives each parameter `p` of `model` its statement. `ranks` has their axes."""
     first = ["# Run this after a first forward pass, which gives lazy layers their shapes."] * lazy
-    loop = "for name, p in model.named_parameters():"
-    return ["import torch", "", *first, loop, *branches(statements, ranks)]
+    return ["import torch", "", *first, *_loop("named_parameters", statements, ranks)]
+
+
+def _loop(method: str, statements: Mapping[str, str], ranks: Mapping[str, int]) -> list[str]:
+    body = branches(statements, ranks)
+    return [f"for name, p in model.{method}():", *body] if body else []

@@ -36,6 +36,7 @@ PRODUCTS = {"matmul", "mm", "addmm", "bmm", "baddbmm", "einsum", "tensordot", "g
 _LAYERS = ("linear", "bilinear", "conv", "lstm", "gru", "rnn_", "multi_head_attention")
 _SPREADS = {"rsqrt", "sqrt", "var", "std", "var_mean", "std_mean", "normalize"}
 _CASTS = {"to", "type_as", "expand_as", "view_as", "reshape_as"}
+_REPLACEMENTS = ("normal_", "uniform_", "zero_", "fill_", "copy_", "constant_", "orthogonal_")
 _IN_PLACE = {f"__{name}__" for name in ("iadd", "isub", "imul", "itruediv", "ipow", "setitem")}
 
 
@@ -67,6 +68,13 @@ def written(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[T
     if name.startswith("embedding") and kwargs.get("max_norm") is not None:
         return tensors_in(args[1:2])
     return tensors_in(kwargs["out"]) if "out" in kwargs else []
+
+
+def replaces(name: str) -> bool:
+    """Whether a call that works in place takes nothing from the values that it overwrites."""
+    return name == "__setitem__" or (
+        name.endswith(_REPLACEMENTS) and "masked" not in name and "index" not in name
+    )
 
 
 def normalizes(name: str) -> bool:

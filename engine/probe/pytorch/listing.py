@@ -53,7 +53,8 @@ class TorchListing:
 
     def _changed(self, code: str) -> dict[str, torch.Tensor]:
         places = {parameter.device for parameter in self.model.parameters()}
-        with seeded(self.seed, places), restored(self.model, None, copied=bool(code)) as guard:
+        copied = self.model.parameters() if code else ()
+        with seeded(self.seed, places), restored(self.model, None, copied) as guard:
             if self.inputs:
                 inputs = self.inputs.mapped(lambda tensor: tensor.detach().clone())
                 with guard, as_input_error(lambda: "in the forward pass"):

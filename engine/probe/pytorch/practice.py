@@ -35,7 +35,10 @@ def practise(
         losses.append(float(loss.detach()))
         if not (math.isfinite(losses[-1]) and loss.requires_grad and parameters):
             break
-        gradients = torch.autograd.grad(loss, list(parameters.values()), allow_unused=True)
+        # The model may hold a tensor of a graph that still waits for the user's backward pass.
+        wanted = list(parameters.values())
+        gradients = torch.autograd.grad(loss, wanted, retain_graph=True, allow_unused=True)
+        del loss
         for (name, parameter), returned in zip(parameters.items(), gradients, strict=True):
             # Checkpointing that is written by hand may leave a gradient in `.grad`.
             gradient, parameter.grad = parameter.grad if returned is None else returned, None
@@ -50,9 +53,11 @@ class _Change:
     """What Adam has done to one parameter."""
 
     def __init__(self, parameter: Tensor) -> None:
-        self._data, wide = parameter.data, torch.promote_types(parameter.dtype, torch.float32)
-        self._start = self._data.to(wide, copy=True)
-        self._wide = self._data.to(wide)
+        self._parameter = parameter
+        self._start = parameter.data.to(
+            torch.promote_types(parameter.dtype, torch.float32), copy=True
+        )
+        self._wide = self._start
         self._mean, self._square = torch.zeros_like(self._start), torch.zeros_like(self._start)
         self._steps = 0
 
@@ -63,9 +68,15 @@ class _Change:
         gradient = gradient.to(self._wide.dtype)
         self._mean.lerp_(gradient, recent)
         self._square.lerp_(gradient.square(), lasting)
+        # The forward pass may have changed the weights, or put others in their place.
+        data = self._parameter.data
+        if data.dtype == self._wide.dtype:
+            self._wide = data
+        else:
+            self._wide = self._wide.where(self._wide.to(data.dtype) == data, data)
         self._wide.addcdiv_(self._mean, self._square.sqrt().add_(Adam.EPSILON), value=-rate)
-        if self._wide is not self._data:
-            self._data.copy_(self._wide)
+        if self._wide is not data:
+            data.copy_(self._wide)
 
     @property
     def ratio(self) -> float:

@@ -4,20 +4,30 @@ A deep copy would double the memory, fails on many models, and leaves closures p
 original. So the model itself runs, and whatever the run may change is put back afterwards.
 """
 
+import copy
+import random
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.autograd.grad_mode import _unsafe_preserve_version_counter
+from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 from torch.utils.checkpoint import CheckpointFunction
 
+from ..adapter import adapter_of
 from ..common import seeds
 from .functions import RECURRENT, name_of, written
 from .values import storage_of
+
+CHECKPOINTED = "initx.checkpointed"
+"""The key in a graph node's metadata which says that its result entered a reentrant checkpoint."""
 
 
 @contextmanager
@@ -40,39 +50,127 @@ def seeded(seed: int, devices: Iterable[torch.device] = ()) -> Iterator[None]:
 
 @contextmanager
 def restored(
-    model: nn.Module, device: torch.device | None, copied: bool = False
-) -> Iterator[TorchFunctionMode]:
-    """Moves the model to `device`, if one is given. With `copied`, onto copies of its weights.
+    model: nn.Module, device: torch.device | None, copied: Iterable[nn.Parameter] = ()
+) -> Iterator["Guard"]:
+    """Moves the model to `device`, if one is given, and some parameters onto copies.
 
     It yields the mode that each forward pass is to run under.
     """
     with ExitStack() as undo:
         undo.enter_context(torch.inference_mode(False))
         undo.enter_context(torch.enable_grad())
-        undo.enter_context(_eager())
         # Under a caller's autocast, the narrow copies of the weights outlive a pass.
         torch.clear_autocast_cache()
         undo.callback(torch.clear_autocast_cache)
-        modules = list(model.modules())
-        parameters = [parameter for parameter in model.parameters() if not is_lazy(parameter)]
+        guard = Guard(undo, device)
+        undo.enter_context(_eager(guard))
+        guard.shelter(model)
+        undo.enter_context(register_module_forward_pre_hook(guard.meet))
+        memo: dict[int, Any] = {}  # so that parameters which share memory still do
+        for parameter in (parameter for parameter in copied if not is_lazy(parameter)):
+            parameter.data = copy.deepcopy(parameter.data, memo)
+        yield guard
+
+
+class Guard(TorchFunctionMode):
+    """Saves what a pass may change: modules at first sight, and tensors just before a write.
+
+    It also undoes two side effects of measuring, which matter on a GPU only.
+    """
+
+    def __init__(self, undo: ExitStack, device: torch.device | None) -> None:
+        self.severed = False
+        """Whether a reentrant checkpoint has run with no input that needs a gradient."""
+        self._undo, self._device, self._thread = undo, device, threading.get_ident()
+        self._unsaved: dict[int, list[Tensor]] = {}
+        self._sheltered: dict[int, object] = {}
+        self._stand_ins: dict[int, Any] = {}
+
+    def meet(self, module: nn.Module, args: object) -> None:
+        """A module that only a plain list or a closure holds first shows when it is called."""
+        stranger = id(module) not in self._sheltered and threading.get_ident() == self._thread
+        if stranger and adapter_of(module) == "pytorch":
+            with torch._C.DisableTorchFunction():
+                self.shelter(module)
+
+    def shelter(self, root: nn.Module) -> None:
+        modules = self._unseen(root.modules())
+        parameters = self._unseen(p for p in root.parameters() if not is_lazy(p))
         held = [value for module in modules for value in vars(module).values()]
-        loose = [value for value in held if isinstance(value, Tensor)]
-        containers = [*map(vars, modules), *(v for v in held if isinstance(v, dict | list | set))]
-        undo.callback(
+        containers = [value for value in held if isinstance(value, dict | list | set)]
+        self._undo.callback(
             _put_back,
             [(module, type(module)) for module in modules],  # a lazy module changes its class
-            [(x, list(x.items() if isinstance(x, dict) else x) if x else []) for x in containers],
+            [(x, _contents(x)) for x in (*map(vars, modules), *containers)],
             [(p, p.data, p.grad, p.requires_grad) for p in parameters],
         )
-        guard = _Guard([*parameters, *loose], undo)
-        stand_ins: dict[int, Any] = {}
         for module in modules:
-            _stand_in(module, device, stand_ins)
+            _stand_in(module, self._device, self._stand_ins)
+            if isinstance(module, nn.DataParallel):  # or replicas would run on other threads
+                module.device_ids = []
+        tables = {id(x) for module in modules for x in (module._parameters, module._buffers)}
+        for value in [*parameters, *held]:
+            if isinstance(value, dict | list | tuple) and id(value) not in tables:
+                for part in value.values() if isinstance(value, dict) else value:
+                    self._save(part)
+            else:
+                self._save(value)
         for parameter in parameters:
             parameter.grad = None
-            if device or copied:
-                parameter.data = parameter.data.to(device, copy=copied)
-        yield guard
+            if self._device:
+                parameter.data = parameter.data.to(self._device)
+
+    def _unseen(self, objects: Iterable[Any]) -> list[Any]:
+        unseen = {id(x): x for x in objects if id(x) not in self._sheltered}
+        self._sheltered |= unseen
+        return list(unseen.values())
+
+    def _save(self, value: object) -> None:
+        if isinstance(value, Tensor) and (storage := storage_of(value)):
+            self._unsaved.setdefault(storage, []).append(value.data)
+            # A graph that waits for its backward pass refuses a tensor whose count has moved.
+            if not value.is_inference():
+                self._undo.enter_context(_unsafe_preserve_version_counter(value))
+        elif isinstance(value, torch.Generator):
+            self._undo.callback(value.set_state, value.get_state())
+        elif isinstance(value, np.random.RandomState):
+            self._undo.callback(value.set_state, value.get_state(legacy=False))
+        elif isinstance(value, np.random.Generator):
+            self._undo.callback(setattr, value.bit_generator, "state", value.bit_generator.state)
+        elif type(value) is random.Random:
+            self._undo.callback(value.setstate, value.getstate())
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs, name = kwargs or {}, name_of(func)
+        if name == "_pack_padded_sequence":  # its lengths were moved along with the other inputs
+            args = (args[0], args[1].cpu(), *args[2:])
+        elif name in RECURRENT:
+            # cuDNN has a backward pass in training mode only, which without dropout is the same.
+            at = 5 if isinstance(args[3], bool) else 6
+            args = (*args[:at], args[at] * args[at + 1], True, *args[at + 2 :])
+        if kwargs.get("generator") and self._unseen([kwargs["generator"]]):
+            self._save(kwargs["generator"])
+        for target in written(name, args, kwargs):
+            for tensor in self._unsaved.pop(storage_of(target), ()):
+                self._undo.callback(tensor.copy_, tensor.clone())
+        return func(*args, **kwargs)
+
+    def checkpoint(self, run: Callable[..., Any], preserve_rng_state: bool, *args: Any) -> Any:
+        """A reentrant checkpoint in the open. As there, only its inputs can ask for gradients."""
+        wanting = [x for x in args if isinstance(x, Tensor) and x.requires_grad]
+        for node in filter(None, (tensor.grad_fn for tensor in wanting)):
+            node.metadata[CHECKPOINTED] = True  # type: ignore[index]
+        self.severed |= torch.is_grad_enabled() and not wanting
+        with torch.set_grad_enabled(torch.is_grad_enabled() and bool(wanting)):
+            return run(*args)
+
+
+def _contents(container: Any) -> list[Any]:
+    return (
+        list(container.items() if isinstance(container, dict) else container) if container else []
+    )
 
 
 def _put_back(
@@ -118,43 +216,14 @@ def _stand_in(module: nn.Module, device: torch.device | None, made: dict[int, An
             table[name] = made[id(tensor)]
 
 
-class _Guard(TorchFunctionMode):
-    """Saves a tensor just before the model writes to it, as a max-norm embedding does.
-
-    It also undoes two side effects of measuring, which matter on a GPU only.
-    """
-
-    def __init__(self, tensors: Iterable[Tensor], undo: ExitStack) -> None:
-        self._undo = undo
-        self._unsaved: dict[int, list[Tensor]] = {}
-        for tensor in tensors:
-            if storage := storage_of(tensor):
-                self._unsaved.setdefault(storage, []).append(tensor.data)
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        kwargs, name = kwargs or {}, name_of(func)
-        if name == "_pack_padded_sequence":  # its lengths were moved along with the other inputs
-            args = (args[0], args[1].cpu(), *args[2:])
-        elif name in RECURRENT:
-            # cuDNN has a backward pass in training mode only, which without dropout is the same.
-            at = 5 if isinstance(args[3], bool) else 6
-            args = (*args[:at], args[at] * args[at + 1], True, *args[at + 2 :])
-        for target in written(name, args, kwargs):
-            for tensor in self._unsaved.pop(storage_of(target), ()):
-                self._undo.callback(tensor.copy_, tensor.clone())
-        return func(*args, **kwargs)
-
-
 @contextmanager
-def _eager() -> Iterator[None]:
+def _eager(guard: Guard) -> Iterator[None]:
     """Compiled code, reentrant checkpoints and `torch.cond` hide layers, and need not."""
     with ExitStack() as undo:
         if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
             undo.enter_context(torch.compiler.set_stance("force_eager"))
         checkpoint: Any = CheckpointFunction
-        checkpoint.apply = staticmethod(lambda run, preserve_rng_state, *args: run(*args))
+        checkpoint.apply = guard.checkpoint
         undo.callback(delattr, checkpoint, "apply")
         undo.callback(setattr, torch, "cond", torch.cond)
         torch.cond = _cond

@@ -2,26 +2,27 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
-from torch.overrides import TorchFunctionMode
 
 from ...errors import InputError, quoted
 from ..adapter import Setup
+from ..common.kernels import checksum
 from ..common.practice import Practice, Schedule
 from ..plan import Plan
 from ..trace import Trace, Write
 from ..user_errors import as_input_error
 from .code import code_of
 from .inputs import TorchInputs, read_inputs
+from .ledger import Ledger
 from .practice import practise
-from .recording.authors import Authors
-from .recording.measure import measure
-from .restore import restored, seeded
+from .recording.measure import BorrowedGradientError, Measuring, measure
+from .restore import Guard, restored, seeded
+from .values import array_of, storage_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,30 +46,41 @@ class TorchSubject:
         return self.inputs.notes
 
     def trace(self, seed: int, code: str | None = None, histograms: bool = False) -> Trace:
-        def run(vigilant: bool) -> Trace:
+        def run(how: Measuring) -> Trace:
             with self._prepared(seed, code) as guard:
-                return measure(self.model, self._fresh_inputs(), guard, seed, histograms, vigilant)
+                return measure(self.model, self._fresh_inputs(), guard, how)
 
+        how = Measuring(seed, histograms)
+        try:
+            trace = run(how)
+        except BorrowedGradientError:
+            trace = run(how := replace(how, input_gradient=False))
         # A fix that leaves a nan has failed, whichever operation makes it.
-        trace = run(vigilant=False)
-        return run(vigilant=True) if trace.spoilt and not code else trace
+        return run(replace(how, vigilant=True)) if trace.spoilt and not code else trace
 
     def practise(self, schedule: Schedule, code: str | None = None) -> Practice:
         with (
-            self._prepared(schedule.seed, code or "pass") as guard,
+            self._prepared(schedule.seed, code, training=True) as guard,
             as_input_error(lambda: "in training"),
         ):
             torch.manual_seed(schedule.seed)  # the same dropout, whatever the code has drawn
             return practise(self.model, self._fresh_inputs(), guard, schedule)
 
+    def altered(self, code: str) -> set[str]:
+        def checksums(code: str) -> dict[str, int]:
+            with self._prepared(0, code):
+                held = (*self.model.named_parameters(), *self.model.named_buffers())
+                return {name: checksum(array_of(x)) for name, x in held if storage_of(x)}
+
+        before, after = checksums("pass" if self._lazy else ""), checksums(code)
+        return {name for name, _ in before.items() ^ after.items()}
+
     @contextmanager
-    def _prepared(self, seed: int, code: str | None) -> Iterator[TorchFunctionMode]:
-        """The model in its mode. With `code`, on copies of its weights, changed by the code."""
-        lazy = bool(code) and self._lazy
-        with (
-            seeded(seed, [self.place]),
-            restored(self.model, self.device, copied=bool(code)) as guard,
-        ):
+    def _prepared(self, seed: int, code: str | None, training: bool = False) -> Iterator[Guard]:
+        """The model in its mode, on copies of the weights that `code` or training may change."""
+        lazy = bool(code or training) and self._lazy
+        copied = [p for p in self.model.parameters() if code or (training and p.requires_grad)]
+        with seeded(seed, [self.place]), restored(self.model, self.device, copied) as guard:
             with as_input_error(lambda: "as it was prepared for a pass"):
                 self.model.train(self.training)
                 if lazy:
@@ -80,7 +92,8 @@ class TorchSubject:
             yield guard
 
     def code(self, plan: Plan, trace: Trace) -> str:
-        return code_of(plan, trace, self._lazy)
+        buffers = {name: buffer.ndim for name, buffer in self.model.named_buffers()}
+        return code_of(plan, trace, buffers, self._lazy)
 
     @property
     def _lazy(self) -> bool:
@@ -88,7 +101,9 @@ class TorchSubject:
 
     def _fresh_inputs(self) -> TorchInputs:
         """Copies, since a model may write to its input."""
-        return self.inputs.mapped(lambda tensor: tensor.detach().to(self.place, copy=True))
+        return self.inputs.mapped(
+            lambda x: x.detach().requires_grad_(x.requires_grad).to(self.place, copy=True)
+        )
 
 
 def subject(model: nn.Module, given: object, setup: Setup) -> TorchSubject:
@@ -100,9 +115,9 @@ def subject(model: nn.Module, given: object, setup: Setup) -> TorchSubject:
 @contextmanager
 def building(seed: int, watched: bool = True) -> Iterator[Callable[[Any], dict[str, Write]]]:
     """Seeds a build, and yields what tells who wrote a model's parameters."""
-    authors = Authors()
-    with seeded(seed), authors if watched else nullcontext():
-        yield authors.of
+    ledger = Ledger()
+    with seeded(seed), ledger.keeping() if watched else nullcontext():
+        yield ledger.of
 
 
 def _read_device(given: object) -> torch.device:
@@ -135,6 +150,11 @@ def obstacle_in(tensor: torch.Tensor) -> str:
         return (
             "is a DTensor, of which each process holds only a part; check the model before "
             "fully_shard or parallelize_module"
+        )
+    if hasattr(tensor, "_is_flat_param") or hasattr(tensor, "_fsdp_flattened"):
+        return (
+            "belongs to FullyShardedDataParallel, which keeps the weights in flat shards; check "
+            "the model before it is wrapped"
         )
     if tensor.is_meta:
         return (

@@ -1,6 +1,6 @@
 """Looks for a fix. The very code that is printed runs on a copy, which is checked and trained."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from ...checkpoints.tensors import named, some
@@ -8,17 +8,18 @@ from ...diagnosis.judge import matrices_in
 from ...errors import InputError, listed
 from ...numbers import finite, short
 from ...results.check import Fix, Outcome
-from ...results.findings import Finding, verdict_of
+from ...results.findings import SEVERITIES, Finding, verdict_of
 from ...results.run import BANDED
 from ..faults.examination import Examination
 from ..plan import Change, Draw, Orthogonalize, Plan, Rows
 from ..user_errors import OutOfMemoryError
+from .permits import Permits
 from .proposals import Proposer
-from .training import NotConfirmedError, Trainer
+from .training import NotConfirmedError, Trainer, stepped
 
 _DRAWS = 3
 _ROUNDS = 4
-_LOCAL = {"unlike_peers", "loud_adapter", "outliers", "duplicate_weights"}
+_LOCAL = {"unlike_peers", "loud_adapter", "drowned", "outliers", "duplicate_weights"}
 """Findings that are no reason to draw everything again."""
 
 
@@ -42,8 +43,9 @@ class _Attempt:
 
 class Search:
     def __init__(self, trainer: Trainer, kept: Collection[str]) -> None:
-        """`kept` are the parameters that no fix may touch."""
-        self.trainer, self.before, self.kept = trainer, trainer.before, kept
+        """`kept` are the tensors that no fix may touch."""
+        self.trainer, self.before = trainer, trainer.before
+        self._kept, self._permits = kept, Permits(self.before, kept)
         self._refusals: list[str] = []
 
     def fix(self) -> Fix | None:
@@ -61,6 +63,11 @@ class Search:
                 _outcome(before),
             )
         try:
+            if before.provenance.unproven:  # then a fix that keeps the answers comes first
+                self._permits = Permits(before, self._kept, wary=True)
+                if (fix := self._first_confirmed()).ok:
+                    return fix
+                self._permits, self._refusals = Permits(before, self._kept), []
             return self._first_confirmed()
         except (OutOfMemoryError, MemoryError):
             reason = "No fix was tried to the end: a copy of the model ran out of memory."
@@ -69,6 +76,9 @@ class Search:
     def _first_confirmed(self) -> Fix:
         flawed = []
         for attempt in self._attempts():
+            changes = attempt.plan.changes
+            if not all(self._permits.keep_answers(changes, draw) for draw in attempt.draws[:1]):
+                continue
             if attempt.ok and not attempt.alarms:
                 if fix := self._confirmed(attempt):
                     return fix
@@ -83,7 +93,7 @@ class Search:
 
     def _attempts(self) -> Iterator[_Attempt]:
         """The attempts in turn, from the one that changes the fewest values on."""
-        proposer = Proposer(self.before, self.kept, self.before.trained)
+        proposer = Proposer(self.before, self._permits)
         yield from self._local_attempts(proposer)
         if all(finding.code in _LOCAL for finding in self.before.alarms if not finding.in_code):
             return
@@ -104,16 +114,22 @@ class Search:
             yield (attempt := self._try(Plan(f"Change only {some(changes)}", changes)))
             if not attempt.draws:
                 return
-            proposer = Proposer(attempt.draws[-1], self.kept, self.before.trained)
+            proposer = Proposer(attempt.draws[-1], self._permits)
 
     def _redraws(self, proposer: Proposer, bias_std: float) -> Iterator[_Attempt]:
         """Padding, pooling and constant factors cost each layer a share that theory misses.
 
         So each round corrects the gain by the drift that the last one left.
         """
-        times = 1.0
+        times, extra = 1.0, dict[str, Change]()
         for _ in range(_ROUNDS):
-            yield (attempt := self._try(proposer.redraw(times, bias_std)))
+            plan = proposer.redraw(times, bias_std)
+            yield (attempt := self._try(_with(plan, extra)))
+            # What was drawn as badly as the rest stands out once the rest is mended.
+            if not extra and attempt.draws and attempt.draws[-1].stored:
+                extra = Proposer(attempt.draws[-1], self._permits).local()
+                if extra.keys() - plan.changes.keys():
+                    yield (attempt := self._try(_with(plan, extra)))
             rates = [_rate(draw) for draw in attempt.draws if draw.drift > 0.5]
             if not (rates and attempt.alarms):
                 return
@@ -122,11 +138,13 @@ class Search:
     def _try(self, plan: Plan) -> _Attempt:
         trainer, draws = self.trainer, []
         code = trainer.subject.code(plan, self.before.trace)
-        random = any(isinstance(c, Draw | Orthogonalize | Rows) for c in plan.changes.values())
+        random = any(map(_is_random, plan.changes.values()))
         for draw in range(_DRAWS if random and not trainer.large else 1):
             trainer.on_step()
             try:
-                draws.append(Examination(trainer.subject.trace(trainer.seed + draw, code)))
+                trace = trainer.subject.trace(trainer.seed + draw, code)
+                trace = stepped(trainer.subject, trace, trainer.seed + draw, code)
+                draws.append(Examination(trace, self.before.provenance))
             except OutOfMemoryError:
                 raise
             except InputError:
@@ -136,8 +154,11 @@ class Search:
         return _Attempt(plan, code, tuple(draws))
 
     def _confirmed(self, attempt: _Attempt) -> Fix | None:
+        if strays := self.trainer.subject.altered(attempt.code) - attempt.plan.changes.keys():
+            self._refuse(attempt, f"changed {some(sorted(strays))} as well")
+            return None
         try:
-            training = self.trainer.confirm(attempt.code)
+            training, needed = self.trainer.confirm(attempt.code)
         except NotConfirmedError as why:
             self._refuse(attempt, str(why))
             return None
@@ -151,6 +172,11 @@ class Search:
             f"steps of training the loss is {short(training.after)}, and without the fix it "
             f"{without}."
         )
+        if needed and self.before.ok:
+            self.before.promote(
+                {finding.code for finding in self.before.alarms} - left.keys(),
+                f"As it is, the model learns next to nothing in {training.steps} steps.",
+            )
         same = len(mended.trace.layers) == len(self.before.trace.layers)
         return Fix(
             reason,
@@ -159,6 +185,7 @@ class Search:
             attempt.code,
             training,
             {key: mended.figures[key] for key in BANDED if same},
+            tuple(attempt.plan.changes),
         )
 
     def _refuse(self, attempt: _Attempt, why: str) -> None:
@@ -166,12 +193,36 @@ class Search:
 
     def _failure(self) -> Fix:
         before, tried = self.before, self._refusals
-        reason = "No fix is offered: what is at fault is frozen, kept, trained or not a parameter."
+        reason = "No fix is offered: what is at fault is frozen, kept or not a parameter."
         if len(tried) > 3:
             tried = [*tried[:2], f"{len(tried) - 3} more failed too.", tried[-1]]
         if tried:
             reason = f"None of the fixes that were tried on a copy held. {' '.join(tried)}"
+        if withheld := self._permits.withheld:
+            reason = (
+                f"No fix is offered, as a change to {some(withheld)} could cost what the model has "
+                f"learned: {before.provenance.why}. {_remedy(before)}"
+            )
         return Fix(f"{reason} {before.unscaled_input}".strip(), _outcome(before))
+
+
+def _with(plan: Plan, extra: Mapping[str, Change]) -> Plan:
+    if not (new := {name: change for name, change in extra.items() if name not in plan.changes}):
+        return plan
+    return Plan(f"{plan.what}, and change {some(new)}", {**plan.changes, **new})
+
+
+def _is_random(change: Change) -> bool:
+    drawn = isinstance(change, Draw) and not change.rescaled
+    return drawn or isinstance(change, Orthogonalize | Rows)
+
+
+def _remedy(examination: Examination) -> str:
+    """How to get a fix that has been withheld."""
+    declare = "name it with --fresh (in Python, fresh=; '*' is everything)"
+    if any(parameter.written for parameter in examination.trace.parameters.values()):
+        return f"To start a parameter afresh all the same, {declare}."
+    return f"If a parameter is fresh, {declare}, or check a function that builds the PyTorch model."
 
 
 def _outcome(examination: Examination) -> Outcome:
@@ -185,9 +236,9 @@ def _outcome(examination: Examination) -> Outcome:
         return finite(worst.decades) if worst else None
 
     loss, findings = examination.trace.cross_entropy, examination.findings
-    errors = sum(finding.severity == "error" for finding in findings)
+    errors, warnings = (sum(x.severity == kind for x in findings) for kind in SEVERITIES[:2])
     entropy = finite(loss.value) if loss else None
-    return Outcome(verdict_of(findings), errors, furthest(True), furthest(False), entropy)
+    return Outcome(verdict_of(findings), errors, furthest(True), furthest(False), entropy, warnings)
 
 
 def _rate(examination: Examination) -> float:

@@ -6,16 +6,19 @@ from functools import cached_property
 from ...diagnosis.anatomy import Matrix
 from ...diagnosis.causes import FAR_DECADES
 from ...kernel import Kernel
+from ...numbers import decades
 from ..anatomy import matrices
 from ..faults.examination import Examination
 from ..faults.loss import confident_head
-from ..plan import Change, Draw, Fill
+from ..plan import Change, Draw, Fill, statistic_start
 from ..trace import Layer, Use, module_of
 
 _USUAL_SIZES = {"table": (1e-3, 5.0), "scale": (0.0, 5.0), "shift": (0.0, 5.0)}
 """The sizes between which a parameter of each role lies, under any common scheme."""
 _SMALL_STD = 0.02
 """The std of a table, a transformer's branches, and a head that was too sure of itself."""
+_RESIZED_DECADES = 0.5
+"""Sound schemes differ by less: PyTorch's default is 0.39 decades below He's."""
 _LOUD_BIAS = 0.3
 _HEAD_GAIN = 0.5
 """About that of PyTorch's default, which keeps the first loss near that of a uniform guess."""
@@ -37,8 +40,23 @@ class Starts:
         is_head = self._head and trace.parameters[name] is trace.weight(self._head)
         if peers and not (self._all_raw or is_head):
             return Fill(peers.others[0].values.mean) if peers.constant else Draw(peers.size)
-        otherwise = Draw(_SMALL_STD) if trace.parameters[name].tensor.matrix else Fill(0)
+        return self.alone(name)
+
+    def alone(self, name: str) -> Change:
+        """A fresh start that takes no notice of peers, which may share the fault."""
+        otherwise = Draw(_SMALL_STD) if self._trace.parameters[name].tensor.matrix else Fill(0)
         return self.usual.get(name, otherwise)
+
+    def resizes(self, name: str, change: Change) -> bool:
+        """Whether a change gives a parameter a size far from the one that it has."""
+        size = change.std if isinstance(change, Draw) else getattr(change, "value", 0)
+        return size > 0 and abs(decades(size, self._trace.values(name).rms)) > _RESIZED_DECADES
+
+    @cached_property
+    def statistics(self) -> dict[str, Change]:
+        """Where the whole model is raw memory, so are the running statistics of its norms."""
+        starts = {x.name: statistic_start(x.name) for x in self._trace.buffers if self._all_raw}
+        return {name: start for name, start in starts.items() if start}
 
     @cached_property
     def usual(self) -> dict[str, Change]:

@@ -1,7 +1,7 @@
 """Holds a fix against training: a few steps on a copy with it, and as many without it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...checkpoints.tensors import some
 from ...errors import InputError
@@ -10,6 +10,7 @@ from ...results.check import FinalLosses
 from ..adapter import Subject
 from ..common.practice import Practice, Schedule
 from ..faults.examination import Examination
+from ..trace import Trace
 from ..user_errors import OutOfMemoryError
 
 _LARGE_MODEL = 20_000_000
@@ -18,6 +19,27 @@ _LARGE_MODEL = 20_000_000
 _STEPS, _LARGE_STEPS = 20, 5
 _NOISE = 0.02
 """The share of the first loss by which two runs from equally good starts may end apart."""
+_LEARNED = 0.1
+"""The share of its first loss that a model must lose to have learned, and the share of that gain
+below which another has not."""
+
+_FIRST_STEPS = (2, 4, 8)
+"""Each step frees the weights behind one more zero."""
+
+
+def stepped(subject: Subject, trace: Trace, seed: int, code: str | None = None) -> Trace:
+    """Takes the first steps on a copy, if any parameter may be waiting for zeros to move."""
+    stuck = {name for name, p in trace.parameters.items() if p.gradient and not p.learns}
+    learns = any(parameter.learns for parameter in trace.parameters.values())
+    if not (learns and any(layer.zero for layer in trace.layers)) or trace.spoilt:
+        return trace
+    for steps in _FIRST_STEPS:
+        if stuck:
+            schedule = Schedule(seed, trace.objective, steps, 1e-3, lambda: None)
+            moved = subject.practise(schedule, code).update_ratios
+            stuck = {name for name in stuck if not moved.get(name)}
+    marked = {name: replace(p, stuck=name in stuck) for name, p in trace.parameters.items()}
+    return replace(trace, parameters=marked)
 
 
 class NotConfirmedError(Exception):
@@ -32,7 +54,7 @@ class Trainer:
     seed: int
     before: Examination
     on_step: Callable[[], None]
-    _unmended: dict[tuple[int, float], float | None] = field(default_factory=dict)
+    _unmended: dict[tuple[int, float], Practice | None] = field(default_factory=dict)
 
     @property
     def large(self) -> bool:
@@ -47,8 +69,10 @@ class Trainer:
         schedule = Schedule(self.seed, self.before.trace.objective, steps, rate, self.on_step)
         return self.subject.practise(schedule, code)
 
-    def confirm(self, code: str) -> FinalLosses:
-        """Raises NotConfirmedError if the mended model ends worse, or leaves weights stuck.
+    def confirm(self, code: str) -> tuple[FinalLosses, bool]:
+        """The losses, and whether the model learns only with the fix.
+
+        It raises NotConfirmedError if the mended model ends worse, or leaves weights stuck.
 
         Large weights act like a large rate, and learn one batch by heart sooner. So a fix that is
         behind gets longer runs at other rates, as does the model without it, and the best count.
@@ -64,7 +88,8 @@ class Trainer:
                 raise
             except InputError as error:
                 raise NotConfirmedError(f"could not be trained ({error})") from None
-            befores.append(self._loss_without(*setting))
+            without = self._without(*setting)
+            befores.append(without.final if without else None)
             afters.append(practice.final)
             before, after = (
                 min((x for x in xs if x is not None), default=None) for xs in (befores, afters)
@@ -74,15 +99,26 @@ class Trainer:
             ):
                 if stuck := self._stuck(practice):
                     raise NotConfirmedError(f"left {some(stuck)} stuck in training")
-                return FinalLosses(setting[0], before, after)
+                learns = practice.losses[0] - after > _LEARNED * abs(practice.losses[0])
+                return FinalLosses(setting[0], before, after), learns and self._idles(
+                    after, setting
+                )
         if after is None:
             raise NotConfirmedError("diverged in training")
         raise NotConfirmedError(f"trained to a loss of {short(after)}, not {short(before)}")
 
-    def _loss_without(self, steps: int, rate: float) -> float | None:
+    def _idles(self, goal: float, setting: tuple[int, float]) -> bool:
+        """Whether the model without a fix gets next to none of the way to this loss."""
+        practice = self._without(*setting)
+        if practice is None or practice.final is None:
+            return True
+        first = practice.losses[0]
+        return first - practice.final < _LEARNED * (first - goal)
+
+    def _without(self, steps: int, rate: float) -> Practice | None:
         if (steps, rate) not in self._unmended:
             try:
-                self._unmended[steps, rate] = self.practise(None, steps, rate).final
+                self._unmended[steps, rate] = self.practise(None, steps, rate)
             except OutOfMemoryError:
                 raise
             except InputError:  # nans can make the model's own code fail

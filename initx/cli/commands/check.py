@@ -5,7 +5,17 @@ import typer
 
 from ...engine.errors import InputError
 from .. import audits, tables
-from ..options import ChartPrinter, Device, InputFile, InputShape, NoFix, Vocabulary, option, switch
+from ..options import (
+    ChartPrinter,
+    Device,
+    Fresh,
+    InputFile,
+    InputShape,
+    NoFix,
+    Vocabulary,
+    option,
+    switch,
+)
 from ..printer import Printer
 from ..redirect import redirect_output
 from ..streams import progress
@@ -35,6 +45,7 @@ def command(
     keep: Annotated[
         list[str] | None, option("--keep", "GLOB", "Parameters that no fix may touch. Repeat it.")
     ] = None,
+    fresh: Fresh = None,
     steps: Annotated[
         str | None, option("--steps", "N", "Also train a copy on the batch for N steps.")
     ] = None,
@@ -81,6 +92,7 @@ def command(
             device=device,
             fix=not no_fix,
             keep=keep or (),
+            fresh=fresh or (),
             steps=steps,
             strict=strict,
             histograms=explore or histograms,

@@ -6,7 +6,7 @@ import typer
 
 from ...engine.numbers import dimensions, short
 from ..audits import starred
-from ..options import InputFile, InputShape, NoFix, TextPrinter, Vocabulary, option, switch
+from ..options import Fresh, InputFile, InputShape, NoFix, TextPrinter, Vocabulary, option, switch
 from ..printer import Printer
 from ..redirect import redirect_output
 from ..streams import progress
@@ -32,6 +32,7 @@ def command(
     input: InputFile = None,
     seed: Annotated[str, option("--seed", "N", "Seed of both builds.")] = "1",
     no_fix: NoFix = False,
+    fresh: Fresh = None,
     strict: Annotated[
         bool, switch("--strict", "Exit 1 also if a partner is missing or guessed.")
     ] = False,
@@ -61,6 +62,7 @@ def command(
             seed=seed,
             fix=not no_fix,
             strict=strict,
+            fresh=fresh or (),
             progress=advance,
         )
     printer.emit(result, _lines(printer, result, all_layers), result.notes)

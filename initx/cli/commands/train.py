@@ -48,7 +48,7 @@ def _lines(printer: Printer, race: "Race") -> Iterator[str]:
 
         yield from charts.of_race(printer, race)
     pairs = list(zip(race.runs, race.trainings, strict=True))
-    yield from tables.race(printer, [(run.scheme, run.verdict, t) for run, t in pairs])
+    yield from tables.race(printer, [(run.scheme, run.headline, t) for run, t in pairs])
     yield from printer.wrap(
         f"Accuracy on held-out examples of {race.experiment['classes']} classes after "
         f"step {race.experiment['steps']:,}. Chance is {percent(race.chance)}, and the head alone "

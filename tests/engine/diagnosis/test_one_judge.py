@@ -102,10 +102,10 @@ def _tiny_head():
 
 
 def _trained_to_be_loud():
-    """Units of unlike size, as training leaves them, and huge activations as in GPT-2."""
+    """Units of unlike size, as training leaves them, and activations as large as GPT-2's."""
     model, inputs = models.mlp([64] * 6, models.he)
     for layer in model[::2]:
-        layer.weight.data *= 3 * torch.randn(64, 1).exp()
+        layer.weight.data *= 3 * (0.7 * torch.randn(64, 1)).exp()
     return model, inputs
 
 
@@ -118,7 +118,7 @@ NEEDED_BY = {
     "_head": _tiny_head,
     "_short_branch": _quiet_branch,
     "_normed": _loud_before_a_norm,
-    "_trained": _trained_to_be_loud,
+    "_training": _trained_to_be_loud,
 }
 
 

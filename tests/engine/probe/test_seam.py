@@ -11,6 +11,7 @@ from initx.engine.checkpoints.tensors import Tensor
 from initx.engine.kernel import Kernel
 from initx.engine.network.activations import Activation
 from initx.engine.probe.faults.examination import Examination
+from initx.engine.probe.repair.permits import Permits
 from initx.engine.probe.repair.proposals import Proposer
 from initx.engine.probe.trace import Layer, Parameter, Trace, Use
 from initx.engine.results.statistics import Moments
@@ -46,7 +47,7 @@ def judged_by_hand():
     assert not Examination(relu_stack([he] * 6)).findings
     examination = Examination(relu_stack([he, he, 1000 * he, he, he, he]))
     assert ("exploding", "fc2") in [(f.code, f.name) for f in examination.findings]
-    ((name, change),) = Proposer(examination, (), ()).local().items()
+    ((name, change),) = Proposer(examination, Permits(examination, ())).local().items()
     assert name == "fc2.weight" and math.isclose(change.std, he / math.sqrt(WIDTH), rel_tol=0.05)
 
 

@@ -137,7 +137,7 @@ def test_a_broken_model_fails_with_its_cause_and_its_fix_mends_it_under_another_
         assert "No redraw is offered" in fix["reason"]
         return
     assert fix["ok"] and fix["before"]["errors"] and not fix["after"]["errors"]
-    assert len(fix["code"].splitlines()) < 20
+    assert len(fix["code"].splitlines()) < 20 + 2 * (name == "raw memory")  # with buffers
     torch.manual_seed(99)
     exec(fix["code"], {"model": model})
     report = check(model, inputs)

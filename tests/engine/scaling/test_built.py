@@ -89,7 +89,7 @@ def test_one_model_is_alive_at_a_time_and_the_callers_generator_is_left_alone():
         (plain, {"widths": (64, 128, 64)}, "three or more different widths"),
         (lambda: plain(8), {}, "a function that takes the width"),
         (lambda width: plain(8), {}, "ignores the width"),
-        (plain, {"widths": (8, 16, 10**6)}, "width 1,000,000 needs about 1[56],\\d\\d\\d"),
+        (plain, {"widths": (8, 16, 10**6)}, "width 1,000,000 needs about 19,\\d\\d\\d"),
         (plain, {"widths": (8, 10**6, 10**7)}, "width 10,000,000 needs about"),
         (lambda width: np.empty(2**57), {}, "width 32 does not fit in memory"),
         (lambda width: torch.empty(2**57), {}, "width 32 does not fit in memory"),

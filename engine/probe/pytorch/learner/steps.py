@@ -47,11 +47,13 @@ class TorchLearner:
         log, objective = UpdateLog(lesson.steps, rms), Objective()
         memory: dict[Hashable, Given] = {}
         learning: set[str] = set()
+        # `build` may share weights between widths, or with the caller.
+        trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
         with (
             as_input_error(lambda: f"in training on input {inputs}"),
             torch.random.fork_rng([place] * (place.type != "cpu"), device_type=place.type),
             seeds.kept(),
-            restored(model, self.subject.device) as guard,
+            restored(model, self.subject.device, trainable) as guard,
         ):
             model.train()
             default = {"adam": Adam, "sgd": SGD}[lesson.optimizer]
@@ -60,9 +62,7 @@ class TorchLearner:
                 _reseed(seed, place)  # the same dropout in every pass
                 torch.clear_autocast_cache()
                 given, taps = inputs.mapped(torch.clone), Taps(model, log, memory, learning)
-                with ExitStack() as modes:
-                    if place.type != "cpu":  # on a CPU it only saves weights, which may change here
-                        modes.enter_context(guard)
+                with guard, ExitStack() as modes:
                     if log.watching:
                         modes.enter_context(taps.recording(given.first, given.arrays))
                     output = model(*given.args, **given.kwargs)

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from functools import partial
 
+import torch
 from torch import Tensor
 
 from ...common.figures import Gauge
@@ -18,6 +19,8 @@ class Meter:
         self._ranks: dict[int, int] = {}
         self._second: ByTensor[bool] = ByTensor()
         """Whether a tensor has its channels second, as a convolution does, and not last."""
+        self.precision = 0.0
+        """The epsilon of the narrowest format of any layer. Autocast's is not the weights'."""
         self.listening = False
         """Whether gradients are measured. In the forward pass a model may take some of its own."""
 
@@ -38,6 +41,8 @@ class Meter:
             self._second[tensor] = second
 
     def activation(self, layer: Layer, tensor: Tensor) -> None:
+        if tensor.is_floating_point():
+            self.precision = max(self.precision, torch.finfo(tensor.dtype).eps)
         second = tensor.ndim > 2 and self._second.get(tensor)
         self.gauge.activation(layer, array_of(tensor), 1 if second else -1)
 

@@ -68,6 +68,12 @@ class Recorder(TorchFunctionMode):
         self._summed: tuple[str, float] | None = None
         self._running: list[_Module] = []
         self._thread = threading.get_ident()
+        self._threads: dict[str, set[int]] = defaultdict(set)
+
+    @property
+    def elsewhere(self) -> set[str]:
+        """The modules that ran on other threads only, which a function mode does not reach."""
+        return {name for name, threads in self._threads.items() if self._thread not in threads}
 
     @property
     def running(self) -> str:
@@ -92,6 +98,7 @@ class Recorder(TorchFunctionMode):
                 yield
 
     def _enter(self, name: str, leaf: bool, module: nn.Module, args: object) -> None:
+        self._threads[name].add(threading.get_ident())
         if threading.get_ident() == self._thread:
             with DisableTorchFunction():
                 for tensor in tensors_in(args)[:1]:

@@ -234,7 +234,7 @@ def test_checkpointed_layers_are_measured_like_plain_ones():
     from torch.utils.checkpoint import checkpoint
 
     body, inputs = models.mlp([16] * 4, models.he)
-    plain = layers(Wired(lambda net, x: net.body(x), body=body), inputs)
+    plain = layers(Wired(lambda net, x: net.body(x), body=body), inputs.requires_grad_())
     for reentrant in (True, False):
 
         def forward(net, x, reentrant=reentrant):

@@ -106,9 +106,10 @@ def test_an_exported_program_is_refused():
             initx.check(given, inputs)
 
 
+@pytest.mark.filterwarnings("ignore:FSDP is switching")
 def test_a_sharded_model_is_refused():
     from torch.distributed.device_mesh import init_device_mesh
-    from torch.distributed.fsdp import fully_shard
+    from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 
     torch.distributed.init_process_group(
         "gloo", store=torch.distributed.HashStore(), rank=0, world_size=1
@@ -117,6 +118,12 @@ def test_a_sharded_model_is_refused():
         model = fully_shard(nn.Linear(4, 4), mesh=init_device_mesh("cpu", (1,)))
         with pytest.raises(initx.InputError, match="before fully_shard"):
             initx.check(model, torch.randn(4, 4))
+        for own in True, False:
+            options = {"device_id": torch.device("cpu"), "use_orig_params": own}
+            wrapped = FullyShardedDataParallel(nn.Linear(4, 4), **options)
+            for model in wrapped, wrapped.module:
+                with pytest.raises(initx.InputError, match="before it is wrapped"):
+                    initx.check(model, torch.randn(4, 4))
     finally:
         torch.distributed.destroy_process_group()
 

@@ -44,9 +44,11 @@ def test_a_loud_fresh_head_on_a_trained_body_is_all_that_changes():
     body = pairs._trained_decoder(96)
     body.head = nn.Linear(64, 10)
     nn.init.normal_(body.head.weight, std=2)
-    report = initx.check(body, pairs._text(96)["tokens"])
+    report = initx.check(body, ids := pairs._text(96)["tokens"])
     assert [finding.name for finding in report.runs[0].findings] == ["head"]
-    assert touched(report, body) == ["head.weight"]
+    answers = body(ids)
+    assert touched(report, body) == ["head.weight", "head.bias"]
+    assert body(ids).argmax(-1).equal(answers.argmax(-1)) and body(ids).std() < 1
 
 
 def test_a_fix_that_passes_the_check_but_trains_worse_is_not_offered():
@@ -111,6 +113,7 @@ def test_norm_scales_that_a_loop_drew_like_weights_are_set_to_one():
     scales = [name for name, _ in model.named_parameters() if "norm" in name and "weight" in name]
     report = initx.check(model, ids)
     assert report.fix.training.after < report.fix.training.before - 1
+    assert models.codes(report) == {"norm_scale"} and report.fix.before.errors
     assert touched(report, model) == scales
 
 
@@ -119,7 +122,9 @@ def test_an_adapter_that_starts_loud_is_silenced_and_gives_the_trained_loss_back
     trained = model(**inputs)["loss"].item()
     for block in model.blocks:
         nn.init.normal_(block.attention.qkv.lora_b.weight)
-    assert all("lora_b" in name for name in touched(initx.check(model, inputs), model))
+    assert "--fresh" in initx.check(model, inputs).fix.reason
+    report = initx.check(model, inputs, fresh="*.lora_?")
+    assert all("lora_b" in name for name in touched(report, model))
     assert model(**inputs)["loss"].item() == pytest.approx(trained)
 
 

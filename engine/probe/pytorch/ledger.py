@@ -1,0 +1,290 @@
+"""The ledger: where each parameter's values came from while a model was built, and at which line.
+
+An origin passes from a call's operands to its result. So what an optimizer computes from a gradient
+is `trained`, whichever optimizer it is, and a copy of a loaded tensor is `loaded`.
+"""
+
+import re
+import sys
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from pathlib import Path
+from types import FrameType
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch._C import DisableTorchFunction
+from torch.nn.modules.module import register_module_parameter_registration_hook
+from torch.overrides import TorchFunctionMode
+
+from ..trace import Write
+from ..user_errors import is_installed, site_of
+from . import functions
+from .values import array_of, measurable, moments, tensors_in
+
+_OURS = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
+_ORIGINS = ("unwritten", "constant", "drawn", None, "loaded", "trained")
+"""What is made from several tensors has the last of their origins. None is an unknown one."""
+_FRESH = _ORIGINS[:3]
+
+_PLACEHOLDERS = {"empty", "zeros", "ones", "randn", "rand", "Tensor"}
+"""What a constructor makes with these is a default, or only holds a place."""
+_RANDOM = re.compile(r"rand|normal(_|$)|uniform|bernoulli|standard_gamma|exponential|cauchy")
+_CONSTANT = re.compile(r"zero|ones|full|fill_$|constant_|eye|arange|(lin|log)space|setitem")
+_FITTING = re.compile(r"linear|conv|lstsq|solve|inv$|inverse")
+"""With the products, the calls by which a build may fit weights to data of its own making."""
+_LOADERS = {"load_state_dict", "from_pretrained", "load_file", "_load", "_legacy_load"}
+
+
+class _Caller(NamedTuple):
+    site: str
+    chooses: bool
+    """Whether it is a constructor's own line, and no default of PyTorch's."""
+    loads: bool
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """What a storage holds."""
+
+    write: Write
+    deliberate: bool = False
+    """Whether a constructor chose this value, rather than take a default."""
+    earlier: tuple[str, ...] = ()
+    """The lines whose values it replaced."""
+    steps: int = 0
+    """How many gradients had been read by then."""
+    digest: bytes = b""
+    """Some of a fresh storage's bytes, which show a later write that was made out of sight."""
+
+
+class Ledger(TorchFunctionMode):
+    def __init__(self) -> None:
+        self._entries: weakref.WeakKeyDictionary[Any, _Entry] = weakref.WeakKeyDictionary()
+        """By storage, which a parameter shares with `.data` and its views."""
+        self._steps = 0
+
+    @contextmanager
+    def keeping(self) -> Iterator[None]:
+        # A loader may read its tensors on other threads, and only hand them to the modules here.
+        with self, register_module_parameter_registration_hook(self._registered):
+            yield
+
+    def _registered(self, module: nn.Module, name: str, parameter: nn.Parameter | None) -> None:
+        with DisableTorchFunction():
+            self._admit(tensors_in(parameter))
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs, name = kwargs or {}, functions.name_of(func)
+        if name in ("__get__", "__set__"):
+            return self._attribute(func, args)
+        if functions.is_query(func):
+            return func(*args, **kwargs)
+        targets = list(filter(measurable, functions.written(name, args, kwargs)))
+        operands = functions.read(name, args, {k: v for k, v in kwargs.items() if k != "out"})
+        replaces = "out" in kwargs or functions.replaces(name)
+        if replaces and "out" not in kwargs:
+            operands = tensors_in(args[2:]) if name == "__setitem__" else operands[1:]
+        self._admit(operands)
+        origin = self._origin(name, operands, args)
+        parts = [_part(target, args[1]) if name == "__setitem__" else target for target in targets]
+        entries = [
+            self._after_write(target, part, origin, replaces)
+            for target, part in zip(targets, parts, strict=True)
+        ]
+        result = func(*args, **kwargs)
+        for target, entry in zip(targets, entries, strict=True):
+            self._enter(target, entry)
+        for made in filter(measurable, tensors_in(result)):
+            if not self._entry(made) and not any(_shares(made, other) for other in operands):
+                self._enter(made, self._made(name, made, operands, origin))
+        return result
+
+    def _attribute(self, func: Any, args: Any) -> Any:
+        attribute, given = functions.name_of(func.__self__), tensors_in(args)
+        if func.__name__ == "__set__":  # as `torch.load` ends each tensor, and `p.data = x` does
+            self._admit(given)
+            old, new = (self._entry(x) if measurable(x) else None for x in (given[0], given[-1]))
+            if attribute == "data" and old and new and old.write.origin == "loaded":
+                lost = old.write if new.write.origin in _FRESH else None
+                self._enter(given[-1], replace(new, write=replace(new.write, undone=lost)))
+        result = func(*args)
+        if attribute == "grad" and result is not None:
+            self._steps += 1
+            if measurable(result):
+                self._enter(result, _Entry(Write("", "trained", _whole(result))))
+        return result
+
+    def _admit(self, tensors: Sequence[Tensor]) -> None:
+        """A tensor from nowhere that a loader handles has been loaded."""
+        strangers = [x for x in tensors if measurable(x) and not self._entry(x)]
+        if strangers and (caller := _caller()).loads:
+            for tensor in strangers:
+                self._enter(tensor, _Entry(Write(caller.site, "loaded", _whole(tensor))))
+
+    def _origin(self, name: str, operands: Sequence[Tensor], args: Any) -> str | None:
+        if name == "grad":
+            self._steps += 1
+            return "trained"
+        origins = [self._write(tensor).origin for tensor in operands if measurable(tensor)]
+        if name in functions.PRODUCTS or _FITTING.search(name):
+            origins.append(None)
+        elif _RANDOM.search(name):
+            origins.append("drawn")
+        elif not operands and "empty" in name:
+            origins.append("unwritten")
+        elif not operands and (_CONSTANT.search(name) or _is_number(name, args)):
+            origins.append("constant")
+        if not any(origins) and _caller().loads:
+            return "loaded"
+        return max(origins, key=_ORIGINS.index, default=None)
+
+    def _made(self, name: str, made: Tensor, operands: list[Tensor], origin: str | None) -> _Entry:
+        if name in functions.COPIES and _is_whole(operands[0]) and self._entry(operands[0]):
+            return self._entries[operands[0].untyped_storage()]
+        learned = range(0) if origin in _FRESH else _whole(made)
+        if name == "cat" and learned and all(x.shape[1:] == made.shape[1:] for x in operands):
+            pieces = zip(operands, accumulate(x.numel() for x in operands), strict=True)
+            learned = _hull(
+                *(range(end - x.numel(), end) for x, end in pieces if self._write(x).learned)
+            )
+        caller = _caller()
+        deliberate = caller.chooses and name.removesuffix("_like") not in _PLACEHOLDERS
+        return _Entry(Write(caller.site, origin, learned), deliberate)
+
+    def _after_write(
+        self, target: Tensor, part: Tensor | None, origin: str | None, replaces: bool
+    ) -> _Entry:
+        """The target's entry, once a part of it is written. None is a part that is no view."""
+        last, caller = self._entry(target), _caller()
+        old, span = self._write(target), _whole(target) if part is None else _span(part)
+        solid = replaces and part is not None and part.numel() == len(span)
+        whole = solid and span == _whole(target)
+        if origin not in _FRESH and (replaces or origin != old.origin):
+            learned = _hull(old.learned, span)
+        else:
+            learned = _without(old.learned, span) if solid else old.learned
+        if not whole and (learned or old.origin in _FRESH):
+            origin = max(origin, old.origin, key=_ORIGINS.index)
+        write = Write(caller.site, origin, learned)
+        if learned or not last or old.origin == "unwritten":
+            return _Entry(write)
+        if old.site == caller.site and not old.learned:  # one initializer, in several steps
+            return replace(last, write=replace(old, origin=origin))
+        lost = old.undone if old.undone and old.undone.learned else None
+        if old.origin == "loaded" and not caller.loads:
+            lost = old
+        elif whole and last.deliberate and not lost:
+            mean, std, _ = moments(array_of(target))
+            lost = Write(old.site, old.origin, mean=mean, std=std)
+        earlier = (*last.earlier, old.site) if whole else ()
+        return _Entry(replace(write, undone=lost), caller.chooses, earlier)
+
+    def _entry(self, tensor: Tensor) -> _Entry | None:
+        return self._entries.get(tensor.untyped_storage())
+
+    def _write(self, tensor: Tensor) -> Write:
+        entry = self._entry(tensor)
+        if entry and (entry.write.learned or entry.digest == _digest(tensor)):
+            return entry.write
+        return Write("", None, _whole(tensor))
+
+    def _enter(self, tensor: Tensor, entry: _Entry) -> None:
+        digest = b"" if entry.write.learned else _digest(tensor)
+        self._entries[tensor.untyped_storage()] = replace(entry, steps=self._steps, digest=digest)
+
+    def of(self, model: nn.Module) -> dict[str, Write]:
+        """The last write to each parameter that the build made or changed."""
+        tensors = {n: p for n, p in model.named_parameters() if measurable(p) and self._entry(p)}
+        entries = {name: self._entries[p.untyped_storage()] for name, p in tensors.items()}
+        reach: dict[str, set[str]] = defaultdict(set)
+        for name, entry in entries.items():
+            for site in (entry.write.site, *entry.earlier):
+                reach[site].add(name)
+        trained = any(entry.write.origin == "trained" for entry in entries.values())
+        writes = {}
+        for name, tensor in tensors.items():
+            write = self._write(tensor)
+            # A choice is undone by a line that writes more parameters than the one that made it.
+            lost = write.undone
+            if lost and not lost.learned and not reach[lost.site] < reach[write.site]:
+                write = replace(write, undone=None)
+            # What the others have learned rests on the weights that training left as they were.
+            relied_on = trained and entries[name].steps < self._steps
+            if relied_on or (write.learned and not _is_whole(tensor)):
+                write = replace(write, learned=range(tensor.numel()))
+            writes[name] = write
+        return writes
+
+
+def _caller() -> _Caller:
+    """The innermost line outside PyTorch and libraries' helpers such as `normal_`."""
+    frame: FrameType | None = sys._getframe(1)
+    site, default, constructing, loads = "", False, False, False
+    while frame:
+        file, function = frame.f_code.co_filename, frame.f_code.co_name
+        helper = function.endswith("_") and not function.endswith("__") and is_installed(file)
+        if not site and file.startswith(_OURS):
+            default |= function in ("reset_parameters", "_reset_parameters", "__init__")
+        elif not (site or helper or file.startswith("<frozen") or file.endswith("/copy.py")):
+            site = site_of(file, frame.f_lineno)
+        constructing |= bool(site) and function == "__init__"
+        loads |= function in _LOADERS and (function[0] != "_" or file.startswith(_OURS))
+        frame = frame.f_back
+    return _Caller(site, constructing and not default, loads)
+
+
+def _is_number(name: str, args: Any) -> bool:
+    return name.endswith("tensor") and bool(args) and isinstance(args[-1], int | float)
+
+
+def _shares(one: Tensor, other: Tensor) -> bool:
+    return measurable(other) and one.untyped_storage() is other.untyped_storage()
+
+
+def _part(tensor: Tensor, index: Any) -> Tensor | None:
+    part = tensor[index]
+    return part if _shares(tensor, part) else None
+
+
+def _digest(tensor: Tensor) -> bytes:
+    count = len(_whole(tensor))
+    some = tensor.detach().as_strided((min(count, 16),), (max(1, count // 16),), 0)
+    return array_of(some).tobytes()
+
+
+def _whole(tensor: Tensor) -> range:
+    """The positions in a tensor's storage."""
+    return range(tensor.untyped_storage().nbytes() // tensor.element_size())
+
+
+def _is_whole(tensor: Tensor) -> bool:
+    return measurable(tensor) and tensor.is_contiguous() and _span(tensor) == _whole(tensor)
+
+
+def _span(view: Tensor) -> range:
+    """The positions from a view's first value to its last."""
+    start = int(view.storage_offset())
+    axes = zip(view.shape, view.stride(), strict=True)
+    return range(start, start + 1 + sum((size - 1) * stride for size, stride in axes))
+
+
+def _hull(*spans: range) -> range:
+    ends = [end for span in spans if span for end in (span.start, span.stop)]
+    return range(min(ends, default=0), max(ends, default=0))
+
+
+def _without(span: range, cut: range) -> range:
+    """A cut from the middle leaves it as it is."""
+    before, after = (
+        range(span.start, min(cut.start, span.stop)),
+        span[max(0, cut.stop - span.start) :],
+    )
+    return _hull(before, after)
