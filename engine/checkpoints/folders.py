@@ -28,6 +28,7 @@ _NOT_WEIGHTS = re.compile(
 )
 _VARIANT = re.compile(r"\.(bf16|fp\d+|ema|non_ema)(?=[.-])")
 _INDEX = re.compile(r".*?(\.\w+)\.index(\.\w+)?\.json|.*\.weights\.json")
+_SHARD = re.compile(r"(.*?)(\d+)(-of-(\d{1,6})\b.*)")
 _STEP = re.compile(r"(?:checkpoint|ckpt|step)?[-_]?(\d+)")
 
 
@@ -45,11 +46,39 @@ def tensors_at(path: Path, opened: Opened) -> list[Stored]:
 
 
 def _file(path: Path, opened: Opened) -> list[Stored]:
-    if path.suffix.lower() != ".json" or not path.is_file():
+    if not path.is_file():
         return tensors_in(path, opened)
+    if path.suffix.lower() != ".json":
+        return _with_its_shards(path, opened)
     if path.name == "model_index.json":
         return tensors_at(path.parent, opened)
     return _index(path, opened)
+
+
+def _with_its_shards(file: Path, opened: Opened) -> list[Stored]:
+    """A file that is one shard of several stands for them all."""
+    indexes = (x for x in sorted(file.parent.glob("*.json")) if _INDEX.fullmatch(x.name))
+    index = next((x for x in indexes if json.dumps(file.name).encode() in _contents(x)), None)
+    if index or len(_shards_of(file)) > 1:
+        opened.note(f"{named(file.name)} is one shard, so the others are read with it.")
+    if index:
+        return _index(index, opened)
+    return [tensor for shard in _shards_of(file) for tensor in tensors_in(shard, opened)]
+
+
+def _shards_of(file: Path) -> list[Path]:
+    """All that a name like model-00001-of-00003.gguf promises. Some writers count from zero."""
+    if not (parts := _SHARD.fullmatch(file.name)):
+        return [file]
+    start, number, end, count = parts.groups()
+    shards = [file.with_name(f"{start}{n:0{len(number)}}{end}") for n in range(int(count) + 1)]
+    needed = shards[:-1] if shards[0].exists() else shards[1:]
+    if missing := [shard.name for shard in needed if not shard.exists()]:
+        raise InputError(
+            f"{shown(file)} is one of {int(count):,} shards, and {len(missing):,} of them cannot "
+            f"be found: {some(missing)}"
+        )
+    return sorted({file, *filter(Path.exists, shards)})
 
 
 def _folder(path: Path, opened: Opened) -> list[Stored] | None:
@@ -63,10 +92,17 @@ def _folder(path: Path, opened: Opened) -> list[Stored] | None:
     if names & {"model_index.json", "_CHECKPOINT_METADATA"}:  # a pipeline, or Orbax's items
         folders = [e for e in entries if e.is_dir() and not opened.skips([e.name])]
         parts = {folder.name: _folder(folder, opened) for folder in folders}
+        for name in (name for name in parts if not parts[name]):
+            if "model_index.json" in names and (path / name / "config.json").exists():
+                raise InputError(f"{shown(path / name)} has no file of weights that initx reads")
         if found := {name: tensors for name, tensors in parts.items() if tensors}:
             return found["default"] if list(found) == ["default"] else _prefixed(found)
     if (tensors := _weights(entries, opened)) is not None:
-        return tensors
+        # Sentence Transformers keeps the layers after the encoder in folders such as 2_Dense.
+        later = (
+            x for x in entries if "modules.json" in names and x.is_dir() and x.name[0].isdigit()
+        )
+        return tensors + _prefixed({x.name: _folder(x, opened) or [] for x in later})
     if steps := {int(step[1]): e for e in entries if (step := _STEP.fullmatch(e.name))}:
         latest = steps[max(steps)]
         if len(steps) > 1:
@@ -111,6 +147,8 @@ def _weights(entries: Sequence[Path], opened: Opened) -> list[Stored] | None:
         if indexes[0] not in read and (strays := sorted(set(files) - read)):
             opened.note(f"Not in the index, so not read: {some(file.name for file in strays)}.")
         return tensors
+    for file in {_SHARD.sub(r"\1\3", file.name): file for file in files}.values():
+        _shards_of(file)  # for those that are missing
     parts = {file.name: tensors_in(file, opened) for file in files}
     tensors = [tensor for part in parts.values() for tensor in part]
     if len(parts) > 1 and len({tensor.name for tensor in tensors}) < len(tensors):
@@ -133,11 +171,16 @@ def _prefixed(parts: dict[str, list[Stored]]) -> list[Stored]:
     ]
 
 
+def _contents(index: Path) -> bytes:
+    if index.stat().st_size > MAX_HEADER:
+        raise InputError(f"{shown(index)} is past the limit of {MAX_HEADER:,} bytes for an index")
+    return index.read_bytes()
+
+
 def _index(path: Path, opened: Opened) -> list[Stored]:
-    if path.stat().st_size > MAX_HEADER:
-        raise InputError(f"{shown(path)} is past the limit of {MAX_HEADER:,} bytes for an index")
+    contents = _contents(path)
     try:
-        index = json.loads(path.read_bytes())
+        index = json.loads(contents)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{shown(path)} is not valid JSON: {error}") from None
     shards = index.get("weight_map") if isinstance(index, dict) else None

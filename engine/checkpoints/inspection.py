@@ -18,6 +18,8 @@ from .faults import faults
 from .readers.stored import Stored
 from .tensors import Tensor, mostly_trained, some
 
+_NO_WEIGHTS = ("str", "bytes", "object", "datetime", "timedelta")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Inspection:
@@ -105,8 +107,9 @@ def inspect(
         expected, unchecked = assign(expectations, stored)
         tensors = _read(stored, progress)
     notes = [*checkpoint.notes, *unchecked]
-    if unread := [entry.name for entry in stored if not entry.read]:
-        notes.append(f"Not read, as initx does not decode that dtype: {some(unread)}.")
+    unread = [entry for entry in stored if entry.size and not entry.read]
+    if texts := [entry.name for entry in unread if entry.dtype.startswith(_NO_WEIGHTS)]:
+        notes.append(f"Not read, as they hold no numbers: {some(texts)}.")
     if tables := likely_embeddings(tensors, expected):
         notes.append(f"Not checked, as the values are those of a fresh embedding: {some(tables)}.")
         expected = {name: wanted for name, wanted in expected.items() if name not in tables}
@@ -114,6 +117,12 @@ def inspect(
     found = sorted(
         faults(stored, tensors, expected), key=lambda finding: places[finding.name or ""]
     )
+    if weights := [entry for entry in unread if entry.name not in texts]:
+        message = (
+            f"initx does not decode {weights[0].dtype}, so it cannot vouch for "
+            f"{some(entry.name for entry in weights)}. Inspect the weights in another dtype."
+        )
+        found.append(Finding("unread", "error", None, message, weights[0].name))
     roles = {entry.name: entry.role for entry in stored}
     return Inspection(os.fspath(path), tensors, roles, expected, by_severity(found), tuple(notes))
 

@@ -1,7 +1,7 @@
-"""Flax's msgpack: nested maps, in which an array is an extension of (shape, dtype, bytes)."""
+"""Flax's msgpack: nested maps and lists, in which an array is an extension of (shape, dtype, bytes)."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -31,16 +31,25 @@ def read(path: Path, opened: Opened) -> list[Stored]:
 
 def _next(unpacker: msgpack.Unpacker, path: Path) -> Any:
     """The next value, with each array's place in the file instead of its bytes."""
+    if (entries := _count(unpacker.read_map_header)) is not None:
+        return {unpacker.unpack(): _next(unpacker, path) for _ in range(entries)}
+    if (entries := _count(unpacker.read_array_header)) is not None:
+        return {place: _next(unpacker, path) for place in range(entries)}
+    value = unpacker.unpack()
+    if not isinstance(value, tuple):
+        return value
+    shape, encoding, length = value
+    return Stored.encoded(
+        "", shape, encoding, path, partial(file_at, path, unpacker.tell() - length)
+    )
+
+
+def _count(read_header: Callable[[], int]) -> int | None:
+    """How many entries follow, if the next value is of the header's kind."""
     try:
-        entries = unpacker.read_map_header()
+        return read_header()
     except ValueError:
-        value = unpacker.unpack()
-        if not isinstance(value, tuple):
-            return value
-        shape, encoding, length = value
-        opener = partial(file_at, path, unpacker.tell() - length)
-        return Stored.encoded("", shape, encoding, path, opener)
-    return {unpacker.unpack(): _next(unpacker, path) for _ in range(entries)}
+        return None
 
 
 def _header(code: int, data: bytes) -> Any:

@@ -8,12 +8,19 @@ import gguf
 import numpy as np
 
 from ...arrays import Array
+from ...errors import InputError
 from .encodings import BFLOAT16, Encoding, native
-from .stored import Opened, Stored, file_at
+from .stored import Opened, Stored, file_at, shown
 
 
 def read(path: Path, opened: Opened) -> Iterator[Stored]:
     reader = gguf.GGUFReader(path)
+    count = split.contents() if (split := reader.get_field("split.count")) else 1
+    if count > 1 and f"-of-{count:05}" not in path.name:
+        raise InputError(
+            f"{shown(path)} is one of {count:,} parts; give them their names back, which end as "
+            f"in -00001-of-{count:05}.gguf, so that all of them can be read"
+        )
     for tensor in reader.tensors:
         shape = tuple(int(size) for size in reversed(tensor.shape))
         # Pages that are read through the library's memory map would stay with the process.

@@ -76,6 +76,7 @@ def _current(path: Path, files: Sequence[h5py.File], opened: Opened) -> Iterator
     """Keras 3 numbers a layer's variables in a group `vars`, which has the layer's name."""
     titles: dict[str, str] = {}
     layers: dict[str, dict[int, h5py.Dataset]] = {}
+    others: list[Stored] = []
     for file in files:
         for place, item in _contents(file):
             parent, _, last = f"/{place}".rpartition("/")
@@ -83,6 +84,8 @@ def _current(path: Path, files: Sequence[h5py.File], opened: Opened) -> Iterator
                 titles[parent] = _text(item.attrs["name"])
             elif parent.endswith("/vars") and last.isdecimal() and isinstance(item, h5py.Dataset):
                 layers.setdefault(parent.removesuffix("/vars"), {})[int(last)] = item
+            elif isinstance(item, h5py.Dataset) and not _training_state(parent, opened):
+                others.append(_stored(place, item, path))  # a layer may save them under any name
     if not (layers or titles):
         raise InputError(f"{shown(path)} is an HDF5 file, but not one of Keras weights")
     kept = [layer for layer in layers if not _training_state(layer, opened)]
@@ -94,6 +97,7 @@ def _current(path: Path, files: Sequence[h5py.File], opened: Opened) -> Iterator
         hints = layer.rpartition("/")[2], titles.get(layer, "")
         for variable, word in zip(variables, variable_names(hints, variables), strict=True):
             yield replace(variable, name=f"{name}/{word}".lstrip("/"))
+    yield from others
 
 
 def _training_state(layer: str, opened: Opened) -> bool:

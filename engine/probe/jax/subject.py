@@ -22,6 +22,7 @@ from .practice import practise
 from .program import Program
 from .recording.graph import Part
 from .spoilers import spoilers
+from .versions import require_known
 
 _ORDINARY = 1e6
 _LIBRARIES = {"flax.linen": "linen", "flax.nnx": "nnx", "equinox": "equinox"}
@@ -108,6 +109,7 @@ def pure_model(library: str, model: Any, inputs: JaxInputs, setup: Setup) -> Pur
 
 
 def subject_of_pure(model: PureModel, inputs: JaxInputs, setup: Setup) -> JaxSubject:
+    require_known()
     if setup.device is not None:
         inputs = inputs.holding(jax.device_put(inputs.arrays, device := _read_device(setup.device)))
         moved = jax.device_put((dict(model.parameters), dict(model.state)), device)

@@ -88,3 +88,36 @@ def test_files_that_share_names_are_told_apart_and_a_folder_without_any_is_refus
     put("a.safetensors", w=1)
     put("b.safetensors", w=2)
     assert numbers(tmp_path) == {"a.safetensors/w": 1, "b.safetensors/w": 2}
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_shards_without_an_index_are_read_together_or_refused(tmp_path, put, first):
+    shards = [
+        put(f"model-0000{first + n}-of-00003.safetensors", **{name: n})
+        for n, name in enumerate("abc")
+    ]
+    assert numbers(tmp_path) == numbers(shards[1]) == {"a": 0, "b": 1, "c": 2}
+    shards[2].unlink()
+    for path in tmp_path, shards[0]:
+        with pytest.raises(InputError, match=f"one of 3 shards.*{shards[2].name}"):
+            inspect(path)
+
+
+def test_a_file_that_an_index_names_stands_for_all_that_it_names(put):
+    put("model.safetensors.index.json", index(a="one.safetensors", b="two.safetensors"))
+    put("two.safetensors", b=2)
+    assert numbers(put("one.safetensors", a=1)) == {"a": 1, "b": 2}
+    assert numbers(put("consolidated.safetensors", c=3)) == {"c": 3}
+
+
+def test_no_part_of_a_pipeline_or_a_sentence_encoder_is_left_out(tmp_path, put):
+    put("pipeline/model_index.json", "{}")
+    put("pipeline/vae/diffusion_pytorch_model.safetensors", w=1)
+    put("pipeline/unet/config.json", "{}")
+    with pytest.raises(InputError, match="unet' has no file of weights"):
+        inspect(tmp_path / "pipeline")
+    put("encoder/modules.json", "[]")
+    put("encoder/model.safetensors", w=1)
+    put("encoder/1_Pooling/config.json", "{}")
+    put("encoder/2_Dense/model.safetensors", w=2)
+    assert numbers(tmp_path / "encoder") == {"w": 1, "2_Dense/w": 2}

@@ -103,6 +103,14 @@ def test_a_keras_file_has_the_models_variables_and_keras_defaults(keras_files, n
     assert "tokens/embeddings" in failing(folder / name, "*=flax.default")
 
 
+def test_one_keras_shard_stands_for_all_and_a_variable_may_have_any_name(keras_files, tmp_path):
+    folder, weights = keras_files
+    assert len(inspect(folder / "shards" / "model_00001.weights.h5").tensors) == len(weights)
+    with pytest.importorskip("h5py").File(tmp_path / "own.weights.h5", "w") as file:
+        file["layers/dense/vars/0"], file["layers/own/vars/gain"] = np.eye(2), np.full(2, np.nan)
+    assert not inspect(tmp_path / "own.weights.h5").ok
+
+
 def test_a_cut_keras_file_or_shard_is_refused(keras_files):
     folder, _ = keras_files
     for name in ("model.keras", "model.weights.h5", "legacy.h5"):
@@ -162,6 +170,19 @@ def test_a_flax_msgpack_has_the_parameters_and_flax_defaults(
     assert failing(tmp_path, "*=flax.default") == []
     assert failing(path, "*=keras.default") == ["params/Dense_0/kernel", "params/Embed_0/embedding"]
     assert_refused_when_cut(path)
+
+
+def test_the_arrays_in_a_msgpack_list_are_read(tmp_path):
+    serialization = pytest.importorskip("flax.serialization")
+    tree = {
+        "head": np.ones(3),
+        "layers": [{"w": np.arange(3.0)}, [np.full(3, np.nan)]],
+        "sizes": [3],
+    }
+    (path := tmp_path / "model.msgpack").write_bytes(serialization.msgpack_serialize(tree))
+    result = inspect(path)
+    means = {row["name"]: row["mean"] for row in result.rows()}
+    assert not result.ok and means == {"head": 1, "layers/0/w": 1, "layers/1/0": None}
 
 
 def test_an_orbax_manager_gives_its_last_step(tmp_path, flax_state):
@@ -229,7 +250,22 @@ def test_gguf_is_dequantized_and_still_fits_its_scheme(tmp_path):
     assert len(failing(path, "*=normal:std=0.025")) == len(tensors)
     assert_refused_when_cut(path)
     write_gguf(path, {"odd": (np.zeros((2, 292), np.uint8), "Q8_K")})
-    assert "does not decode" in inspect(path).notes[0]
+    assert not inspect(path).ok and "does not decode q8_k" in inspect(path).findings[0].message
+
+
+def test_one_part_of_a_split_gguf_stands_for_all_of_them_or_is_refused(tmp_path):
+    gguf = pytest.importorskip("gguf")
+    writer = gguf.GGUFWriter(tmp_path / "model.gguf", "llama", split_max_tensors=1)
+    for name, value in {"a": 1, "b": 2, "c": np.nan}.items():
+        writer.add_tensor(name, np.full(4, value, np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    first = min(tmp_path.iterdir())
+    assert [finding.name for finding in inspect(first).findings] == ["c"]
+    with pytest.raises(InputError, match="one of 3 parts"):
+        inspect(first.rename(tmp_path / "renamed.gguf"))
 
 
 # PyTorch

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import numpy as np
 from jax.extend.core import Literal, jaxprs_in_params
 
@@ -88,15 +89,29 @@ def _function(equation: Any) -> str:
     """Most activations are calls with a name. The rest, such as gelu, show only in a traceback."""
     name, names = equation.primitive.name, [equation.params.get("name")]
     if name == "custom_jvp_call":
-        names = [equation.params["call_jaxpr"].jaxpr.debug_info.func_name]
+        names = [_source(equation).func_name]
     elif name in POINTWISE and (traceback := equation.source_info.traceback):
         names = [code.co_name for code in traceback.raw_frames()[0][:16]]
     return next((name for name in reversed(names) if name in ACTIVATIONS), "")
 
 
+def _source(custom_call: Any) -> Any:
+    jaxpr = custom_call.params["call_jaxpr"]
+    return getattr(jaxpr, "jaxpr", jaxpr).debug_info
+
+
+def _is_softmax(equation: Any) -> bool:
+    """JAX gives its own softmax a custom derivative only for speed, so that one can be opened."""
+    if equation.primitive.name != "custom_jvp_call":
+        return False
+    source = _source(equation)
+    own = str(source.func_filename).startswith(jax.__path__[0])
+    return own and bool(re.search("softmax|logsumexp", source.func_name))
+
+
 def _apply(equation: Any, operands: list[Value], context: _Context) -> list[Value]:
     name, params = equation.primitive.name, equation.params
-    if name in _CALLS:
+    if name in _CALLS or _is_softmax(equation):
         return _open(next(_jaxprs(params)), operands, context)
     if name == "scan" and _is_stack(params, operands):
         return _stack(equation, operands, context)

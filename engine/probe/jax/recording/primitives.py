@@ -64,6 +64,8 @@ def computed(name: str, params: Mapping[str, Any], operands: Sequence[Any]) -> A
 
 def scanned(params: Mapping[str, Any], operands: list[Any]) -> tuple[list[Any], ...]:
     """A scan's constants, its first carry, and what it takes a slice of at each step."""
+    if "ft_in" in params:  # from JAX 0.11
+        return tuple(map(list, params["ft_in"].update(operands).unpack()))
     consts, carried = params["num_consts"], params["num_consts"] + params["num_carry"]
     return operands[:consts], operands[consts:carried], operands[carried:]
 

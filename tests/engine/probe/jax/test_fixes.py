@@ -12,7 +12,7 @@ from initx.engine.probe.common.numpy_code import Dialect
 from initx.engine.probe.plan import Draw, Fill, Orthogonalize, Patch, Plan, Rows, Scale
 
 jax, eqx = pytest.importorskip("jax"), pytest.importorskip("equinox")
-nn, nnx = pytest.importorskip("flax.linen"), pytest.importorskip("flax.nnx")
+nn = pytest.importorskip("flax.linen")
 
 ROWS = np.random.default_rng(0).normal(size=(8, 16)).astype(np.float32)
 
@@ -85,6 +85,7 @@ def test_an_unbound_module_is_initialized_and_its_fix_acts_on_variables():
 
 
 def test_a_check_leaves_an_nnx_model_as_it_was_and_its_fix_changes_it():
+    nnx = pytest.importorskip("flax.nnx")
     rngs = nnx.Rngs(0)
     first = nnx.Linear(16, 16, kernel_init=drawn(0.3), rngs=rngs)
     head = nnx.Linear(16, 4, kernel_init=drawn(30), rngs=rngs)
@@ -97,6 +98,18 @@ def test_a_check_leaves_an_nnx_model_as_it_was_and_its_fix_changes_it():
     assert report.runs[0].figures["activation_std"][2] == pytest.approx(1, rel=1e-3)
     fixed(report, model=model)
     assert np.std(np.asarray(head.kernel)) < 0.3
+
+
+def test_a_trained_model_gets_no_redraw():
+    rng = np.random.default_rng(0)
+    params = {
+        f"layers_{n}": {"kernel": rng.normal(0, 30, (16, 16)), "bias": rng.normal(0, 0.5, 16)}
+        for n in (0, 2, 4, 6)
+    }
+    layers = [layer for _ in params for layer in (nn.Dense(16), nn.relu)]
+    model = nn.Sequential(layers).bind({"params": jax.tree.map(np.float32, params)})
+    report = initx.check(model, ROWS)
+    assert not report.ok and report.fix.code is None and "--fresh" in report.fix.reason
 
 
 class Root(eqx.Module):
@@ -119,6 +132,7 @@ def test_the_operation_that_makes_a_nan_is_named():
         (Orthogonalize(), lambda p, old: np.allclose(p.T @ p, np.eye(32))),
         (Patch(50), lambda p, old: p.max() < 5 and (p[:, :30] == old[:, :30]).all()),
         (Rows(30, 32), lambda p, old: p[:, 30:].std() < 1.2 and (p[:, :30] == old[:, :30]).all()),
+        (Draw(0.25, rescaled=True), lambda p, old: np.allclose(p, old / old.std() / 4)),
         (Draw(0.25, 2), lambda p, old: abs(p.std() / 0.25 - 1) < 0.05),
         (Draw(0.25, 2, centred=True), lambda p, old: np.abs(p.sum(0)).max() < 1e-9),
     ],

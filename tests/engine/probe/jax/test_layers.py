@@ -10,6 +10,8 @@ from initx.engine.probe.adapter import Setup, subject_of
 
 jax, eqx = pytest.importorskip("jax"), pytest.importorskip("equinox")
 jnp = jax.numpy
+from initx.engine.probe.jax.recording import flattening  # noqa: E402
+from initx.engine.probe.jax.versions import require_known  # noqa: E402
 
 ROWS = np.random.default_rng(0).normal(size=(4, 6)).astype(np.float32)
 
@@ -83,6 +85,32 @@ def test_a_softmax_at_the_end_gives_way_to_its_logits_and_returned_attention_doe
     read = program(classify, a=(6, 5), b=(5, 3))
     assert [site.layer.name for site in read.sites] == ["input", "w.a", "softmax(w.a)", "w.b"]
     assert (read.objective.logits[0], read.logits.layer, read.logits.guessed) == (1, 3, False)
+
+
+@pytest.mark.parametrize("custom", [False, True])
+def test_a_softmax_is_seen_with_and_without_its_custom_derivative(custom):
+    with jax.softmax_custom_jvp(custom):
+        read = program(lambda w, x, _: jax.nn.softmax(x @ w["a"]) @ w["b"], a=(6, 5), b=(5, 3))
+    assert [bool(site.scores) for site in read.sites] == [False, False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "changed"),
+    [
+        (jax.nn, "softmax", lambda x: jax.lax.while_loop(lambda _: False, lambda y: y, x)),
+        (flattening, "_CALLS", {"jit"}),
+        (flattening, "scanned", lambda params, operands: params["something new"]),
+    ],
+)
+def test_a_jax_whose_operations_are_unknown_gets_one_line_and_no_pass(
+    monkeypatch, module, name, changed
+):
+    monkeypatch.setattr(module, name, changed)
+    require_known.cache_clear()
+    with pytest.raises(
+        initx.InputError, match=f"does not know the operations of JAX {jax.__version__}"
+    ):
+        program(lambda w, x, _: x @ w["a"], a=(6, 5))
 
 
 @pytest.mark.parametrize(
