@@ -53,9 +53,11 @@ def train(
     `labels` goes with `input`, and is a file, an array or a list.
     """
     from .engine.experiments.examples import experiment_from
+    from .engine.notation.labels import read_together
     from .engine.training.race import race
     from .engine.training.regimen import Regimen
 
+    options["input"], labels = read_together(options.get("input"), labels)
     regimen = Regimen.parse(steps, optimizer, lr, classes, labels)
     return race(experiment_from(init, **options), regimen)
 
@@ -81,9 +83,11 @@ def tune(init: Schemes = None, *, train: bool = False, **options: Any) -> Tuning
     With `train` they are confirmed to train as well, and it takes the options of `train`.
     """
     from .engine.experiments.examples import experiment_from
+    from .engine.notation.labels import read_together
     from .engine.training.regimen import OPTIONS, Regimen
     from .engine.tuning.tune import tune
 
+    options["input"], options["labels"] = read_together(options.get("input"), options.get("labels"))
     regimen = Regimen.if_wanted(train, **{name: options.pop(name, None) for name in OPTIONS})
     return tune(experiment_from(init, **options), regimen=regimen)
 

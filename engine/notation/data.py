@@ -2,14 +2,19 @@
 
 import math
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..arrays import Array, Shape
 from ..errors import InputError, listed, quoted
-from ..numbers import dimensions
-from .files import ArrayChoice, contents, is_bfloat16, widened
+from ..numbers import counted, dimensions
+from .files import ArrayChoice, contents, is_bfloat16, located, widened
+
+if TYPE_CHECKING:
+    from .tables import Table
 
 _BLOCK = 1 << 20
 _IN_ARCHIVE = ArrayChoice(
@@ -26,6 +31,8 @@ class Data:
     path: str | None = None
     notes: tuple[str, ...] = ()
     """Which part of the file the rows are, if they are not all of it."""
+    table: "Table | None" = field(default=None, repr=False)
+    """The text file's table, if they come from one."""
 
     @classmethod
     def read(cls, given: object, what: str = "input") -> "Data":
@@ -54,11 +61,16 @@ class Data:
         name = f"input {quoted(path, 200)}"
         if not isinstance(content, bytes):
             return cls(content, path, (f"{name} is its array {quoted(key)}",) * bool(key))
-        from .tables import numbers_in
+        from .tables import Table
 
-        rows, left_out = numbers_in(content, name)
-        columns = listed(map(quoted, left_out), "and") if left_out else ""
-        return cls(rows, path, (f"{name} is read without {columns}",) * bool(columns))
+        table = Table(content, name, located(path)[1])
+        rows = table.features.array()
+        used = f"{counted(len(rows), 'row')} of {counted(rows.shape[1], 'column')}"
+        if any(table.heading[place] for place in table.used):
+            used += f": {_some(map(table.title, table.used))}"
+        if table.unused:
+            used += f"; it is read without {_some(map(table.title, sorted(table.unused)))}"
+        return cls(rows, path, (f"{name} has {used}", *table.notes), table)
 
     @property
     def name(self) -> str:
@@ -107,3 +119,9 @@ class Data:
 
     def __str__(self) -> str:
         return self.path or "ARRAY.npy"
+
+
+def _some(titles: Iterable[str], most: int = 8) -> str:
+    first = list(titles)
+    more = [f"{len(first) - most:,} more"] if len(first) > most else []
+    return listed([*first[:most], *more], "and")

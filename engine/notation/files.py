@@ -30,21 +30,29 @@ class ArrayChoice:
     fits: Callable[[Shape], bool]
 
 
+def located(given: str) -> tuple[Path, str]:
+    """The file that `FILE` or `FILE:PART` means, and the part: an array's name or a column's."""
+    whole = os.path.expanduser(given)  # noqa: PTH111  (`~x` may be a file)
+    colons = (place for place, mark in enumerate(whole) if mark == ":")
+    cuts = (cut for cut in (len(whole), *colons) if os.path.exists(whole[:cut]))  # noqa: PTH110  (it never raises)
+    cut = next(cuts, len(whole))
+    return Path(whole[:cut]), whole[cut + 1 :]
+
+
 def contents(given: str, choice: ArrayChoice) -> tuple[Array | bytes, str | None]:
     """An array or a text file's bytes, and the array's name if it was one of several.
 
-    `FILE.npz:NAME` names an array. Only a compressed one is read at once; others are mapped.
+    Only a compressed array is read at once; others are mapped.
     """
-    path, key = Path(os.path.expanduser(given)), None  # noqa: PTH111  (`~x` may be a file)
-    archive, colon, member = str(path).partition(".npz:")
-    if colon and not os.path.exists(path):  # noqa: PTH110  (it never raises)
-        path, key = Path(archive + ".npz"), member
+    path, key = located(given)
     name = quoted(given, 200)
     with _reading(name), path.open("rb") as stream:
         start = stream.peek(6)
         if start.startswith(b"PK\x03\x04"):
             return _from_archive(path, stream, name, key, choice)
         if start.startswith(b"\x93NUMPY") or path.suffix.lower() in (".npy", ".npz"):
+            if key:
+                raise InputError(f"{name} names a part, but the file holds a single array")
             return np.lib.format.open_memmap(path, mode="r"), None
         size = path.stat().st_size  # 0 for a pipe
         text = b"" if size > MAX_TEXT_BYTES else stream.read(size or int(MAX_TEXT_BYTES) + 1)
@@ -96,7 +104,7 @@ def _reading(name: str) -> Iterator[None]:
 
 
 def _from_archive(
-    path: Path, stream: IO[bytes], name: str, key: str | None, choice: ArrayChoice
+    path: Path, stream: IO[bytes], name: str, key: str, choice: ArrayChoice
 ) -> tuple[Array, str | None]:
     import zipfile
 

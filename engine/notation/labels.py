@@ -4,17 +4,22 @@ import math
 import os
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
 from ..arrays import Array
-from ..errors import InputError, quoted
+from ..errors import InputError, listed, quoted
 from ..numbers import dimensions
-from .files import ArrayChoice, contents, widened
-from .tables import MISSING, labels_in
+from .cells import MISSING
+from .data import Data
+from .files import ArrayChoice, contents, located, widened
+from .tables import Table
 
 MAX_CLASSES = 100_000
+_SOME_ROWS = 64
 
 _IN_ARCHIVE = ArrayChoice(
     ("y", "y_train", "train_y", "labels", "label", "targets", "target", "train_labels"),
@@ -30,25 +35,30 @@ class Labels:
     path: str | None = None
     headed: bool = False
     """Whether the first may be a column's heading: a text file's first line that never recurs."""
+    notes: tuple[str, ...] = ()
 
     @classmethod
-    def read(cls, given: object) -> "Labels":
+    def read(cls, given: object, table: Table | None = None) -> "Labels":
+        """`table` is the file's, if it has been read already."""
         if isinstance(given, Labels):
             return given
         path = os.fspath(given) if isinstance(given, str | os.PathLike) else None
-        name = _name(path)
-        text = False
-        if path is not None:
+        name, notes = _name(path), list[str]()
+        if path is not None and not table:
             content, _ = contents(path, _IN_ARCHIVE)
-            array, text = (
-                labels_in(content, name) if isinstance(content, bytes) else (content, False)
-            )
-            values = _flat(array, name)
-        elif isinstance(given, Iterable):
-            listed = given if hasattr(given, "shape") else np.array(list(given), object)
-            values = _flat(np.asarray(listed), name)
-        else:
+            if isinstance(content, bytes):
+                table = Table(content, name, located(path)[1], names=True)
+                notes += table.notes
+            given = content
+        if table:
+            given = _column(table, name)
+            if table.candidates and not table.bare:
+                notes.append(f"the labels are those in {table.title(table.candidates[0])}")
+        if not isinstance(given, Iterable):
             raise InputError("labels must be the path of a file, an array or a list")
+        values = _flat(
+            np.asarray(given if hasattr(given, "shape") else np.array(list(given), object)), name
+        )
 
         by_value: dict[object, int] = {}
         by_class: dict[object, int] = {}
@@ -58,7 +68,8 @@ class Labels:
                 if len(by_class) > MAX_CLASSES:
                     raise InputError(f"{name} has more than the limit of {MAX_CLASSES:,} classes")
         numbers = np.array([by_value[value] for value in values], np.intp)
-        return cls(numbers, tuple(by_class), path, text and np.count_nonzero(numbers == 0) == 1)
+        headed = bool(table and table.bare and np.count_nonzero(numbers == 0) == 1)
+        return cls(numbers, tuple(by_class), path, headed, tuple(notes))
 
     def for_rows(self, count: int, rows: str) -> "Labels":
         """Without a heading, if that is what makes them as many as the `rows`."""
@@ -70,12 +81,28 @@ class Labels:
                 f"{rows} has {count:,} rows, but {self.name} has {len(numbers):,}; each row needs "
                 "one label" + ", so name or remove any heading" * (len(numbers) == count + 1)
             )
-        labels = Labels(numbers, names, self.path)
+        labels = Labels(numbers, names, self.path, notes=self.notes)
         if labels.classes == 1:
             raise InputError(f"{self.name} has a single class; there is nothing to tell apart")
         if labels.classes == count > 2:
             raise InputError(f"{self.name} has no label twice, so it does not hold classes")
         return labels
+
+    def copied_in(self, rows: Array) -> int | None:
+        """The first column that has a value of its own for each class, and so gives it away."""
+        firsts = np.unique(self.numbers, return_index=True)[1]
+        if rows.ndim != 2 or len(rows) < 2 * self.classes:
+            return None
+        some = slice(_SOME_ROWS)
+        alike = (rows[some] == rows[firsts[self.numbers[some]]]).all(0)
+        for place in np.flatnonzero(alike).tolist():
+            codes = rows[firsts, place]
+            if (
+                len(set(codes.tolist())) == self.classes
+                and (rows[:, place] == codes[self.numbers]).all()
+            ):
+                return int(place)
+        return None
 
     @property
     def classes(self) -> int:
@@ -92,6 +119,44 @@ class Labels:
 
     def __str__(self) -> str:
         return self.path or "LABELS.npy"
+
+
+def read_together(input: object, labels: object) -> tuple[object, object]:
+    """Reads a table that is given as both only once, so that its labels are no feature."""
+    if not (isinstance(input, str | os.PathLike) and isinstance(labels, str | os.PathLike)):
+        return input, labels
+    (ours, left_out), (theirs, column) = located(os.fspath(input)), located(os.fspath(labels))
+    if ours.suffix == ".npz" or not _are_one(ours, theirs):
+        return input, labels
+    if left_out and column and left_out != column:
+        raise InputError(
+            f"--input and --labels name two columns, {quoted(left_out)} and {quoted(column)}"
+        )
+    data = Data.read(f"{os.fspath(input)}:{column}" if column and not left_out else input)
+    return data, Labels.read(labels, data.table)
+
+
+def _are_one(path: Path, other: Path) -> bool:
+    try:
+        return path.samefile(other)
+    except (OSError, ValueError):  # reading it says what is wrong
+        return False
+
+
+def _column(table: Table, name: str) -> list[str] | Array:
+    """The labels as text, or as one-hot rows."""
+    if len(table.candidates) > 1:
+        columns = listed(map(table.title, table.candidates), "and")
+        raise InputError(f"{name} has the columns {columns}; name one, as in FILE:COLUMN")
+    if table.candidates:
+        return table.labels
+    with suppress(InputError):
+        if np.isin(rows := table.features.array(), (0, 1)).all():
+            return rows
+    raise InputError(
+        f"{name} has {len(table.heading)} columns and none headed `label`; name one, as in "
+        "FILE:COLUMN or FILE:last"
+    )
 
 
 def _name(path: str | None) -> str:

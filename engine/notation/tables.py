@@ -1,194 +1,189 @@
-"""Text with a row for each example, as numpy, pandas and spreadsheets save it."""
+"""Text with a row for each example, as numpy, pandas, R and spreadsheets save it.
 
-import array
+The heading is the last line above the rows that has a cell for each column. A `#` line counts only
+if no other does. The features and the labels come from one pass over the rows.
+"""
+
 import csv
 import io
-import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-import numpy as np
-
-from ..arrays import Array
-from ..errors import InputError, quoted
+from ..errors import InputError, listed, quoted
 from ..numbers import counted
+from .cells import MISSING, Numbers, number
 
-MISSING = {"", "nan", "<na>", "n/a", "#n/a", "na", "null"}
-
-_LABEL_HEADINGS = {"label", "labels", "target", "class"}
-_INDEX_HEADINGS = {"unnamed: 0", "id", "index"}
-_TRUTHS = {"true": "1", "false": "0"}
+_LABELS = {"label", "labels", "target", "class"}
+_INDICES = {"unnamed: 0", "id", "index"}
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, like #DIV/0!
-_SAMPLE = 20  # lines, which is more than any title takes
+_SAMPLE = 100  # lines, which is more than any title takes
 
 Row = tuple[int, list[str]]
 """A line's number, from 1, and its cells."""
 
 
-def numbers_in(content: bytes, name: str) -> tuple[Array, list[str]]:
-    """The numbers below any title and heading, and the headings of the columns left out.
+class Table:
+    def __init__(self, content: bytes, name: str, column: str = "", names: bool = False) -> None:
+        """`column` is that of the labels. With `names`, the file may be a bare list of labels."""
+        self.name, self._column, self.features = name, column, Numbers(name)
+        self.labels: list[str] = []
+        self.notes: list[str] = []
+        rows = _rows(content, name, names)
+        start = list(islice(rows, _SAMPLE))
+        self.bare = names and not column and all(_width(cells) < 2 for _, cells in start[-1:])
+        """Whether it is such a list, in which nothing tells a heading from the first label."""
+        first = _title_length(start) if self.bare else self._first_row(start, names)
+        self.heading = [""] if self.bare else self._heading(start[:first], start[first:])
+        keys = [title.lower() for title in self.heading]
+        usual = [place for place, key in enumerate(keys) if key in _LABELS]
+        self.candidates = [0] if self.bare else [self._named(keys)] if column else usual
+        """The columns that may hold the labels."""
+        self.unused = {*usual, *self.candidates, *_indices(keys)}
+        self.used = [place for place in range(len(keys)) if place not in self.unused]
+        if names and self.used == [1] and not self.candidates:
+            self.candidates = [1]  # a pandas Series, beside its index
+        lost = [line for line, cells in start[:first] if _might_be_row(cells, len(keys))]
+        self._read(chain(start[first:], rows), lost)
 
-    Those are an index and the labels.
-    """
-    heading, rows = _below_heading(_rows(content, name, numeric=True), name)
-    left_out = sorted(_index_columns(heading) + _label_columns(heading))
-    values, commas, width, count = array.array("d"), _DecimalCommas(name), len(heading), 0
-    for line, cells in rows:
-        width, count = width or len(cells), count + 1
-        if len(cells) != width:
-            has = counted(len(cells), "cell")
-            raise InputError(f"{name} has {has} in line {line}, not {width} as above")
-        for column in reversed(left_out):
-            del cells[column]
-        try:
-            numbers = list(map(float, cells))
-        except ValueError:
-            numbers = [commas.read(cell, line) for cell in cells]
-        commas.points = commas.points or "." in "".join(cells)
-        values.extend(numbers)
-    commas.check()
-    table = np.frombuffer(values).reshape(count, width - len(left_out) if count else 0)
-    whole = all((np.abs(block) < 2**53).all() and not (block % 1).any() for block in _blocks(table))
-    return table.astype(np.int64) if whole else table, [heading[c] for c in left_out if heading[c]]
+    def title(self, place: int) -> str:
+        return quoted(self.heading[place]) if self.heading[place] else f"column {place + 1}"
 
+    def _first_row(self, start: list[Row], names: bool) -> int:
+        """Rows begin at the first line with a number, or below one that names the labels."""
+        above: list[str] = []
+        for index, (line, cells) in enumerate(start):
+            keys = [cell.strip().lower() for cell in cells[: _width(cells)]]
+            if not (keys and (_is_plain(cells) or self._is_id(keys, above))):
+                continue
+            if len(keys) == len(above) > 1 and self._names_labels(above):
+                return index
+            if self._counts_columns(keys, start[index + 1 :]):
+                if all(map(str.isdecimal, keys)):
+                    self.notes.append(f"{self.name} has its columns' numbers in line {line}")
+            elif _has_number(keys) or set(keys) <= MISSING:
+                return index + (names and len(keys) == 2 and _indices(keys) == [0])
+            above = keys
+        if start:
+            raise InputError(f"{self.name} has no row of numbers by line {start[-1][0]}")
+        return 0
 
-def labels_in(content: bytes, name: str) -> tuple[Array, bool]:
-    """The labels, as text or as one-hot rows, and whether the first may be a heading."""
-    rows = list(_rows(content, name, numeric=False))
-    rows = rows[_title_length([cells for _, cells in rows[:_SAMPLE]]) :]
-    heading = rows[0][1] if rows else []
-    indexed = len(heading) == 2 and _index_columns(heading) == [0]
-    if len(heading) > 1 and (columns := _label_columns(heading) or [1] * indexed):
-        return np.array(["".join(row[columns[0] :][:1]) for _, row in rows[1:]], object), False
-    if len(heading) > 1 and all(_number(cell) in (0, 1) for _, row in rows[1:] for cell in row):
-        return numbers_in(content, name)[0], False
-    for line, cells in rows:
-        if len(cells) > 1:
+    def _names_labels(self, keys: Iterable[str]) -> bool:
+        return any(key.lower() in (*_LABELS, self._column.lower() or None) for key in keys)
+
+    def _is_id(self, cells: list[str], keys: list[str]) -> bool:
+        """Whether a line that starts with `#` is a row, whose first cell is no feature."""
+        spare = 0 in _indices(keys) or self._names_labels(keys[:1])
+        return spare and _width(cells) == _width(keys) and _has_number(cells[1:])
+
+    def _counts_columns(self, keys: list[str], below: list[Row]) -> bool:
+        """pandas heads columns that have no names with 0, 1, 2 and so on."""
+        rest = [key for place, key in enumerate(keys) if place not in _indices(keys)]
+        rest = [key for key in rest if key.isdecimal() or not self._names_labels([key])]
+        if not rest or rest != list(map(str, range(len(rest)))):
+            return False
+        fractions = any(re.search("[.,e]", cell) for _, cells in below for cell in cells)
+        if len(rest) == len(keys) > 2 and not fractions:
             raise InputError(
-                f"{name} has {len(cells)} columns in line {line}; give one label a line, or head "
-                "its column with `label`"
+                f"{self.name} begins with 0, 1, 2…, which may be an example or the columns' "
+                "numbers; give the columns names"
             )
-    return np.array([cells[0] for _, cells in rows], object), True
+        return len(rest) < len(keys) or (fractions and len(rest) > 1)
+
+    def _heading(self, above: list[Row], below: list[Row]) -> list[str]:
+        """A title for each column, which is empty where there is none."""
+        row = below[0][1] if below else []
+        width = max((_width(x) for _, x in below if len(x) == len(row) and _is_plain(x)), default=0)
+        width = width or _width(row)
+        counting = [cells[0] for _, cells in below[:2]] in (["0", "1"], ["1", "2"])
+        for _, cells in sorted(above, key=lambda x: (_is_plain(x[1]), x[0]), reverse=True):
+            titles = [cell.strip() for cell in (cells[0].lstrip("#"), *cells[1:])]
+            # savetxt writes its header as it is given, whatever the delimiter of the rows.
+            words = re.split(r"[\s,;|]+", text := " ".join(titles).strip())
+            loose = not _is_plain(cells) or re.search("[,;|]", text)
+            for parts in [titles, words] if loose and self._names_labels(words) else [titles]:
+                filled = all(parts[:width]) or (_is_plain(cells) and 2 * _width(parts) > width)
+                if filled and _width(parts) <= len(row) and len(parts) >= width:
+                    return parts[:width]
+            named = self._names_labels(titles) or not any(" " in title for title in titles)
+            if 1 < len(titles) == width - 1 and named and (counting or number(row[0]) is None):
+                return ["", *titles]  # R gives its row names no heading
+        return [""] * width
+
+    def _named(self, keys: list[str]) -> int:
+        places = [place for place, key in enumerate(keys) if key == self._column.strip().lower()]
+        if len(places) > 1:
+            raise InputError(f"{self.name} has {len(places)} columns {quoted(self._column)}")
+        if not (places or (keys and self._column in ("first", "last"))):
+            choices = listed([*map(quoted, filter(None, self.heading[-8:])), "first", "last"])
+            raise InputError(f"{self.name} has no column {quoted(self._column)}; try {choices}")
+        return places[0] if places else 0 if self._column == "first" else len(keys) - 1
+
+    def _read(self, rows: Iterable[Row], skipped: list[int]) -> None:
+        width, keys = len(self.heading), [title.lower() for title in self.heading]
+        for line, cells in rows:
+            if not (self.bare or _is_plain(cells) or self._is_id(cells, keys)) or not _width(cells):
+                skipped.append(line)
+            elif len(cells) < width or _width(cells) > width:
+                has = counted(_width(cells), "cell")
+                raise InputError(f"{self.name} has {has} in line {line}, not {width} as above")
+            else:
+                self.labels += [cells[place] for place in self.candidates[:1]]
+                self.features.add([cells[place] for place in self.used], line)
+        if skipped:
+            lines = f"{counted(len(skipped), 'line')}, from line {skipped[0]} on"
+            self.notes.append(f"{self.name} has only a comment or empty cells in {lines}")
 
 
-def _rows(content: bytes, name: str, numeric: bool) -> Iterator[Row]:
-    """Those that are not empty, without empty cells at their ends."""
+def _rows(content: bytes, name: str, names: bool) -> Iterator[Row]:
+    """The lines that are not blank."""
     try:
         lines = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig")
         start = list(islice(lines, _SAMPLE))
-        delimiter = _delimiter(start, numeric)
+        delimiter = _delimiter(start, names)
         text = (line.strip() if delimiter == " " else line for line in chain(start, lines))
         reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
-        for cells in reader:
-            while cells and not cells[-1].strip():
-                cells.pop()
-            if cells:
-                yield reader.line_num, cells
+        yield from ((reader.line_num, x) for x in reader if len(x) > 1 or "".join(x).strip())
     except (UnicodeError, csv.Error):
         raise InputError(
             f"{name} is neither UTF-8 text nor numpy's .npy or .npz (pickles are never loaded)"
         ) from None
 
 
-def _delimiter(start: list[str], numeric: bool) -> str:
+def _delimiter(start: list[str], names: bool) -> str:
     """That of the last row, since a title or a footer has marks of its own."""
     lines = [line.strip() for line in start if line.strip() and not _COMMENT.match(line)]
-    if numeric:
-        lines = [line for line in lines if _has_number(re.split(r'[\s;|,"]', line))]
+    lines = [line for line in lines if names or _has_number(re.split(r'[\s;|,"]', line))] or lines
     last = re.sub(r'"[^"]*"', "x", "".join(lines[-1:]))
-    return next((mark for mark in "\t;|," if mark in last), " " if numeric else ",")
+    spaced = not names or sum(number(word) is not None for word in last.split()) > 1
+    return next((mark for mark in "\t;|," if mark in last), " " if spaced else ",")
 
 
-def _below_heading(rows: Iterator[Row], name: str) -> tuple[list[str], Iterator[Row]]:
-    """The columns' headings, if there are any, and the rows of numbers."""
-    rows = (row for row in rows if not _COMMENT.match(row[1][0]))
-    start = list(islice(rows, _SAMPLE))
-    width = next((len(cells) for _, cells in reversed(start) if _has_number(cells)), 0)
-    heading: list[str] = []
-    for index, (line, cells) in enumerate(start):
-        titles = [cell.strip() for cell in cells]
-        numbers = [title for title in titles if _number(title) is not None]
-        # pandas heads columns that have no names with 0, 1, 2 and so on.
-        is_index = not heading and numbers == list(map(str, range(len(numbers))))
-        if is_index and numbers == titles:
-            is_index = any(
-                re.search("[.,e]", cell) for _, later in start[index + 1 :] for cell in later
-            ) and (width > 1)
-            if not is_index and width > 2:
-                raise InputError(
-                    f"{name} has 0, 1, 2… in line {line}, which may be an example or the columns' "
-                    "numbers; give the columns names"
-                )
-        missing = any(title.lower() in MISSING for title in titles[1:])
-        if numbers and (missing or not is_index):
-            return heading, chain(start[index:], rows)
-        heading = titles if len(titles) == width else heading
-    if start:
-        raise InputError(f"{name} has no row of numbers by line {start[-1][0]}")
-    return [], rows
-
-
-def _title_length(start: list[list[str]]) -> int:
-    """How many rows stand above the heading of the labels. A class may be called `target` too."""
-    if any(len(cells) > 1 for cells in start[-1:]):
-        places = [i for i, cells in enumerate(start) if len(cells) > 1 and _label_columns(cells)]
-        return min(places, default=0)
-    firsts = [cells[0].strip().lower() for cells in start]
+def _title_length(start: list[Row]) -> int:
+    """The lines above `label` in a list of labels, where a class may be called `target`."""
+    firsts = [cells[0].strip().lower().removeprefix("# ") for _, cells in start]
     return firsts.index("label") if firsts.count("label") == 1 else 0
 
 
-def _label_columns(heading: list[str]) -> list[int]:
-    return [c for c, title in enumerate(heading) if title.strip().lower() in _LABEL_HEADINGS]
+def _indices(keys: list[str]) -> list[int]:
+    """pandas and R leave the heading of their index, in front, empty."""
+    unnamed = [0] if keys[:1] == [""] and any(keys) else []
+    return [place for place, key in enumerate(keys) if key in _INDICES and len(keys) > 1] + unnamed
 
 
-def _index_columns(heading: list[str]) -> list[int]:
-    """pandas leaves the heading of its index, in front, empty."""
-    titles = enumerate(title.strip().lower() for title in heading if len(heading) > 1)
-    return [c for c, title in titles if title in _INDEX_HEADINGS or (c, title) == (0, "")]
+def _width(cells: list[str]) -> int:
+    """Without the empty cells at the end."""
+    return next((size for size in range(len(cells), 0, -1) if cells[size - 1].strip()), 0)
 
 
-def _number(cell: str) -> float | None:
-    text = cell.strip().lower().replace("−", "-").replace(",", ".")
-    try:
-        return float(_TRUTHS.get(text, text))
-    except ValueError:
-        return None
+def _might_be_row(cells: list[str], width: int) -> bool:
+    commented = not _is_plain(cells) and _has_number(cells)
+    return len(cells) == width and (commented or not _width(cells))
+
+
+def _is_plain(cells: list[str]) -> bool:
+    return not _COMMENT.match(cells[0])
 
 
 def _has_number(cells: list[str]) -> bool:
-    return any(_number(cell) is not None for cell in cells)
-
-
-def _blocks(table: Array) -> list[Array]:
-    return np.array_split(table, math.ceil(table.size / 1e6) or 1)
-
-
-class _DecimalCommas:
-    """Reads 0,5 as a half, unless the file's commas may as well set off thousands."""
-
-    def __init__(self, name: str) -> None:
-        self._name, self._first, self._evident = name, "", False
-        self.points = False
-        """Whether any number has a point."""
-
-    def read(self, cell: str, line: int) -> float:
-        number, text = _number(cell), cell.strip()
-        if number is None:
-            what = quoted(text) if text else "an empty cell"
-            word = text[:1].isalpha() and text.lower() not in MISSING
-            advice = "; head a column of classes with `label`, and remove other text" * word
-            raise InputError(
-                f"{self._name} has {what} in line {line}, where it needs a number{advice}"
-            )
-        if "," in text:
-            self._first = self._first or f"{quoted(text)} in line {line}"
-            self._evident = self._evident or not re.fullmatch(r"\D?[1-9]\d{0,2},\d{3}", text)
-        return number
-
-    def check(self) -> None:
-        if self._first and (self.points or not self._evident):
-            raise InputError(
-                f"{self._name} has {self._first}, whose comma may mark decimals or thousands; "
-                "save numbers with a decimal point and no other mark"
-            )
+    return any(number(cell) is not None for cell in cells)

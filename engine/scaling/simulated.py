@@ -26,6 +26,7 @@ from ..kernel import Kernel
 from ..network import operations as ops
 from ..network.architecture import kernels_in
 from ..notation import syntax
+from ..notation.labels import read_together
 from ..numbers import counted
 from ..probe.updates import Lesson, Movement, UpdateLog
 from ..results.statistics import moments
@@ -59,6 +60,7 @@ class SimulatedFamily:
             )
         chosen = _read_parametrization(str(parametrization).casefold(), "parametrization")
         self._mup, self._base = chosen == "mup", widths[0]
+        options["input"], labels = read_together(options.get("input"), labels)
         self._regimen = Regimen.parse(lesson.steps, lesson.optimizer, lesson.lr, classes, labels)
         given = _experiment(options)
         self._experiments = {width: _widened(given, width) for width in widths}

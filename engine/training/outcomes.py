@@ -13,6 +13,9 @@ from .remedies import isometric_start
 TRAINS, SLOW = 0.9, 0.2
 """Shares of the way from chance to the baseline."""
 
+SOUND_START = "he:bias_std=0.5"
+"""Without biases, a ReLU network cannot tell an example from its multiples."""
+
 _BLURRED_COSINE = 0.9
 _FEW_DIRECTIONS = 1 / 16
 _NOISE_STDS = 2.5
@@ -24,6 +27,8 @@ class Yardstick:
 
     chance: float
     baseline: float
+    linear: float
+    """The accuracy of the head alone, which is one candidate for the baseline."""
     tested: int
 
     @property
@@ -46,7 +51,7 @@ class Yardstick:
         if self.baseline - self.chance > max(self.luck - self.chance, (1 - self.chance) / 5):
             return ()
         return (
-            f"the head alone reaches only {percent(self.baseline)}, where chance is "
+            f"the baseline is only {percent(self.baseline)}, where chance is "
             f"{percent(self.chance)}, so the outcome is a low bar; compare the accuracies",
         )
 
@@ -62,7 +67,7 @@ def explained(
     if all(attempt.diverged for attempt in training.attempts):
         what = "every attempt diverges"
     elif training.outcome == "slow":
-        what = f"it learns slowly: it {reach} where the head alone reaches "
+        what = f"it learns slowly: it {reach} where the baseline is "
         what += percent(yardstick.baseline)
     else:
         what = f"it does not learn: it {reach} where chance is {percent(yardstick.chance)}"
@@ -70,10 +75,15 @@ def explained(
     if not run.ok:
         advice = "`initx propagate` names the cause, and `initx tune --train` looks for a cure."
         return replace(training, message=f"It is {run.headline} at step 0, and {what}. {advice}")
+    network = experiment.network
+    curved = not network.positions and yardstick.linear < TRAINS * yardstick.baseline
     if reason := _lost_geometry(training, experiment):
-        start = isometric_start(experiment.network)
+        start = isometric_start(network)
         untried = start and start != scheme.having(seed_offset=0)
         advice = f"Try {f'--init {start}, or ' if untried else ''}`initx tune --train`."
+    elif curved and not scheme.recipe(network.kernel).bias:
+        reason = "The task is not linear, and this start has no biases."
+        advice = f"Try a start that has some, such as --init {SOUND_START}."
     else:
         reason = "Nothing is lost at step 0 that would explain it."
         advice = "Try more --steps or another --lr, or `initx tune --train`."

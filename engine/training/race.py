@@ -1,4 +1,4 @@
-"""Runs a race: every attempt of every trial of every scheme, and the head alone beside them."""
+"""Runs a race: every attempt of every trial of every scheme, and the baseline beside them."""
 
 import threading
 from collections import defaultdict
@@ -10,13 +10,14 @@ from typing import NamedTuple, cast
 
 from ..experiments.experiment import Experiment
 from ..results.race import Attempt, Race, Training
+from ..schemes.scheme import Scheme
 from ..simulation.propagate import Progress, propagate
 from ..simulation.workers import one_blas_thread, side_by_side
 from .attempts import attempt
 from .geometry import Geometry, geometry
 from .memory import budget
 from .model import Classifier
-from .outcomes import Yardstick, explained
+from .outcomes import SOUND_START, Yardstick, explained
 from .processes import runners
 from .regimen import Rates, Regimen, for_training
 from .tasks import Task
@@ -24,12 +25,16 @@ from .tasks import Task
 Watcher = Callable[[int, list[Attempt]], None]
 """Takes a scheme's index and some of its first trial's attempts so far, on a worker's thread."""
 
+_SOLVED = 0.98
+"""Where the head alone gets this far, no other network could raise the bar."""
+_REFERENCE_DEPTH = 4
+
 _Result = Geometry | list[Attempt]
 
 
 class _Job(NamedTuple):
     scheme: int | None
-    """None for the head alone."""
+    """None for the baseline, whose trial 0 is the head alone and trial 1 the reference network."""
     trial: int
     optimizer: str = ""
     rates: tuple[float, ...] = ()
@@ -69,21 +74,29 @@ def race(
         advance([] if isinstance(result, Geometry) else result)
         return result
 
-    with (
-        one_blas_thread(),
-        runners(plan.workers - plan.processes, plan.processes) as run,
-        closing(side_by_side(work, jobs, plan.workers)) as finished,
-    ):
-        results = dict(finished)
-
     attempts: dict[tuple[int | None, int], list[Attempt]] = defaultdict(list)
     geometries: dict[int | None, list[Geometry]] = defaultdict(list)
-    for job in jobs:
-        if isinstance(result := results[job], Geometry):
-            geometries[job.scheme].append(result)
-        else:
-            attempts[job.scheme, job.trial] += result
-    yardstick = Yardstick(task.chance, _best(attempts[None, 0]), task.tested)
+
+    def carry_out(jobs: list[_Job]) -> None:
+        with closing(side_by_side(work, jobs, plan.workers)) as finished:
+            results = dict(finished)
+        for job in jobs:
+            if isinstance(result := results[job], Geometry):
+                geometries[job.scheme].append(result)
+            else:
+                attempts[job.scheme, job.trial] += result
+
+    with one_blas_thread(), runners(plan.workers - plan.processes, plan.processes) as run:
+        carry_out(jobs)
+        baseline = linear = _best(attempts[None, 0])
+        if linear < _SOLVED:
+            carry_out([_Job(None, 1, *group) for group in groups])
+            reached = (
+                median(_best(attempts[index, trial]) for trial in range(experiment.trials))
+                for index in range(len(schemes))
+            )
+            baseline = max(linear, _best(attempts[None, 1]), *reached)
+    yardstick = Yardstick(task.chance, baseline, linear, task.tested)
 
     trainings = []
     for index, (scheme, start) in enumerate(zip(schemes, report.runs, strict=True)):
@@ -108,11 +121,24 @@ def _do(
     watch: Callable[[list[Attempt]], None],
 ) -> _Result:
     scheme = None if job.scheme is None else experiment.schemes[job.scheme]
+    if scheme is None and job.trial:
+        experiment = _reference(experiment)
+        scheme = experiment.schemes[0]
     seed = experiment.seed_of(scheme, job.trial) if scheme else experiment.seed
     if scheme and not job.rates:
         return geometry(experiment, scheme, seed, task, lambda: watch([]))
     model = Classifier(experiment, scheme, seed, task.classes, len(job.rates))
     return attempt(model, task, job.optimizer, job.rates, steps, watch)
+
+
+def _reference(experiment: Experiment) -> Experiment:
+    """The network's first few layers, with nothing that could get in their way."""
+    network = experiment.network
+    depth = min(network.depth, _REFERENCE_DEPTH)
+    size = {"sizes": network.sizes[: depth + 1]} if network.sizes else {"depth": depth}
+    plain = dict.fromkeys(("activation", "norm", "norm_position", "residual", "dropout"))
+    sound = experiment.comparing([Scheme.parse(SOUND_START)])
+    return sound.changed(**size, **plain, trials=1)
 
 
 def _groups(rates: Rates, most: int) -> Iterator[tuple[str, tuple[float, ...]]]:

@@ -85,7 +85,13 @@ class Labelled:
                 f"the rows held out, {self.tested:,} of {count:,}, are all of one class; give more "
                 "rows of the others, or another --data-seed"
             )
-        self.notes: tuple[str, ...] = ()
+        self.notes = labels.notes
+        if (place := labels.copied_in(data.rows)) is not None:
+            column = data.table.title(data.table.used[place]) if data.table else f"column {place}"
+            leak = f"{column} of {data.name} repeats the labels, so any start would train"
+            if data.table:
+                raise InputError(f"{leak}; remove it, or name it as in --labels FILE:COLUMN")
+            self.notes += (leak,)
         if loners := labels.loners:
             others = f", as do {len(loners) - 1:,} more" * (len(loners) > 1)
             self.notes += (

@@ -81,6 +81,8 @@ def proposals(
         yield from (proposal for proposal in biased if proposal.drift > WARNING_DECADES)
         if base != orthogonal and plain.drift <= ERROR_DECADES:
             yield best(orthogonal)  # it scatters less at a narrow width
+        if training and experiment.input and not biased:  # the data may need one all the same
+            yield best(base.having(bias_std=min(BIAS_STDS)))
         yield from (best(base, **changes) for changes in _rebuilds(experiment))
 
     return (proposal for proposal in ladder() if proposal.drift <= ERROR_DECADES)

@@ -90,7 +90,7 @@ def _by_training(
         most = max(entrant.training.accuracy for entrant in held)
         reason = (
             f"Nothing trains: the best of the settings that hold reaches {percent(most)}, where "
-            f"the head alone reaches {percent(race.baseline_accuracy)}. Give it more --steps, make "
+            f"the baseline is {percent(race.baseline_accuracy)}. Give it more --steps, make "
             "it wider or shallower, or change the activation."
         )
         return replace(result, reason=reason), None
@@ -162,8 +162,8 @@ def _why_it_trains(best: Entrant, unchanged: bool) -> str:
     count = len(training.accuracies)
     seeds = f"at least {percent(min(training.accuracies))} on {count} fresh seeds"
     return (
-        f"{lead}: it reaches {seeds if count > 1 else percent(training.accuracy)}, where the head "
-        f"alone reaches {percent(race.baseline_accuracy)}. It also holds: "
+        f"{lead}: it reaches {seeds if count > 1 else percent(training.accuracy)}, where the "
+        f"baseline is {percent(race.baseline_accuracy)}. It also holds: "
         + _evidence(best.confirmation)
     )
 

@@ -47,7 +47,7 @@ _Rates = Annotated[
 ]
 Classes = Annotated[str | None, option("--classes", "N", "Classes of the built-in task: 10.")]
 LabelsFile = Annotated[
-    str | None, option("--labels", "FILE", "The class of each row of --input: .npy, .npz or CSV.")
+    str | None, option("--labels", "FILE", "Each row's class: .npy, .npz, CSV or FILE:COLUMN.")
 ]
 RaceFlags = Annotated[
     dict[str, Any],

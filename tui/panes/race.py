@@ -148,11 +148,11 @@ def _explanation(lane: Lane) -> list[Span]:
         (training.message.replace("`initx tune --train`", "press t"), ""),
         *((_by_rate(training, optimizer), "dim") for optimizer in race.optimizers),
         (
-            f"Chance is {percent(race.chance)}, and the head alone reaches "
+            f"Chance is {percent(race.chance)}, and the baseline is "
             f"{percent(race.baseline_accuracy)}. At step 0, two inputs end with a cosine of "
             f"{short(training.input_cosine)}, and the Jacobian has a rank of "
             f"{short(training.jacobian_rank)}.",
             "dim",
         ),
-        *((note, "accent") for note in race.notes if "head alone" in note),
+        *((note, "accent") for note in race.notes if "low bar" in note),
     ]

@@ -1,4 +1,4 @@
-"""Flax's msgpack: nested maps and lists, in which an array is an extension of (shape, dtype, bytes)."""
+"""Flax's msgpack: maps and lists, in which an array is an extension of (shape, dtype, bytes)."""
 
 import math
 from collections.abc import Callable, Iterator

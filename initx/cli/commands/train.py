@@ -31,9 +31,11 @@ def command(
       initx train --init lecun_normal --init orthogonal --activation tanh --depth 100
       initx train --init he --sizes 784,256,64 --input x.npy --labels y.npy --check
     """
+    from ...engine.notation.labels import read_together
     from ...engine.training.race import race
     from ...engine.training.regimen import Regimen
 
+    flags["input"], race_flags["labels"] = read_together(flags["input"], race_flags["labels"])
     experiment, regimen = experiment_from(**flags), Regimen.parse(**race_flags)
     with progress("training") as advance:
         result = race(experiment, regimen, advance)
@@ -51,8 +53,8 @@ def _lines(printer: Printer, race: "Race") -> Iterator[str]:
     yield from tables.race(printer, [(run.scheme, run.headline, t) for run, t in pairs])
     yield from printer.wrap(
         f"Accuracy on held-out examples of {race.experiment['classes']} classes after "
-        f"step {race.experiment['steps']:,}. Chance is {percent(race.chance)}, and the head alone "
-        f"reaches {percent(race.baseline_accuracy)}."
+        f"step {race.experiment['steps']:,}. Chance is {percent(race.chance)}, and the "
+        f"baseline is {percent(race.baseline_accuracy)}."
     )
     for run, training in pairs:
         yield from ["", *printer.wrap(run.title, rest="    ")]

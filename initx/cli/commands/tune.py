@@ -37,9 +37,11 @@ def command(
       initx tune --activation tanh --depth 100 --train
       initx tune --activation gelu --format json
     """
+    from ...engine.notation.labels import read_together
     from ...engine.training.regimen import Regimen, for_training
     from ...engine.tuning.tune import tune
 
+    flags["input"], race_flags["labels"] = read_together(flags["input"], race_flags["labels"])
     experiment, regimen = experiment_from(**flags), Regimen.if_wanted(train, **race_flags)
     experiment = for_training(experiment) if regimen else experiment
     with progress("tuning") as advance:

@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 import initx
 from initx.engine.notation.data import Data
 from initx.engine.notation.labels import Labels
-from initx.engine.notation.tables import labels_in, numbers_in
+from initx.engine.notation.tables import Table
 
 
 @pytest.fixture
@@ -116,7 +116,7 @@ def test_csv_is_read_as_numpy_pandas_and_spreadsheets_save_it(text, tmp_path):
         ("", "empty"),
         ("a,b\n", "no row of numbers"),
         ("1,x,3\n4,5,6", "'x' in line 1"),
-        ("a,species\n1,setosa", "'setosa' in line 2.*head a column of classes with `label`"),
+        ("a,species\n1,setosa", "'setosa' in line 2.*name a column of classes as in FILE:COLUMN"),
         ("NA,2,3\n4,5,6", "'NA' in line 1"),
         ("#N/A,2,3\n4,5,6", "'#N/A' in line 1"),
         ("1,2,3\n4,,6", "an empty cell in line 2"),
@@ -135,8 +135,7 @@ def test_a_doubtful_table_is_refused_with_the_line(text, message, tmp_path):
 
 
 def test_a_number_in_the_title_does_not_decide_how_labels_are_split():
-    labels, _ = labels_in(b"3 classes\nname;label\na;cat\nb;dog\n", "y")
-    assert labels.tolist() == ["cat", "dog"]
+    assert Table(b"3 classes\nname;label\na;cat\nb;dog\n", "y", names=True).labels == ["cat", "dog"]
 
 
 @given(
@@ -147,7 +146,7 @@ def test_a_number_in_the_title_does_not_decide_how_labels_are_split():
 def test_what_savetxt_writes_comes_back_exactly(rows, delimiter, remark):
     saved = io.BytesIO()
     np.savetxt(saved, rows, delimiter=delimiter, header=remark, footer=remark)
-    np.testing.assert_array_equal(numbers_in(saved.getvalue(), "x")[0], rows)
+    np.testing.assert_array_equal(Table(saved.getvalue(), "x").features.array(), rows)
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])

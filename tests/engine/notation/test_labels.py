@@ -51,7 +51,7 @@ def test_a_text_file_has_a_label_a_line_and_perhaps_a_heading(text, tmp_path):
     [
         (b"0\n1\nNaN\n1", "nan or no label in row 2"),
         (b"0\n1\n0.5\n1", "'0.5' in row 2"),
-        (b"0,cat\n1,dog", "2 columns in line 1"),
+        (b"0,cat\n1,dog", "2 columns and none headed"),
         (b"a\nb\na\nb\na", "4 rows, but .* has 5"),
         (b"", "has 0"),
         (b"\x93\x00", "neither UTF-8"),

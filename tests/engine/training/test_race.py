@@ -81,7 +81,7 @@ def test_neither_the_cores_nor_other_processes_change_anything(monkeypatch):
         monkeypatch.setattr(machine, "cores", lambda cores=cores: cores)
         documents.append(initx.train(depth=2, width=8, steps=5, dropout=0.1).to_dict())
     assert documents[0] == documents[1]
-    assert 10 < len(here) < 20  # of the second race's ten groups, some ran elsewhere
+    assert 12 < len(here) < 24  # of the second race's twelve groups, some ran elsewhere
 
 
 def test_the_work_of_a_process_that_cannot_run_is_done_here(monkeypatch):
@@ -177,3 +177,16 @@ def test_a_watcher_sees_the_losses_grow_and_can_abandon_the_race(cores, monkeypa
         race(experiment, Regimen.parse(100_000, "sgd", 0.01), shares.append, watch)
     assert seen[0] == 1 < seen[1] < seen[2]
     assert max(shares) == pytest.approx(seen[2] / 100_000)
+
+
+def test_on_a_spiral_a_start_is_held_to_what_a_sound_network_reaches():
+    rng = np.random.default_rng(0)
+    radius, labels = rng.uniform(0.1, 1, 1500), rng.integers(2, size=1500)
+    angle = np.pi * (3 * radius + labels)
+    x = 2 * radius[:, None] * np.c_[np.cos(angle), np.sin(angle)]
+    options = {"input": x, "labels": labels, "depth": 3, "optimizer": "adam", "lr": 3e-3}
+    alone, both = initx.train("he", **options), initx.train(["he", "he:bias_std=1"], **options)
+    assert alone.baseline_accuracy > 0.95 and "no biases" in alone.trainings[0].message
+    assert alone.trainings[0].outcome == both.trainings[0].outcome != "trains"
+    assert both.trainings[1].outcome == "trains"
+    assert "bias_std" in initx.tune("he", train=True, **options).reason

@@ -115,6 +115,8 @@ def _apply(equation: Any, operands: list[Value], context: _Context) -> list[Valu
         return _open(next(_jaxprs(params)), operands, context)
     if name == "scan" and _is_stack(params, operands):
         return _stack(equation, operands, context)
+    if name == "gather" and (starts := _starts_of_slice(*operands)):
+        name, operands = "dynamic_slice", [operands[0], *starts]
     node = Node(name, params, operands, context.scope, context.function)
     node.outputs = [context.result(node, v, n) for n, v in enumerate(equation.outvars)]
     inside = replace(context, nodes=node.body, hidden=True)
@@ -127,6 +129,12 @@ def _apply(equation: Any, operands: list[Value], context: _Context) -> list[Valu
                 node.results = _open(jaxpr, given, inside)
     context.nodes.append(node)
     return node.outputs
+
+
+def _starts_of_slice(whole: Value, index: Value) -> list[Value]:
+    """From JAX 0.12, vmap turns a dynamic slice into a gather with a start for each axis."""
+    joined = index.maker if index.maker and index.maker.name == "concatenate" else None
+    return joined.inputs if joined and index.shape == (len(whole.shape),) else []
 
 
 def _jaxprs(params: Mapping[str, Any]) -> Iterator[Any]:

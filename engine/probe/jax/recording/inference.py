@@ -73,12 +73,8 @@ def _block_index(node: Node, value: Value) -> int | None:
         return None
     if node.name == "slice":
         return int(node.params["start_indices"][0])
-    if node.name not in ("dynamic_slice", "gather"):
-        return None
-    start = node.inputs[1]
-    if start.maker and start.maker.name == "concatenate":  # vmap gathers by a start for each axis
-        start = start.maker.inputs[0]
-    return None if start.constant is None else int(start.constant)
+    index = node.inputs[1].constant if node.name == "dynamic_slice" else None
+    return None if index is None else int(index)
 
 
 def _take_block(value: Value, whole: Value, index: int | None) -> None:
