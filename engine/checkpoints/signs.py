@@ -36,6 +36,9 @@ _FAR = 30.0
 _FLAT = -1.1
 """A uniform distribution has an excess kurtosis of -1.2."""
 
+_SPIKE_MARGIN = 3.0
+"""Chance takes the largest singular value past its usual place by less than one std of a value."""
+
 _EDGE = 8
 _EDGE_GAPS = 40
 """The `_EDGE` largest of n values lie within this many nths of a uniform draw's bound, in all but
@@ -242,4 +245,7 @@ def _has_spike(tensor: Tensor) -> bool:
     table = (sample - sample.mean()) / sample.std()
     if np.abs(table).max() > 7:  # an outlier is a spike by itself
         return False
-    return bool(np.linalg.norm(table, 2) > sum(map(math.sqrt, table.shape)) + 3)
+    table = (table if len(table) < table.shape[1] else table.T).astype(np.float64)
+    gram = table @ table.T / (sum(map(math.sqrt, table.shape)) + _SPIKE_MARGIN) ** 2
+    # A high power leaves only an eigenvalue above one, and costs less than finding them all.
+    return bool(np.linalg.matrix_power(gram, 32).trace() > 1)

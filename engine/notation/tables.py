@@ -105,8 +105,9 @@ class Table:
                 filled = all(parts[:width]) or (_is_plain(cells) and 2 * _width(parts) > width)
                 if filled and _width(parts) <= len(row) and len(parts) >= width:
                     return parts[:width]
-            named = self._names_labels(titles) or not any(" " in title for title in titles)
-            if 1 < len(titles) == width - 1 and named and (counting or number(row[0]) is None):
+            unspaced = counting and not any(" " in title for title in titles)
+            named = unspaced or number(row[0]) is None or self._names_labels(titles)
+            if 1 < len(titles) == width - 1 and all(titles) and named and "." not in row[0]:
                 return ["", *titles]  # R gives its row names no heading
         return [""] * width
 
