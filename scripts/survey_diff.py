@@ -62,7 +62,7 @@ def main(seeds):
             alarms.update((name, str(dtype), x.b, x.message) for x in result.pairs if x.differs)
             if name in KNOWN and seed % 5 == 0:
                 b = build(OTHERS["lognormal"], dtype)
-                exec(initx.diff(a, b).fix.code, {"model": b})
+                exec(initx.diff(a, b, fresh="*").fix.code, {"model": b})
                 after = initx.diff(a, b, fix=False).pairs
                 fixes += 1
                 left.update((name, str(dtype), x.b, x.message) for x in after if x.differs)

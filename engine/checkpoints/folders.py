@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from .readers.files import KERAS_SHARDS, ORBAX, tensors_in
+from .readers.shards import all_shards, shards_of
 from .readers.stored import MAX_HEADER, Opened, Stored, shard_beside, shown
 from .tensors import named, some
 
@@ -28,7 +29,8 @@ _NOT_WEIGHTS = re.compile(
 )
 _VARIANT = re.compile(r"\.(bf16|fp\d+|ema|non_ema)(?=[.-])")
 _INDEX = re.compile(r".*?(\.\w+)\.index(\.\w+)?\.json|.*\.weights\.json")
-_SHARD = re.compile(r"(.*?)(\d+)(-of-(\d{1,6})\b.*)")
+_MODEL = re.compile("Model|Autoencoder")
+"""The classes of a pipeline's components that have weights."""
 _STEP = re.compile(r"(?:checkpoint|ckpt|step)?[-_]?(\d+)")
 
 
@@ -59,26 +61,11 @@ def _with_its_shards(file: Path, opened: Opened) -> list[Stored]:
     """A file that is one shard of several stands for them all."""
     indexes = (x for x in sorted(file.parent.glob("*.json")) if _INDEX.fullmatch(x.name))
     index = next((x for x in indexes if json.dumps(file.name).encode() in _contents(x)), None)
-    if index or len(_shards_of(file)) > 1:
+    if index or len(shards_of(file)) > 1:
         opened.note(f"{named(file.name)} is one shard, so the others are read with it.")
     if index:
         return _index(index, opened)
-    return [tensor for shard in _shards_of(file) for tensor in tensors_in(shard, opened)]
-
-
-def _shards_of(file: Path) -> list[Path]:
-    """All that a name like model-00001-of-00003.gguf promises. Some writers count from zero."""
-    if not (parts := _SHARD.fullmatch(file.name)):
-        return [file]
-    start, number, end, count = parts.groups()
-    shards = [file.with_name(f"{start}{n:0{len(number)}}{end}") for n in range(int(count) + 1)]
-    needed = shards[:-1] if shards[0].exists() else shards[1:]
-    if missing := [shard.name for shard in needed if not shard.exists()]:
-        raise InputError(
-            f"{shown(file)} is one of {int(count):,} shards, and {len(missing):,} of them cannot "
-            f"be found: {some(missing)}"
-        )
-    return sorted({file, *filter(Path.exists, shards)})
+    return [tensor for shard in shards_of(file) for tensor in tensors_in(shard, opened)]
 
 
 def _folder(path: Path, opened: Opened) -> list[Stored] | None:
@@ -92,23 +79,38 @@ def _folder(path: Path, opened: Opened) -> list[Stored] | None:
     if names & {"model_index.json", "_CHECKPOINT_METADATA"}:  # a pipeline, or Orbax's items
         folders = [e for e in entries if e.is_dir() and not opened.skips([e.name])]
         parts = {folder.name: _folder(folder, opened) for folder in folders}
-        for name in (name for name in parts if not parts[name]):
-            if "model_index.json" in names and (path / name / "config.json").exists():
-                raise InputError(f"{shown(path / name)} has no file of weights that initx reads")
+        if "model_index.json" in names:
+            _require_parts(path, _components(path), parts)
         if found := {name: tensors for name, tensors in parts.items() if tensors}:
             return found["default"] if list(found) == ["default"] else _prefixed(found)
     if (tensors := _weights(entries, opened)) is not None:
         # Sentence Transformers keeps the layers after the encoder in folders such as 2_Dense.
-        later = (
-            x for x in entries if "modules.json" in names and x.is_dir() and x.name[0].isdigit()
-        )
-        return tensors + _prefixed({x.name: _folder(x, opened) or [] for x in later})
+        later = _components(path) if "modules.json" in names else []
+        parts = {name: _folder(path / name, opened) for name in later if (path / name).is_dir()}
+        _require_parts(path, [name for name in later if name.endswith("Dense")], parts)
+        return tensors + _prefixed({name: part or [] for name, part in parts.items()})
     if steps := {int(step[1]): e for e in entries if (step := _STEP.fullmatch(e.name))}:
         latest = steps[max(steps)]
         if len(steps) > 1:
             opened.note(f"Of the {len(steps)} steps here, the last is read: {named(latest.name)}.")
         return tensors_at(latest, opened)
     return None
+
+
+def _components(folder: Path) -> list[str]:
+    """The folders that a pipeline or a sentence encoder says it has, or that configure a model."""
+    configured = [x.parent.name for x in sorted(folder.glob("*/config.json"))]
+    if (folder / "model_index.json").exists():
+        listing = json.loads(_contents(folder / "model_index.json"))
+        kinds = {name: str(x[-1]) for name, x in listing.items() if x and isinstance(x, list)}
+        return [*configured, *(name for name, kind in kinds.items() if _MODEL.search(kind))]
+    modules = json.loads(_contents(folder / "modules.json"))
+    return [Path(module["path"]).name for module in modules if module["path"].strip(".")]
+
+
+def _require_parts(folder: Path, names: list[str], parts: dict[str, list[Stored] | None]) -> None:
+    for name in (name for name in names if not parts.get(name)):
+        raise InputError(f"{shown(folder / name)} has no file of weights that initx reads")
 
 
 def _snapshot(cache: Path) -> Path:
@@ -141,14 +143,15 @@ def _weights(entries: Sequence[Path], opened: Opened) -> list[Stored] | None:
 
     indexes = [file for file in files if file.suffix == ".json"]
     files = [file for file in files if file not in indexes]
+    for index in indexes if len(indexes) > 1 else ():
+        _index(index, opened)  # for the shards that it misses
     if len(indexes) == 1 or not files:
         tensors = _index(indexes[0], opened)
         read = {tensor.path for tensor in tensors}
         if indexes[0] not in read and (strays := sorted(set(files) - read)):
             opened.note(f"Not in the index, so not read: {some(file.name for file in strays)}.")
         return tensors
-    for file in {_SHARD.sub(r"\1\3", file.name): file for file in files}.values():
-        _shards_of(file)  # for those that are missing
+    all_shards(files)  # for those that are missing
     parts = {file.name: tensors_in(file, opened) for file in files}
     tensors = [tensor for part in parts.values() for tensor in part]
     if len(parts) > 1 and len({tensor.name for tensor in tensors}) < len(tensors):
@@ -194,6 +197,8 @@ def _index(path: Path, opened: Opened) -> list[Stored]:
         file: {tensor.name: tensor for tensor in tensors_in(shard_beside(path, file), opened)}
         for file in dict.fromkeys(shards.values())
     }
+    for stray in all_shards(listed := [path.parent / file for file in held]) - set(listed):
+        raise InputError(f"{shown(path)} leaves out the shard {named(stray.name)}")
     for name, file in shards.items():
         # An index of HDF5 shards spells names as TensorFlow does, and not as the reader.
         if name not in held[file] and not file.endswith(".h5"):

@@ -68,7 +68,7 @@ class Labels:
                 if len(by_class) > MAX_CLASSES:
                     raise InputError(f"{name} has more than the limit of {MAX_CLASSES:,} classes")
         numbers = np.array([by_value[value] for value in values], np.intp)
-        headed = bool(table and table.bare and np.count_nonzero(numbers == 0) == 1)
+        headed = bool(table and not any(table.heading) and np.count_nonzero(numbers == 0) == 1)
         return cls(numbers, tuple(by_class), path, headed, tuple(notes))
 
     def for_rows(self, count: int, rows: str) -> "Labels":
@@ -128,10 +128,8 @@ def read_together(input: object, labels: object) -> tuple[object, object]:
     (ours, left_out), (theirs, column) = located(os.fspath(input)), located(os.fspath(labels))
     if ours.suffix == ".npz" or not _are_one(ours, theirs):
         return input, labels
-    if left_out and column and left_out != column:
-        raise InputError(
-            f"--input and --labels name two columns, {quoted(left_out)} and {quoted(column)}"
-        )
+    if left_out and left_out != column:
+        raise InputError(f"--input names {quoted(left_out)} as the labels; give --labels the same")
     data = Data.read(f"{os.fspath(input)}:{column}" if column and not left_out else input)
     return data, Labels.read(labels, data.table)
 
@@ -151,7 +149,7 @@ def _column(table: Table, name: str) -> list[str] | Array:
     if table.candidates:
         return table.labels
     with suppress(InputError):
-        if np.isin(rows := table.features.array(), (0, 1)).all():
+        if len(rows := table.features.array()) == 1 or np.isin(rows, (0, 1)).all():
             return rows
     raise InputError(
         f"{name} has {len(table.heading)} columns and none headed `label`; name one, as in "

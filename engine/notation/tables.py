@@ -17,6 +17,7 @@ from .cells import MISSING, Numbers, number
 _LABELS = {"label", "labels", "target", "class"}
 _INDICES = {"unnamed: 0", "id", "index"}
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, like #DIV/0!
+_QUOTED_ROW = re.compile(rb'"\r?\n"[^"\n]*"[^"]')
 _SAMPLE = 100  # lines, which is more than any title takes
 
 Row = tuple[int, list[str]]
@@ -31,10 +32,12 @@ class Table:
         self.notes: list[str] = []
         rows = _rows(content, name, names)
         start = list(islice(rows, _SAMPLE))
+        hashed = [not _is_plain(cells) for _, cells in start if _has_number(cells[1:])]
+        self._hashed = 2 * sum(hashed) > len(hashed)
         self.bare = names and not column and all(_width(cells) < 2 for _, cells in start[-1:])
         """Whether it is such a list, in which nothing tells a heading from the first label."""
         first = _title_length(start) if self.bare else self._first_row(start, names)
-        self.heading = [""] if self.bare else self._heading(start[:first], start[first:])
+        self.heading = [""] if self.bare else self._heading(start[:first], start[first:], content)
         keys = [title.lower() for title in self.heading]
         usual = [place for place, key in enumerate(keys) if key in _LABELS]
         self.candidates = [0] if self.bare else [self._named(keys)] if column else usual
@@ -43,7 +46,10 @@ class Table:
         self.used = [place for place in range(len(keys)) if place not in self.unused]
         if names and self.used == [1] and not self.candidates:
             self.candidates = [1]  # a pandas Series, beside its index
-        lost = [line for line, cells in start[:first] if _might_be_row(cells, len(keys))]
+        passed = (x for x in start[:first] if len(x[1]) == len(keys))
+        lost = [
+            line for line, x in passed if not _width(x) or (_has_number(x) and not _is_plain(x))
+        ]
         self._read(chain(start[first:], rows), lost)
 
     def title(self, place: int) -> str:
@@ -56,15 +62,18 @@ class Table:
             keys = [cell.strip().lower() for cell in cells[: _width(cells)]]
             if not (keys and (_is_plain(cells) or self._is_id(keys, above))):
                 continue
-            if len(keys) == len(above) > 1 and self._names_labels(above):
+            if len(keys) == len(above) > (not self._column) and self._names_labels(above):
                 return index
+            later = {cell.strip().lower() for _, row in start[index + 1 :] for cell in row}
             if self._counts_columns(keys, start[index + 1 :]):
                 if all(map(str.isdecimal, keys)):
                     self.notes.append(f"{self.name} has its columns' numbers in line {line}")
-            elif _has_number(keys) or set(keys) <= MISSING:
+            elif (_has_number(keys) or set(keys) <= MISSING) and not self._names_labels(
+                set(keys) - later
+            ):
                 return index + (names and len(keys) == 2 and _indices(keys) == [0])
             above = keys
-        if start:
+        if start and not (names and self._column):
             raise InputError(f"{self.name} has no row of numbers by line {start[-1][0]}")
         return 0
 
@@ -72,14 +81,13 @@ class Table:
         return any(key.lower() in (*_LABELS, self._column.lower() or None) for key in keys)
 
     def _is_id(self, cells: list[str], keys: list[str]) -> bool:
-        """Whether a line that starts with `#` is a row, whose first cell is no feature."""
-        spare = 0 in _indices(keys) or self._names_labels(keys[:1])
+        """Whether a `#` line is a row: most rows start so, and their first cell is no feature."""
+        spare = self._hashed and (0 in _indices(keys) or self._names_labels(keys[:1]))
         return spare and _width(cells) == _width(keys) and _has_number(cells[1:])
 
     def _counts_columns(self, keys: list[str], below: list[Row]) -> bool:
         """pandas heads columns that have no names with 0, 1, 2 and so on."""
         rest = [key for place, key in enumerate(keys) if place not in _indices(keys)]
-        rest = [key for key in rest if key.isdecimal() or not self._names_labels([key])]
         if not rest or rest != list(map(str, range(len(rest)))):
             return False
         fractions = any(re.search("[.,e]", cell) for _, cells in below for cell in cells)
@@ -90,24 +98,23 @@ class Table:
             )
         return len(rest) < len(keys) or (fractions and len(rest) > 1)
 
-    def _heading(self, above: list[Row], below: list[Row]) -> list[str]:
+    def _heading(self, above: list[Row], below: list[Row], content: bytes) -> list[str]:
         """A title for each column, which is empty where there is none."""
         row = below[0][1] if below else []
         width = max((_width(x) for _, x in below if len(x) == len(row) and _is_plain(x)), default=0)
         width = width or _width(row)
-        counting = [cells[0] for _, cells in below[:2]] in (["0", "1"], ["1", "2"])
-        for _, cells in sorted(above, key=lambda x: (_is_plain(x[1]), x[0]), reverse=True):
+        ranked = sorted(above, key=lambda x: (_is_plain(x[1]), self._names_labels(x[1]), x[0]))
+        for _, cells in reversed(ranked):
             titles = [cell.strip() for cell in (cells[0].lstrip("#"), *cells[1:])]
             # savetxt writes its header as it is given, whatever the delimiter of the rows.
-            words = re.split(r"[\s,;|]+", text := " ".join(titles).strip())
-            loose = not _is_plain(cells) or re.search("[,;|]", text)
-            for parts in [titles, words] if loose and self._names_labels(words) else [titles]:
+            marked = re.split(r"\s*[,;|\t]\s*", " ".join(titles).strip())
+            titles = titles[not titles[0] and not _is_plain(cells) :]
+            for parts in [marked, titles] if self._names_labels(marked) else [titles]:
                 filled = all(parts[:width]) or (_is_plain(cells) and 2 * _width(parts) > width)
                 if filled and _width(parts) <= len(row) and len(parts) >= width:
                     return parts[:width]
-            unspaced = counting and not any(" " in title for title in titles)
-            named = unspaced or number(row[0]) is None or self._names_labels(titles)
-            if 1 < len(titles) == width - 1 and all(titles) and named and "." not in row[0]:
+            row_names = self._names_labels(titles) or _QUOTED_ROW.search(content[:100_000])
+            if 1 < len(titles) == width - 1 and all(titles) and row_names and "." not in row[0]:
                 return ["", *titles]  # R gives its row names no heading
         return [""] * width
 
@@ -123,7 +130,8 @@ class Table:
     def _read(self, rows: Iterable[Row], skipped: list[int]) -> None:
         width, keys = len(self.heading), [title.lower() for title in self.heading]
         for line, cells in rows:
-            if not (self.bare or _is_plain(cells) or self._is_id(cells, keys)) or not _width(cells):
+            label = self.bare and not cells[0].startswith("# ")
+            if not (label or _is_plain(cells) or self._is_id(cells, keys)) or not _width(cells):
                 skipped.append(line)
             elif len(cells) < width or _width(cells) > width:
                 has = counted(_width(cells), "cell")
@@ -175,11 +183,6 @@ def _indices(keys: list[str]) -> list[int]:
 def _width(cells: list[str]) -> int:
     """Without the empty cells at the end."""
     return next((size for size in range(len(cells), 0, -1) if cells[size - 1].strip()), 0)
-
-
-def _might_be_row(cells: list[str], width: int) -> bool:
-    commented = not _is_plain(cells) and _has_number(cells)
-    return len(cells) == width and (commented or not _width(cells))
 
 
 def _is_plain(cells: list[str]) -> bool:

@@ -76,12 +76,13 @@ def explained(
         advice = "`initx propagate` names the cause, and `initx tune --train` looks for a cure."
         return replace(training, message=f"It is {run.headline} at step 0, and {what}. {advice}")
     network = experiment.network
-    curved = not network.positions and yardstick.linear < TRAINS * yardstick.baseline
+    curved = not (yardstick.notes or yardstick.reached(yardstick.linear, TRAINS))
+    bends = not network.positions and network.activation.name != "linear"
     if reason := _lost_geometry(training, experiment):
         start = isometric_start(network)
         untried = start and start != scheme.having(seed_offset=0)
         advice = f"Try {f'--init {start}, or ' if untried else ''}`initx tune --train`."
-    elif curved and not scheme.recipe(network.kernel).bias:
+    elif curved and bends and not scheme.recipe(network.kernel).bias:
         reason = "The task is not linear, and this start has no biases."
         advice = f"Try a start that has some, such as --init {SOUND_START}."
     else:

@@ -20,14 +20,15 @@ from .model import Classifier
 from .outcomes import SOUND_START, Yardstick, explained
 from .processes import runners
 from .regimen import Rates, Regimen, for_training
-from .tasks import Task
+from .tasks import Standardized, Task
 
 Watcher = Callable[[int, list[Attempt]], None]
 """Takes a scheme's index and some of its first trial's attempts so far, on a worker's thread."""
 
 _SOLVED = 0.98
 """Where the head alone gets this far, no other network could raise the bar."""
-_REFERENCE_DEPTH = 4
+_REFERENCE_DEPTH, _REFERENCE_WIDTH = 4, 64
+_REFERENCE_RATES: Rates = {"adam": (1e-3, 3e-3)}
 
 _Result = Geometry | list[Attempt]
 
@@ -90,7 +91,7 @@ def race(
         carry_out(jobs)
         baseline = linear = _best(attempts[None, 0])
         if linear < _SOLVED:
-            carry_out([_Job(None, 1, *group) for group in groups])
+            carry_out([_Job(None, 1, *group) for group in _groups(_REFERENCE_RATES, plan.copies)])
             reached = (
                 median(_best(attempts[index, trial]) for trial in range(experiment.trials))
                 for index in range(len(schemes))
@@ -122,7 +123,7 @@ def _do(
 ) -> _Result:
     scheme = None if job.scheme is None else experiment.schemes[job.scheme]
     if scheme is None and job.trial:
-        experiment = _reference(experiment)
+        experiment, task = _reference(experiment), Standardized(task)
         scheme = experiment.schemes[0]
     seed = experiment.seed_of(scheme, job.trial) if scheme else experiment.seed
     if scheme and not job.rates:
@@ -132,13 +133,14 @@ def _do(
 
 
 def _reference(experiment: Experiment) -> Experiment:
-    """The network's first few layers, with nothing that could get in their way."""
+    """A shallow network of the same kind, with nothing that could get in its way."""
     network = experiment.network
-    depth = min(network.depth, _REFERENCE_DEPTH)
-    size = {"sizes": network.sizes[: depth + 1]} if network.sizes else {"depth": depth}
+    size: dict[str, object] = {"depth": _REFERENCE_DEPTH}
+    if network.sizes or not network.positions:
+        size = {"sizes": (network.kernel.inputs, *[_REFERENCE_WIDTH] * _REFERENCE_DEPTH)}
     plain = dict.fromkeys(("activation", "norm", "norm_position", "residual", "dropout"))
     sound = experiment.comparing([Scheme.parse(SOUND_START)])
-    return sound.changed(**size, **plain, trials=1)
+    return sound.changed(**size, **plain, dtype="float32", trials=1)
 
 
 def _groups(rates: Rates, most: int) -> Iterator[tuple[str, tuple[float, ...]]]:

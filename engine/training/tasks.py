@@ -87,8 +87,10 @@ class Labelled:
             )
         self.notes = labels.notes
         if (place := labels.copied_in(data.rows)) is not None:
-            column = data.table.title(data.table.used[place]) if data.table else f"column {place}"
-            leak = f"{column} of {data.name} repeats the labels, so any start would train"
+            column = (
+                data.table.title(data.table.used[place]) if data.table else f"column {place + 1}"
+            )
+            leak = f"{column} of {data.name} repeats the labels, and so gives them away"
             if data.table:
                 raise InputError(f"{leak}; remove it, or name it as in --labels FILE:COLUMN")
             self.notes += (leak,)
@@ -116,6 +118,26 @@ class Labelled:
             self._data.take(rows), self._experiment.input_scale, dtype=np.float64, order="C"
         )
         return x.reshape(len(rows), *self._experiment.input_shape[1:]), self._labels[rows]
+
+
+class Standardized:
+    """Another task, with its examples moved to a mean of 0 and a std of 1 over all values."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, task: Task) -> None:
+        self.classes, self.chance, self.tested = task.classes, task.chance, task.tested
+        self._task, self.notes = task, task.notes
+        first, _ = next(task.batches())
+        self._mean, self._std = first.mean(), first.std() or 1.0
+
+    def batches(self) -> Iterator[Examples]:
+        return map(self._moved, self._task.batches())
+
+    def held_out(self) -> Iterator[Examples]:
+        return map(self._moved, self._task.held_out())
+
+    def _moved(self, examples: Examples) -> Examples:
+        return (examples[0] - self._mean) / self._std, examples[1]
 
 
 def _pieces(indices: Array, most: int) -> list[Array]:

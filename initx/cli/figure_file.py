@@ -14,6 +14,7 @@ class FigureFile:
         self.path, self._is_input = path, False
         with suppress(OSError):
             self._identity = path.stat()
+            self._is_input = path.resolve().suffix.lower() != path.suffix.lower()  # a stray link
             # The user's own code reads files too, and links give one file many names.
             sys.addaudithook(self._watch)
 
@@ -26,5 +27,5 @@ class FigureFile:
         if self._is_input:
             raise InputError(
                 f"the figure {quoted(self.path, 200)} would replace a file that this command "
-                "reads; choose another name"
+                "reads, or one of another kind; choose another name"
             )

@@ -50,7 +50,7 @@ def test_a_figure_replaces_an_old_figure_but_never_a_file_that_was_read(cli, tmp
     figure, data = tmp_path / "figure.svg", tmp_path / ("data.csv" if link else "figure.svg")
     data.write_text(text := "1,2\n3,5\n-4,0\n")
     if link:
-        figure.symlink_to(data)
+        figure.hardlink_to(data)
     refused = cli("propagate", "--depth", 2, "--input", data, "--figure", figure)
     assert (refused.status, refused.out, data.read_text()) == (2, "", text)
     assert "would replace a file that this command reads" in refused.err

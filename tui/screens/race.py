@@ -17,8 +17,8 @@ class RaceScreen(PaneScreen):
     SCOPES = ("race", "screen")
     BINDINGS = keys.bindings(*SCOPES)
     ABOUT = (
-        "A scheme trains if its accuracy gets 90% of the way from chance to that of the head "
-        "alone, and is slow from 20%. The task is easy, so this does not tell how yours will end."
+        "A scheme trains if its accuracy gets 90% of the way from chance to the baseline, and is "
+        "slow from 20%. The task is easy, so this does not tell how yours will end."
     )
 
     def __init__(self, session: Session) -> None:

@@ -182,7 +182,7 @@ class Ledger(TorchFunctionMode):
         if old.origin == "loaded" and not caller.loads:
             lost = old
         elif whole and last.deliberate and not lost:
-            mean, std, _ = moments(array_of(target))
+            mean, std, _ = moments(array_of(target.detach().clone()))
             lost = Write(old.site, old.origin, mean=mean, std=std)
         earlier = (*last.earlier, old.site) if whole else ()
         return _Entry(replace(write, undone=lost), caller.chooses, earlier)
@@ -257,7 +257,7 @@ def _part(tensor: Tensor, index: Any) -> Tensor | None:
 def _digest(tensor: Tensor) -> bytes:
     count = len(_whole(tensor))
     some = tensor.detach().as_strided((min(count, 16),), (max(1, count // 16),), 0)
-    return array_of(some).tobytes()
+    return array_of(some.clone()).tobytes()  # a storage that numpy has seen cannot be resized
 
 
 def _whole(tensor: Tensor) -> range:

@@ -116,8 +116,26 @@ def test_no_part_of_a_pipeline_or_a_sentence_encoder_is_left_out(tmp_path, put):
     put("pipeline/unet/config.json", "{}")
     with pytest.raises(InputError, match="unet' has no file of weights"):
         inspect(tmp_path / "pipeline")
-    put("encoder/modules.json", "[]")
+    put("pipeline/unet/diffusion_pytorch_model.safetensors", w=1)
+    put(
+        "pipeline/model_index.json",
+        '{"text": ["transformers", "CLIPTextModel"], "x": [null, null]}',
+    )
+    with pytest.raises(InputError, match="text' has no file of weights"):
+        inspect(tmp_path / "pipeline")
+    put("encoder/modules.json", json.dumps([{"path": x} for x in ("", "1_Pooling", "2_Dense")]))
     put("encoder/model.safetensors", w=1)
     put("encoder/1_Pooling/config.json", "{}")
+    with pytest.raises(InputError, match="2_Dense' has no file of weights"):
+        inspect(tmp_path / "encoder")
     put("encoder/2_Dense/model.safetensors", w=2)
     assert numbers(tmp_path / "encoder") == {"w": 1, "2_Dense/w": 2}
+
+
+def test_an_index_that_leaves_a_shard_out_is_refused_and_a_fold_is_no_shard(tmp_path, put):
+    first, _ = (put(f"model_{n}_of_2_fp16.safetensors", **{f"w{n}": n}) for n in (1, 2))
+    assert numbers(first) == {"w1": 1, "w2": 2}
+    put("model.safetensors.index.json", index(w1=first.name))
+    with pytest.raises(InputError, match="leaves out the shard 'model_2_of_2"):
+        inspect(tmp_path)
+    assert numbers(put("fold-1-of-5.safetensors", w=1)) == {"w": 1}

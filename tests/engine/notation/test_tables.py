@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import initx
-from initx.engine.notation.labels import read_together
+from initx.engine.notation.labels import Labels, read_together
 from initx.engine.notation.tables import Table
 
 FEATURES, CLASSES = [[1.5, 2], [3, 4.5], [5, 6]], [0, 1, 0]
@@ -33,7 +33,11 @@ def read(tmp_path):
     [
         (lines("# a,b,label"), ""),
         (lines("# a,b,label", rows=[row.replace(",", " ") for row in ROWS]), ""),
-        (lines("# a b label"), ""),
+        (lines("# a in cm,b in cm,label", rows=[row.replace(",", " ") for row in ROWS]), ""),
+        (lines("# a b label", rows=[row.replace(",", " ") for row in ROWS]), ""),
+        (lines("a,b,label\nleft,right,"), ""),
+        (lines("2019,2020,label"), ""),
+        (lines("label,a,b\n#7,9,9", rows=["7,1.5,2", "8,3,4.5", "7,5,6"]), ""),
         (lines("a,b,label\n# metres,seconds,none"), ""),
         (lines("a,b,label,remark", "{},"), ""),
         (lines("a,b,label,", "{},"), ""),
@@ -88,7 +92,7 @@ def test_a_line_that_could_be_a_row_is_not_left_out_in_silence(text, words):
     assert table.features.array().tolist() == [[0.5, 2], [3, 4]] and words in table.notes[0]
 
 
-@given(st.sampled_from(",;\t "), st.sampled_from([",", ", ", ";", "\t", " "]), st.integers(0, 3))
+@given(st.sampled_from(",;\t "), st.sampled_from([",", ", ", ";", "\t"]), st.integers(0, 3))
 def test_the_header_of_savetxt_is_a_heading_however_it_is_delimited(delimiter, mark, place):
     rows, titles = np.arange(2, 22).reshape(5, 4), ["a", "b", "c"]
     titles.insert(place, "label")
@@ -96,6 +100,32 @@ def test_the_header_of_savetxt_is_a_heading_however_it_is_delimited(delimiter, m
     table = Table(saved.getvalue(), "x")
     assert list(map(float, table.labels)) == rows[:, place].tolist()
     assert table.features.array().tolist() == np.delete(rows, place, 1).tolist()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# features without label\n0,1,5\n1,2,6",
+        "Iris data\n0 1 5\n1 2 6",
+        '"a" "b" "c"\n"7" 0 1 5\n"3" 1 2 6',
+    ],
+)
+def test_prose_is_no_heading_but_the_row_names_of_r_are_no_feature(text):
+    assert Table(text.encode(), "x").features.array().tolist() == [[0, 1, 5], [1, 2, 6]]
+
+
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [
+        ("file,kind\na,cat\nb,dog\nc,cat", ":last"),
+        ("kind\ncat\ndog\ncat", ":kind"),
+        ("# by me, in May\n4\n5\n4", ""),
+        ("4,5,4", ""),
+    ],
+)
+def test_a_file_of_labels_alone_needs_no_number(tmp_path, text, column):
+    (path := tmp_path / "y.csv").write_text(text)
+    assert Labels.read(f"{path}{column}").for_rows(3, "x").numbers.tolist() == CLASSES
 
 
 def test_noise_does_not_train_and_a_feature_that_gives_the_labels_away_is_named(cli, tmp_path):

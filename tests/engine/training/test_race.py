@@ -81,7 +81,7 @@ def test_neither_the_cores_nor_other_processes_change_anything(monkeypatch):
         monkeypatch.setattr(machine, "cores", lambda cores=cores: cores)
         documents.append(initx.train(depth=2, width=8, steps=5, dropout=0.1).to_dict())
     assert documents[0] == documents[1]
-    assert 12 < len(here) < 24  # of the second race's twelve groups, some ran elsewhere
+    assert 11 < len(here) < 22  # of the second race's eleven groups, some ran elsewhere
 
 
 def test_the_work_of_a_process_that_cannot_run_is_done_here(monkeypatch):
@@ -190,3 +190,5 @@ def test_on_a_spiral_a_start_is_held_to_what_a_sound_network_reaches():
     assert alone.trainings[0].outcome == both.trainings[0].outcome != "trains"
     assert both.trainings[1].outcome == "trains"
     assert "bias_std" in initx.tune("he", train=True, **options).reason
+    hobbled = options | {"input": 30 * x, "depth": 1, "width": 8, "optimizer": "sgd"}
+    assert initx.train("he", **hobbled).baseline_accuracy > 0.95

@@ -121,3 +121,7 @@ def test_what_a_build_has_drawn_gets_a_fix_however_trained_it_looks():
     broken = import_module("models.broken")
     assert initx.check(*broken.heavy_tails()).fix.code is None
     assert initx.check(broken.heavy_tails).fix.ok
+
+
+def test_a_build_may_resize_a_tensor_that_the_ledger_has_seen():
+    assert check(lambda: torch.zeros(1).resize_(8) is None or net(), fix=False).ok
