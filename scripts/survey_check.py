@@ -14,6 +14,7 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import product
 from typing import Any
 
@@ -270,9 +271,9 @@ def pretrained(names: Sequence[str]) -> None:
         "resnet18+loud": lambda: resnet(3),
     }
     for name in names or cases:
-        torch.manual_seed(0)
-        model, inputs = cases[name]()
-        report = initx.check(model, inputs)
+        build = cache(cases[name])
+        report = initx.check(lambda build=build: build())
+        model, _ = build()
         touched = sorted(changed_by(report.fix and report.fix.code, model))
         print(
             f"{name:16} {brief(report)}; changed {touched}; {report.notes}\n    "

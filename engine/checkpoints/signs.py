@@ -31,7 +31,7 @@ _ERRORS = 4.0
 """Standard errors between two stds of the same distribution."""
 
 _FAR = 30.0
-"""A gain that training does not reach while the values stay normal."""
+"""A gain that training does not reach while the values stay normal, except in a head."""
 
 _FLAT = -1.1
 """A uniform distribution has an excess kurtosis of -1.2."""
@@ -70,8 +70,12 @@ def signs_of_training(tensors: Sequence[Tensor]) -> dict[str, str]:
                 found[tensor.name] = "" if one_call else _in_bias(tensor, matrices)
             else:
                 found[tensor.name] = _in_norm(tensor, own)
-    if not (any(found.values()) or shows_no_training(tensors)):
-        found = dict.fromkeys(_unexplained(tensors), "no scheme explains its scale")
+    if not any(found.values()):
+        unexplained = list(_unexplained(tensors))
+        if shows_no_training(tensors):  # but a head may have been trained alone
+            last = [tensor.name for tensor in tensors[-1:] if all(x.matrix for x in tensors)]
+            unexplained = [name for name in unexplained if name in last]
+        found = dict.fromkeys(unexplained, "no scheme explains its scale")
     return {name: sign for name, sign in found.items() if sign}
 
 
@@ -136,9 +140,11 @@ def _unexplained(tensors: Sequence[Tensor]) -> Iterator[str]:
     """The matrices whose scale is no scheme's, no round number, and unlike every other's."""
     matrices = [x for x in tensors if x.matrix and not x.values.constant]
     gains = {x.name: x.values.std * math.sqrt(x.kernel.fan_in) for x in matrices}
-    for one in (x for x in matrices if not x.schemes and 1 / _FAR < gains[x.name] < _FAR):
+    within = [x for x in matrices[:-1] if 1 / _FAR < gains[x.name] < _FAR] + matrices[-1:]
+    for one in (x for x in within if not x.schemes and x.values.std > 0):
         std, size = one.values.std, one.values.size
-        if not _agree(std, float(f"{std:.1g}"), size) and not any(
+        typed = (digit * 10 ** math.floor(math.log10(std)) for digit in (1, 2, 5, 10))
+        if not any(_agree(std, number, size) for number in typed) and not any(
             _agree(std, other.values.std, size, other.values.size)
             or _agree(gains[one.name], gains[other.name], size, other.values.size)
             for other in matrices
@@ -148,10 +154,17 @@ def _unexplained(tensors: Sequence[Tensor]) -> Iterator[str]:
 
 
 def _is_default(bias: Tensor, matrix: Tensor) -> bool:
-    """Whether a bias fits PyTorch's ±1/√fan_in."""
-    bound = matrix.kernel.fan_in**-0.5
-    values = _varied(bias)
-    return bool(len(values)) and has_range(summarize([values]), Uniform(-bound, bound), bias.dtype)
+    """Whether a bias fits PyTorch's ±1/√fan_in, or has been scaled along with its matrix."""
+    if not len(values := _varied(bias)):
+        return False
+
+    def fits(bound: float) -> bool:
+        return has_range(summarize([values]), Uniform(-bound, bound), bias.dtype)
+
+    scaled = 1.01 * matrix.values.peak
+    return fits(matrix.kernel.fan_in**-0.5) or (
+        0 < scaled < math.inf and fits(scaled) and untouched(matrix)
+    )
 
 
 def _in_matrix(tensor: Tensor) -> str:
@@ -210,7 +223,7 @@ def _varied(tensor: Tensor) -> Array:
     if len(values) > _EDGE and ((steps >= 0).all() or (steps <= 0).all()):
         return np.zeros(0)
     repeated = np.zeros(len(values), bool)
-    if 4 * np.count_nonzero(steps == 0) > len(steps):  # fewer repeats come from rounding
+    if 8 * np.count_nonzero(steps == 0) > len(steps):  # fewer repeats come from rounding
         repeated[1:] |= steps == 0
         repeated[:-1] |= steps == 0
     return np.asarray(values[~repeated])

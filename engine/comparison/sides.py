@@ -48,11 +48,13 @@ class Side:
                 trainable=True,
                 gradient=None,
                 written=self.writes.get(t.name),
+                updates=t.updates,
             )
             for t in self.tensors
         }
         unrun = Trace((), frozenset(), parameters, (), None, None, "")
-        return Provenance.of(unrun, unrun.matching(fresh, "fresh")).why
+        provenance = Provenance.of(unrun, unrun.matching(fresh, "fresh"))
+        return provenance.why if provenance.protected else ""
 
     def in_order_of_use(self) -> list[Stored]:
         """Those that the pass does not use come last."""

@@ -21,6 +21,9 @@ LOUD_HEAD_GAIN = 2.0
 _TRAINED_HEAD_GAIN = 6.0
 """Training seldom makes one this large, and then leaves signs in it."""
 
+_HIDING_GAIN = 1.1
+"""Just above LeCun's. Weights from this size on can learn a task while they hardly change."""
+
 _TELLING = 200
 """Fewer values than this fit some scheme by chance."""
 
@@ -39,7 +42,7 @@ class Provenance:
     new: frozenset[str] = frozenset()
     """Among either of those, the layers that look as they were drawn."""
     why: str = ""
-    """The evidence for the protected ones, as a clause."""
+    """Why a redraw of the protected or the unproven ones is a risk, as a clause; else empty."""
 
     @classmethod
     def of(cls, trace: Trace, declared: Collection[str] = ()) -> "Provenance":
@@ -54,8 +57,11 @@ class Provenance:
         known = {n: p.written for n, p in rest.items() if p.written and p.written.origin}
         learned = {name: x for name, x in known.items() if x.origin in ("loaded", "trained")}
         trained = _evidently_trained(trace, rest, signs, new)
-        if signs.keys() & learned:  # else what was loaded may have been saved before any step
-            trained |= learned.keys() - {name for name in new if _is_blank(rest[name])}
+        new -= {name for name in learned if not _is_blank(rest[name])}
+        # What was loaded and shows no sign may have been saved before any step.
+        trained |= {
+            n for n, x in learned.items() if x.origin == "trained" or signs.keys() & learned
+        } - new
         reasons = [
             *(f"{named(n)} was {x.origin} at {printable(x.site)}" for n, x in learned.items()),
             *(f"{named(name)} may be trained, as {sign}" for name, sign in signs.items()),
@@ -73,7 +79,9 @@ class Provenance:
             [parameter.tensor for parameter in rest.values() if parameter.trainable]
         ):
             return cls()
-        return cls(new=frozenset(new), unproven=frozenset(rest))
+        blind = any(p.tensor.matrix and p.gain > _HIDING_GAIN for p in rest.values())
+        why = "weights this large can be trained and show no sign of it"
+        return cls(new=frozenset(new), unproven=frozenset(rest), why=why if blind else "")
 
     def may_be_trained(self, name: str) -> bool:
         return name not in self.new and (name in self.protected or name in self.unproven)
@@ -82,8 +90,9 @@ class Provenance:
 def _signs(parameters: Mapping[str, Parameter]) -> dict[str, str]:
     signs = signs_of_training([parameter.tensor for parameter in parameters.values()])
     updated = {name: p.updates for name, p in parameters.items() if p.updates > _MANY_UPDATES}
-    # A module that was trained and then started again keeps its count.
+    # A module that was trained and then started again keeps its count, and `sparse_` runs it up.
     again = {module_of(n) for n in updated if untouched(parameters[n].tensor)}
+    again |= {module_of(n) for n in updated if parameters[n].tensor.values.zeros > updated[n]}
     counts = {n: count for n, count in updated.items() if module_of(n) not in again}
     return {n: f"it has been updated {count:,} times" for n, count in counts.items()} | signs
 

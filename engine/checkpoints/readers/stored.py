@@ -44,6 +44,8 @@ class Stored:
     """What it is for, in the words of `roles.py`. None where its name does not say."""
     tied_to: str | None = None
     """The name of an earlier tensor that the file says is this very one."""
+    updates: int = 0
+    """How often a live model's tensor has been changed in place, if its framework counts that."""
 
     @classmethod
     def encoded(

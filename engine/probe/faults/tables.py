@@ -81,8 +81,10 @@ def _summed_tables(wiring: Wiring) -> Iterator[dict[Parameter, float]]:
         terms = {_table(wiring, x): x.sensitivity for x in parents if x.using("table")}
         for use in layer.using("shift") if terms and not layer.weights else ():
             added = trace.parameters[use.name]
-            if added.tensor.matrix and added.gradient:  # positions as a plain parameter
-                values = added.tensor.values
+            values = added.tensor.values
+            # Positions that are a plain parameter often start at zero or near it, on purpose.
+            loud = all(values.std > table.tensor.values.std for table in terms)
+            if added.tensor.matrix and added.gradient and loud:
                 terms[added] = added.gradient.rms * math.sqrt(values.size) * values.std
         if len(terms) > 1:
             yield terms

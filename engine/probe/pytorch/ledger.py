@@ -38,6 +38,7 @@ _RANDOM = re.compile(r"rand|normal(_|$)|uniform|bernoulli|standard_gamma|exponen
 _CONSTANT = re.compile(r"zero|ones|full|fill_$|constant_|eye|arange|(lin|log)space|setitem")
 _FITTING = re.compile(r"linear|conv|lstsq|solve|inv$|inverse")
 """With the products, the calls by which a build may fit weights to data of its own making."""
+_MANY_WRITES = 100
 _LOADERS = {"load_state_dict", "from_pretrained", "load_file", "_load", "_legacy_load"}
 
 
@@ -59,6 +60,8 @@ class _Entry:
     """The lines whose values it replaced."""
     steps: int = 0
     """How many gradients had been read by then."""
+    writes: int = 0
+    """How many calls have changed it since one set all of it."""
     digest: bytes = b""
     """Some of a fresh storage's bytes, which show a later write that was made out of sight."""
 
@@ -78,11 +81,22 @@ class Ledger(TorchFunctionMode):
     def _registered(self, module: nn.Module, name: str, parameter: nn.Parameter | None) -> None:
         with DisableTorchFunction():
             self._admit(tensors_in(parameter))
+            if parameter is not None and (old := module._parameters.get(name)) is not None:
+                self._replace(old, parameter)
+
+    def _replace(self, old: Tensor, new: Tensor) -> None:
+        """Notes it if fresh values take the place of loaded ones."""
+        before, after = (self._entry(x) if measurable(x) else None for x in (old, new))
+        lost = before and before.write.origin == "loaded" and old.shape == new.shape
+        if before and after and lost and after.write.origin in _FRESH:
+            self._enter(new, replace(after, write=replace(after.write, undone=before.write)))
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs, name = kwargs or {}, functions.name_of(func)
+        if torch._C._are_functorch_transforms_active():  # where no tensor can be read
+            return func(*args, **kwargs)
         if name in ("__get__", "__set__"):
             return self._attribute(func, args)
         if functions.is_query(func):
@@ -101,7 +115,7 @@ class Ledger(TorchFunctionMode):
         ]
         result = func(*args, **kwargs)
         for target, entry in zip(targets, entries, strict=True):
-            self._enter(target, entry)
+            self._enter(target, self._counted(target, entry, name, args))
         for made in filter(measurable, tensors_in(result)):
             if not self._entry(made) and not any(_shares(made, other) for other in operands):
                 self._enter(made, self._made(name, made, operands, origin))
@@ -111,10 +125,8 @@ class Ledger(TorchFunctionMode):
         attribute, given = functions.name_of(func.__self__), tensors_in(args)
         if func.__name__ == "__set__":  # as `torch.load` ends each tensor, and `p.data = x` does
             self._admit(given)
-            old, new = (self._entry(x) if measurable(x) else None for x in (given[0], given[-1]))
-            if attribute == "data" and old and new and old.write.origin == "loaded":
-                lost = old.write if new.write.origin in _FRESH else None
-                self._enter(given[-1], replace(new, write=replace(new.write, undone=lost)))
+            if attribute == "data":
+                self._replace(given[0], given[-1])
         result = func(*args)
         if attribute == "grad" and result is not None:
             self._steps += 1
@@ -186,6 +198,16 @@ class Ledger(TorchFunctionMode):
             lost = Write(old.site, old.origin, mean=mean, std=std)
         earlier = (*last.earlier, old.site) if whole else ()
         return _Entry(replace(write, undone=lost), caller.chooses, earlier)
+
+    def _counted(self, target: Tensor, entry: _Entry, name: str, args: Any) -> _Entry:
+        """Learned values can arrive as plain numbers, but only in very many small writes."""
+        last = self._entry(target)
+        zeros = name == "__setitem__" and isinstance(args[2], int | float) and not args[2]
+        anew = functions.replaces(name) and name != "__setitem__" and _is_whole(target)
+        writes = 0 if anew or not last else last.writes + (not zeros)
+        if writes > _MANY_WRITES and not entry.write.learned:
+            entry = _Entry(Write(entry.write.site, None, _whole(target)))
+        return replace(entry, writes=writes)
 
     def _entry(self, tensor: Tensor) -> _Entry | None:
         return self._entries.get(tensor.untyped_storage())

@@ -18,6 +18,7 @@ from ..redraws import Redraws, Region, subscript
 from ..user_errors import as_input_error
 from .code import program
 from .inputs import TorchInputs, read_inputs
+from .recording.flow import version_of
 from .restore import restored, seeded
 from .subject import obstacle_in
 from .values import array_of
@@ -69,7 +70,13 @@ class TorchListing:
             if isinstance(module, nn.Embedding | nn.EmbeddingBag | nn.Linear)
         }
         tensors = as_stored(values, "torch", array_of)
-        return [replace(tensor, role=roles.get(tensor.name, tensor.role)) for tensor in tensors]
+        counts = {
+            name: version_of(p) for name, p in self.model.named_parameters() if not is_lazy(p)
+        }
+        return [
+            replace(x, role=roles.get(x.name, x.role), updates=counts.get(x.name, 0))
+            for x in tensors
+        ]
 
 
 def listing(model: nn.Module, given: object, setup: Setup) -> TorchListing:

@@ -50,7 +50,7 @@ def seeded(seed: int, devices: Iterable[torch.device] = ()) -> Iterator[None]:
 
 @contextmanager
 def restored(
-    model: nn.Module, device: torch.device | None, copied: Iterable[nn.Parameter] = ()
+    model: nn.Module, device: torch.device | None, copied: Iterable[Tensor] = ()
 ) -> Iterator["Guard"]:
     """Moves the model to `device`, if one is given, and some parameters onto copies.
 
@@ -64,10 +64,11 @@ def restored(
         undo.callback(torch.clear_autocast_cache)
         guard = Guard(undo, device)
         undo.enter_context(_eager(guard))
-        guard.shelter(model)
+        copies = [parameter for parameter in copied if not is_lazy(parameter)]
+        guard.shelter(model, copies)
         undo.enter_context(register_module_forward_pre_hook(guard.meet))
         memo: dict[int, Any] = {}  # so that parameters which share memory still do
-        for parameter in (parameter for parameter in copied if not is_lazy(parameter)):
+        for parameter in copies:
             parameter.data = copy.deepcopy(parameter.data, memo)
         yield guard
 
@@ -93,9 +94,9 @@ class Guard(TorchFunctionMode):
             with torch._C.DisableTorchFunction():
                 self.shelter(module)
 
-    def shelter(self, root: nn.Module) -> None:
+    def shelter(self, root: nn.Module, others: Iterable[Tensor] = ()) -> None:
         modules = self._unseen(root.modules())
-        parameters = self._unseen(p for p in root.parameters() if not is_lazy(p))
+        parameters = self._unseen(p for p in (*root.parameters(), *others) if not is_lazy(p))
         held = [value for module in modules for value in vars(module).values()]
         containers = [value for value in held if isinstance(value, dict | list | set)]
         self._undo.callback(

@@ -55,6 +55,10 @@ class Permits:
             for index in ([loss.layer] if loss else trace.outputs)
         )
 
+    def trusts(self, changes: Collection[str]) -> bool:
+        """Whether a plan rests on nothing but the lack of a sign."""
+        return not (self._guarded or self._before.provenance.unproven.isdisjoint(changes))
+
     def _loses_nothing(self, name: str, change: Change) -> bool:
         tensor, parameter = self._tensors[name], self._trace.parameters.get(name)
         if is_lost(tensor) or (isinstance(change, Patch) and garbage(tensor, masks=False)):

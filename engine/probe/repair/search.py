@@ -65,7 +65,7 @@ class Search:
         try:
             if before.provenance.unproven:  # then a fix that keeps the answers comes first
                 self._permits = Permits(before, self._kept, wary=True)
-                if (fix := self._first_confirmed()).ok:
+                if (fix := self._first_confirmed()).ok or not _passes_for_fresh(before):
                     return fix
                 self._permits, self._refusals = Permits(before, self._kept), []
             return self._first_confirmed()
@@ -172,6 +172,8 @@ class Search:
             f"steps of training the loss is {short(training.after)}, and without the fix it "
             f"{without}."
         )
+        if self._permits.trusts(attempt.plan.changes):
+            reason += " It takes the weights for fresh, as none shows a sign of training."
         if needed and self.before.ok:
             self.before.promote(
                 {finding.code for finding in self.before.alarms} - left.keys(),
@@ -215,6 +217,16 @@ def _with(plan: Plan, extra: Mapping[str, Change]) -> Plan:
 def _is_random(change: Change) -> bool:
     drawn = isinstance(change, Draw) and not change.rescaled
     return drawn or isinstance(change, Orthogonalize | Rows)
+
+
+def _passes_for_fresh(examination: Examination) -> bool:
+    """Whether a model without a sign may be redrawn.
+
+    Large weights hide training, unless there are biases and its gradient is too broken to learn by.
+    """
+    biased = any(not x.tensor.matrix for x in examination.trace.parameters.values())
+    errors = (finding.code for finding in examination.findings if finding.severity == "error")
+    return not examination.provenance.why or (biased and any("gradient" in x for x in errors))
 
 
 def _remedy(examination: Examination) -> str:

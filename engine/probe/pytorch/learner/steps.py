@@ -31,6 +31,8 @@ class TorchLearner:
     settings: dict[str, Any]
     updates: Sequence[Callable[[], object]] = ()
     """The user's optimizers' steps, which take the gradients from the parameters."""
+    held: Sequence[torch.Tensor] = ()
+    """What those optimizers hold, which need not all be the model's."""
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -48,7 +50,7 @@ class TorchLearner:
         memory: dict[Hashable, Given] = {}
         learning: set[str] = set()
         # `build` may share weights between widths, or with the caller.
-        trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        trainable = [p for p in dict.fromkeys((*model.parameters(), *self.held)) if p.requires_grad]
         with (
             as_input_error(lambda: f"in training on input {inputs}"),
             torch.random.fork_rng([place] * (place.type != "cpu"), device_type=place.type),
@@ -74,14 +76,15 @@ class TorchLearner:
                 taps.finish(outputs[0])
                 if log.step == lesson.steps or not (loss := loss_of(outputs, objective)[0]).grad_fn:
                     break
-                loss.backward()  # type: ignore[no-untyped-call]
+                loss.backward(inputs=trainable or None)  # type: ignore[no-untyped-call]
                 for name, parameter in model.named_parameters():
                     if name not in learning and _has_gradient(parameter):
                         learning.add(name)
                 with torch.no_grad():
                     for update in updates:
                         update()
-                model.zero_grad()
+                for tensor in trainable:
+                    tensor.grad = None
         return list(log.movements.values())
 
 
@@ -100,7 +103,8 @@ def learner(model: nn.Module, inputs: object, optimizer: object, setup: Setup) -
             model(*found.inputs.args, **found.inputs.kwargs)
     names = " and ".join(type(one).__name__ for one in optimizers)
     settings = found.settings | ({"optimizer": names, "lr": None} if names else {})
-    return TorchLearner(found, settings, [one.step for one in optimizers])
+    held = [p for one in optimizers for group in one.param_groups for p in group["params"]]
+    return TorchLearner(found, settings, [one.step for one in optimizers], held)
 
 
 def _has_gradient(parameter: nn.Parameter) -> bool:

@@ -125,3 +125,32 @@ def test_what_a_build_has_drawn_gets_a_fix_however_trained_it_looks():
 
 def test_a_build_may_resize_a_tensor_that_the_ledger_has_seen():
     assert check(lambda: torch.zeros(1).resize_(8) is None or net(), fix=False).ok
+
+
+def test_a_build_may_use_function_transforms():
+    def build():
+        torch.func.jacrev(model := net())(torch.randn(16))
+        return model
+
+    assert set(origins(build)) == {"drawn", "constant"}
+
+
+def test_values_that_arrive_one_number_at_a_time_are_not_known_to_be_fresh():
+    def build():
+        model = net()
+        for place, value in np.ndenumerate(np.random.default_rng(0).normal(size=(16, 16))):
+            model[0].weight.data[place] = float(value)
+        nn.init.sparse_(model[2].weight, 0.5)
+        return model
+
+    assert origins(build)[:3:2] == [None, "drawn"]
+
+
+def test_new_parameters_in_the_place_of_loaded_ones_wipe_them_too(saved):
+    def build():
+        LOADS["state dict"](model := net(), saved)
+        for layer in model[::2]:
+            layer.weight = nn.Parameter(torch.randn(16, 16) / 3)
+        return model
+
+    assert "overwritten" in models.codes(check(build, fix=False), "warning")

@@ -62,14 +62,18 @@ def test_a_graph_that_waits_for_its_backward_pass_gives_the_same_gradients_after
 
 def test_scale_leaves_alone_a_backbone_that_every_width_shares():
     backbone = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8))
-    before = state_of(backbone)
+    enclosed, gain = nn.Linear(8, 8), torch.ones(8, requires_grad=True)
+    before = state_of(backbone), state_of(enclosed)
 
     def build(width):
-        model = nn.Sequential(backbone, *models.mlp([8, width, 2])[0])
-        return model, torch.randn(4, 8), torch.optim.AdamW(model.parameters())
+        body = nn.Sequential(backbone, *models.mlp([8, width, 2])[0])
+        model = Wired(lambda net, x: net.body(gain * enclosed(x)), body=body)
+        held = [*model.parameters(), *enclosed.parameters(), gain]
+        return model, torch.randn(4, 8), torch.optim.AdamW(held)
 
-    assert initx.scale(build, widths=(8, 16, 32)).layers[0].step == 1
-    assert state_of(backbone) == before
+    assert initx.scale(build, widths=(8, 16, 32)).layers[-1].step == 1
+    assert (state_of(backbone), state_of(enclosed)) == before
+    assert (gain == 1).all() and gain.grad is None
 
 
 def test_scale_on_several_threads_gives_what_each_would_alone():

@@ -115,3 +115,25 @@ def test_diff_offers_no_redraw_for_a_trained_b_however_it_is_given(tmp_path):
         assert fix.code is None and "--fresh" in fix.reason
     assert initx.diff(build, model, fresh="*").fix.code
     assert initx.diff(model, build).fix.code
+
+
+def test_large_weights_without_biases_are_never_redrawn_for_the_mere_lack_of_a_sign():
+    def build():
+        return learned.mlp(64, 64, 64, 64, 10, activation=nn.Tanh, bias=False, init=nn.init.normal_)
+
+    original = learned.train(build, learned.REGIMES["slow Adam"], 100)
+    model, batch = learned.reloaded(build, original), learned.batches()["own"]
+    answers = model(batch).argmax(1)
+    exec(initx.check(model, batch).fix.code or "", {"model": model})
+    assert model(batch).argmax(1).equal(answers)
+    assert initx.diff(learned.mlp(64, 64, 64, 64, 10, bias=False), original).fix.code is None
+
+
+def test_a_head_that_was_trained_alone_protects_the_untouched_layers_that_it_rests_on():
+    def build():
+        return learned.mlp(64, *[128] * 5, 10, bias=False)
+
+    model = learned.train(build, lambda every: torch.optim.Adam(list(every)[-1:], 0.1), 200)
+    model = learned.reloaded(build, model)
+    fix = initx.check(model, learned.batches()["own"]).fix
+    assert learned.accuracy(model) > 0.5 and not (fix and fix.code)
