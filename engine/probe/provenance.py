@@ -59,25 +59,19 @@ class Provenance:
         trained = _evidently_trained(trace, rest, signs, new)
         new -= {name for name in learned if not _is_blank(rest[name])}
         # What was loaded and shows no sign may have been saved before any step.
-        trained |= {
-            n for n, x in learned.items() if x.origin == "trained" or signs.keys() & learned
-        } - new
+        moved = bool(signs.keys() & learned)
+        trained |= {name for name, x in learned.items() if moved or x.origin == "trained"} - new
         reasons = [
             *(f"{named(n)} was {x.origin} at {printable(x.site)}" for n, x in learned.items()),
             *(f"{named(name)} may be trained, as {sign}" for name, sign in signs.items()),
-            *(
-                f"{named(name)} has been trained, as the first loss shows"
-                for name in sorted(trained)
-            ),
+            *(f"the first loss shows that {named(name)} is trained" for name in sorted(trained)),
             *(f"other weights were trained on top of {named(name)}" for name in known),
         ]
         if reasons:
             return cls(
                 frozenset(trained), frozenset(rest), new=frozenset(new - trained), why=reasons[0]
             )
-        if shows_no_training(
-            [parameter.tensor for parameter in rest.values() if parameter.trainable]
-        ):
+        if shows_no_training([p.tensor for p in rest.values() if p.trainable]):
             return cls()
         blind = any(p.tensor.matrix and p.gain > _HIDING_GAIN for p in rest.values())
         why = "weights this large can be trained and show no sign of it"

@@ -1,6 +1,6 @@
 """A few steps of Adam on the one batch: what is asked of an adapter, and what comes of it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,11 @@ class Schedule:
     steps: int
     rate: float
     on_step: Callable[[], None]
+    only: Collection[str] | None = None
+    """The parameters that have to be trained, if not all do. Leaving the others saves memory."""
+
+    def trains(self, name: str) -> bool:
+        return self.only is None or name in self.only
 
 
 @dataclass(frozen=True, eq=False)

@@ -72,6 +72,7 @@ def no_gradient(trace: Trace, broken: bool) -> Iterator[Finding]:
     if still := [name for name in still if name not in waiting]:
         what = "get a gradient of exactly zero. Look for a step function, or a dead or masked path."
         silent = any(layer.figures["activation_rms"] == 0 for layer in trace.layers if layer.signal)
+        silent &= not (zero and learning)  # then it is the zeros that are silent
         severity = "error" if not learning else "warning" if silent else gravity(still)
         yield finding(severity, still, what, in_code=not silent)
 

@@ -247,9 +247,12 @@ class Ledger(TorchFunctionMode):
 
 
 def _caller() -> _Caller:
-    """The innermost line outside PyTorch and libraries' helpers such as `normal_`."""
+    """The innermost line outside PyTorch and libraries' helpers such as `normal_`.
+
+    For a load it is the user's own line, as a library's loader tells them nothing.
+    """
     frame: FrameType | None = sys._getframe(1)
-    site, default, constructing, loads = "", False, False, False
+    site, own, default, constructing, loads = "", "", False, False, False
     while frame:
         file, function = frame.f_code.co_filename, frame.f_code.co_name
         helper = function.endswith("_") and not function.endswith("__") and is_installed(file)
@@ -257,10 +260,11 @@ def _caller() -> _Caller:
             default |= function in ("reset_parameters", "_reset_parameters", "__init__")
         elif not (site or helper or file.startswith("<frozen") or file.endswith("/copy.py")):
             site = site_of(file, frame.f_lineno)
+        own = own or ("" if is_installed(file) else site_of(file, frame.f_lineno))
         constructing |= bool(site) and function == "__init__"
         loads |= function in _LOADERS and (function[0] != "_" or file.startswith(_OURS))
         frame = frame.f_back
-    return _Caller(site, constructing and not default, loads)
+    return _Caller(own if loads and own else site, constructing and not default, loads)
 
 
 def _is_number(name: str, args: Any) -> bool:

@@ -22,7 +22,7 @@ def practise(
     model: nn.Module, inputs: TorchInputs, guard: TorchFunctionMode, schedule: Schedule
 ) -> Practice:
     """Changes the model's weights. Narrow formats are updated in float32, as people train them."""
-    parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
+    parameters = trained_by(schedule, model)
     changes: dict[str, _Change] = {}
     losses, blind = [], None
     for _ in range(schedule.steps):
@@ -47,6 +47,10 @@ def practise(
                 changes[name].step(gradient.to_dense(), schedule.rate)
         schedule.on_step()
     return Practice(tuple(losses), {name: change.ratio for name, change in changes.items()}, blind)
+
+
+def trained_by(schedule: Schedule, model: nn.Module) -> dict[str, nn.Parameter]:
+    return {n: p for n, p in model.named_parameters() if p.requires_grad and schedule.trains(n)}
 
 
 class _Change:

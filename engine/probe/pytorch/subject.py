@@ -1,6 +1,6 @@
 """A PyTorch model with its inputs, as the probe asks for it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,7 +19,7 @@ from ..user_errors import as_input_error
 from .code import code_of
 from .inputs import TorchInputs, read_inputs
 from .ledger import Ledger
-from .practice import practise
+from .practice import practise, trained_by
 from .recording.measure import BorrowedGradientError, Measuring, measure
 from .restore import Guard, restored, seeded
 from .values import array_of, storage_of
@@ -60,7 +60,7 @@ class TorchSubject:
 
     def practise(self, schedule: Schedule, code: str | None = None) -> Practice:
         with (
-            self._prepared(schedule.seed, code, training=True) as guard,
+            self._prepared(schedule.seed, code, trained_by(schedule, self.model).values()) as guard,
             as_input_error(lambda: "in training"),
         ):
             torch.manual_seed(schedule.seed)  # the same dropout, whatever the code has drawn
@@ -76,10 +76,12 @@ class TorchSubject:
         return {name for name, _ in before.items() ^ after.items()}
 
     @contextmanager
-    def _prepared(self, seed: int, code: str | None, training: bool = False) -> Iterator[Guard]:
+    def _prepared(
+        self, seed: int, code: str | None, trained: Collection[nn.Parameter] = ()
+    ) -> Iterator[Guard]:
         """The model in its mode, on copies of the weights that `code` or training may change."""
-        lazy = bool(code or training) and self._lazy
-        copied = [p for p in self.model.parameters() if code or (training and p.requires_grad)]
+        lazy = bool(code or trained) and self._lazy
+        copied = self.model.parameters() if code else trained
         with seeded(seed, [self.place]), restored(self.model, self.device, copied) as guard:
             with as_input_error(lambda: "as it was prepared for a pass"):
                 self.model.train(self.training)

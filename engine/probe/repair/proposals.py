@@ -20,9 +20,8 @@ class Proposer:
         """The changes to a few parameters that come first."""
         for asked in self._requests():
             changes = {name: change or self._starts.afresh(name) for name, change in asked.items()}
-            if allowed := self._allowed(
-                self._drawn_with(changes) | changes | self._starts.statistics
-            ):
+            whole = self._drawn_with(changes) | changes | self._starts.statistics
+            if allowed := self._allowed(whole):
                 return allowed
         return {}
 

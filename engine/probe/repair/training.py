@@ -33,9 +33,11 @@ def stepped(subject: Subject, trace: Trace, seed: int, code: str | None = None) 
     learns = any(parameter.learns for parameter in trace.parameters.values())
     if not (learns and any(layer.zero for layer in trace.layers)) or trace.spoilt:
         return trace
+    zeros = {name for name, p in trace.parameters.items() if p.tensor.values.zero}
+    needed = stuck | zeros | {use.name for x in trace.layers if x.zero for use in x.uses}
     for steps in _FIRST_STEPS:
         if stuck:
-            schedule = Schedule(seed, trace.objective, steps, 1e-3, lambda: None)
+            schedule = Schedule(seed, trace.objective, steps, 1e-3, lambda: None, needed)
             moved = subject.practise(schedule, code).update_ratios
             stuck = {name for name in stuck if not moved.get(name)}
     marked = {name: replace(p, stuck=name in stuck) for name, p in trace.parameters.items()}
