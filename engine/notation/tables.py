@@ -58,11 +58,12 @@ class Table:
     def _first_row(self, start: list[Row], names: bool) -> int:
         """Rows begin at the first line with a number, or below one that names the labels."""
         above: list[str] = []
+        fewest = 1 if self._column else 2  # a lone word may be a title
         for index, (line, cells) in enumerate(start):
             keys = [cell.strip().lower() for cell in cells[: _width(cells)]]
             if not (keys and (_is_plain(cells) or self._is_id(keys, above))):
                 continue
-            if len(keys) == len(above) > (not self._column) and self._names_labels(above):
+            if len(keys) == len(above) >= fewest and self._names_labels(above):
                 return index
             later = {cell.strip().lower() for _, row in start[index + 1 :] for cell in row}
             if self._counts_columns(keys, start[index + 1 :]):
@@ -71,7 +72,8 @@ class Table:
             elif (_has_number(keys) or set(keys) <= MISSING) and not self._names_labels(
                 set(keys) - later
             ):
-                return index + (names and len(keys) == 2 and _indices(keys) == [0])
+                heads_series = names and len(keys) == 2 and _indices(keys) == [0]
+                return index + 1 if heads_series else index
             above = keys
         if start and not (names and self._column):
             raise InputError(f"{self.name} has no row of numbers by line {start[-1][0]}")
@@ -87,7 +89,8 @@ class Table:
 
     def _counts_columns(self, keys: list[str], below: list[Row]) -> bool:
         """pandas heads columns that have no names with 0, 1, 2 and so on."""
-        rest = [key for place, key in enumerate(keys) if place not in _indices(keys)]
+        indices = set(_indices(keys))
+        rest = [key for place, key in enumerate(keys) if place not in indices]
         if not rest or rest != list(map(str, range(len(rest)))):
             return False
         fractions = any(re.search("[.,e]", cell) for _, cells in below for cell in cells)
@@ -108,7 +111,8 @@ class Table:
             titles = [cell.strip() for cell in (cells[0].lstrip("#"), *cells[1:])]
             # savetxt writes its header as it is given, whatever the delimiter of the rows.
             marked = re.split(r"\s*[,;|\t]\s*", " ".join(titles).strip())
-            titles = titles[not titles[0] and not _is_plain(cells) :]
+            if not (titles[0] or _is_plain(cells)):  # the # stood in a cell of its own
+                del titles[0]
             for parts in [marked, titles] if self._names_labels(marked) else [titles]:
                 filled = all(parts[:width]) or (_is_plain(cells) and 2 * _width(parts) > width)
                 if filled and _width(parts) <= len(row) and len(parts) >= width:
