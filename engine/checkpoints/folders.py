@@ -61,11 +61,12 @@ def _with_its_shards(file: Path, opened: Opened) -> list[Stored]:
     """A file that is one shard of several stands for them all."""
     indexes = (x for x in sorted(file.parent.glob("*.json")) if _INDEX.fullmatch(x.name))
     index = next((x for x in indexes if json.dumps(file.name).encode() in _contents(x)), None)
-    if index or len(shards_of(file)) > 1:
+    shards = [] if index else shards_of(file)
+    if index or len(shards) > 1:
         opened.note(f"{named(file.name)} is one shard, so the others are read with it.")
     if index:
         return _index(index, opened)
-    return [tensor for shard in shards_of(file) for tensor in tensors_in(shard, opened)]
+    return [tensor for shard in shards for tensor in tensors_in(shard, opened)]
 
 
 def _folder(path: Path, opened: Opened) -> list[Stored] | None:
@@ -84,8 +85,7 @@ def _folder(path: Path, opened: Opened) -> list[Stored] | None:
         if found := {name: tensors for name, tensors in parts.items() if tensors}:
             return found["default"] if list(found) == ["default"] else _prefixed(found)
     if (tensors := _weights(entries, opened)) is not None:
-        # Sentence Transformers keeps the layers after the encoder in folders such as 2_Dense.
-        later = _components(path) if "modules.json" in names else []
+        later = _after_encoder(path) if "modules.json" in names else []
         parts = {name: _folder(path / name, opened) for name in later if (path / name).is_dir()}
         _require_parts(path, [name for name in later if name.endswith("Dense")], parts)
         return tensors + _prefixed({name: part or [] for name, part in parts.items()})
@@ -97,20 +97,24 @@ def _folder(path: Path, opened: Opened) -> list[Stored] | None:
     return None
 
 
-def _components(folder: Path) -> list[str]:
-    """The folders that a pipeline or a sentence encoder says it has, or that configure a model."""
-    configured = [x.parent.name for x in sorted(folder.glob("*/config.json"))]
-    if (folder / "model_index.json").exists():
-        listing = json.loads(_contents(folder / "model_index.json"))
-        kinds = {name: str(x[-1]) for name, x in listing.items() if x and isinstance(x, list)}
-        return [*configured, *(name for name, kind in kinds.items() if _MODEL.search(kind))]
+def _components(pipeline: Path) -> list[str]:
+    """The folders that configure a model, and those that the pipeline says hold one."""
+    configured = [x.parent.name for x in sorted(pipeline.glob("*/config.json"))]
+    listing = json.loads(_contents(pipeline / "model_index.json"))
+    kinds = {name: str(x[-1]) for name, x in listing.items() if x and isinstance(x, list)}
+    return [*configured, *(name for name, kind in kinds.items() if _MODEL.search(kind))]
+
+
+def _after_encoder(folder: Path) -> list[str]:
+    """Sentence Transformers keeps the layers after the encoder in folders such as 2_Dense."""
     modules = json.loads(_contents(folder / "modules.json"))
     return [Path(module["path"]).name for module in modules if module["path"].strip(".")]
 
 
 def _require_parts(folder: Path, names: list[str], parts: dict[str, list[Stored] | None]) -> None:
-    for name in (name for name in names if not parts.get(name)):
-        raise InputError(f"{shown(folder / name)} has no file of weights that initx reads")
+    for name in names:
+        if not parts.get(name):
+            raise InputError(f"{shown(folder / name)} has no file of weights that initx reads")
 
 
 def _snapshot(cache: Path) -> Path:
@@ -143,10 +147,9 @@ def _weights(entries: Sequence[Path], opened: Opened) -> list[Stored] | None:
 
     indexes = [file for file in files if file.suffix == ".json"]
     files = [file for file in files if file not in indexes]
-    for index in indexes if len(indexes) > 1 else ():
-        _index(index, opened)  # for the shards that it misses
+    indexed = [_index(index, opened) for index in indexes]  # each, for the shards that it misses
     if len(indexes) == 1 or not files:
-        tensors = _index(indexes[0], opened)
+        tensors = indexed[0]
         read = {tensor.path for tensor in tensors}
         if indexes[0] not in read and (strays := sorted(set(files) - read)):
             opened.note(f"Not in the index, so not read: {some(file.name for file in strays)}.")
@@ -197,8 +200,9 @@ def _index(path: Path, opened: Opened) -> list[Stored]:
         file: {tensor.name: tensor for tensor in tensors_in(shard_beside(path, file), opened)}
         for file in dict.fromkeys(shards.values())
     }
-    for stray in all_shards(listed := [path.parent / file for file in held]) - set(listed):
-        raise InputError(f"{shown(path)} leaves out the shard {named(stray.name)}")
+    listed = [path.parent / file for file in held]
+    if strays := all_shards(listed) - set(listed):
+        raise InputError(f"{shown(path)} leaves out the shard {named(min(strays).name)}")
     for name, file in shards.items():
         # An index of HDF5 shards spells names as TensorFlow does, and not as the reader.
         if name not in held[file] and not file.endswith(".h5"):
