@@ -6,7 +6,6 @@ original. So the model itself runs, and whatever the run may change is put back 
 
 import copy
 import random
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,15 +18,12 @@ from torch.autograd.grad_mode import _unsafe_preserve_version_counter
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
-from torch.utils.checkpoint import CheckpointFunction
 
 from ..adapter import adapter_of
 from ..common import seeds
+from .eager import Checkpoints, eager
 from .functions import RECURRENT, name_of, written
 from .values import storage_of
-
-CHECKPOINTED = "initx.checkpointed"
-"""The key in a graph node's metadata which says that its result entered a reentrant checkpoint."""
 
 
 @contextmanager
@@ -63,7 +59,7 @@ def restored(
         torch.clear_autocast_cache()
         undo.callback(torch.clear_autocast_cache)
         guard = Guard(undo, device)
-        undo.enter_context(_eager(guard))
+        undo.enter_context(eager(guard.checkpoints))
         copies = [parameter for parameter in copied if not is_lazy(parameter)]
         guard.shelter(model, copies)
         undo.enter_context(register_module_forward_pre_hook(guard.meet))
@@ -80,8 +76,7 @@ class Guard(TorchFunctionMode):
     """
 
     def __init__(self, undo: ExitStack, device: torch.device | None) -> None:
-        self.severed = False
-        """Whether a reentrant checkpoint has run with no input that needs a gradient."""
+        self.checkpoints = Checkpoints()
         self._undo, self._device, self._thread = undo, device, threading.get_ident()
         self._unsaved: dict[int, list[Tensor]] = {}
         self._sheltered: dict[int, object] = {}
@@ -158,15 +153,6 @@ class Guard(TorchFunctionMode):
                 self._undo.callback(tensor.copy_, tensor.clone())
         return func(*args, **kwargs)
 
-    def checkpoint(self, run: Callable[..., Any], preserve_rng_state: bool, *args: Any) -> Any:
-        """A reentrant checkpoint in the open. As there, only its inputs can ask for gradients."""
-        wanting = [x for x in args if isinstance(x, Tensor) and x.requires_grad]
-        for node in filter(None, (tensor.grad_fn for tensor in wanting)):
-            node.metadata[CHECKPOINTED] = True  # type: ignore[index]
-        self.severed |= torch.is_grad_enabled() and not wanting
-        with torch.set_grad_enabled(torch.is_grad_enabled() and bool(wanting)):
-            return run(*args)
-
 
 def _contents(container: Any) -> list[Any]:
     return (
@@ -215,21 +201,3 @@ def _stand_in(module: nn.Module, device: torch.device | None, made: dict[int, An
             elif id(tensor) not in made:
                 made[id(tensor)] = tensor.detach().to(device, copy=True)
             table[name] = made[id(tensor)]
-
-
-@contextmanager
-def _eager(guard: Guard) -> Iterator[None]:
-    """Compiled code, reentrant checkpoints and `torch.cond` hide layers, and need not."""
-    with ExitStack() as undo:
-        if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
-            undo.enter_context(torch.compiler.set_stance("force_eager"))
-        checkpoint: Any = CheckpointFunction
-        checkpoint.apply = guard.checkpoint
-        undo.callback(delattr, checkpoint, "apply")
-        undo.callback(setattr, torch, "cond", torch.cond)
-        torch.cond = _cond
-        yield
-
-
-def _cond(pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:
-    return (true_fn if pred else false_fn)(*operands)

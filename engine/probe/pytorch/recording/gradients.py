@@ -11,7 +11,7 @@ from torch.autograd.function import BackwardCFunction
 
 from ...common import rounding
 from ...common.rounding import Gradient
-from ..restore import CHECKPOINTED
+from ..eager import CHECKPOINTED
 from ..values import array_of
 
 

@@ -69,9 +69,10 @@ def measure(model: nn.Module, inputs: TorchInputs, guard: Guard, how: Measuring)
             starts = [losses.summed_loss(starts)]
         loss = float(starts[0].detach()) if objective.losses else None
         starts = [tensor for tensor in starts if tensor.requires_grad]
-        seeds = [torch.ones_like(start) for start in starts]
         if loss is None:
             seeds = losses.projections(starts, how.seed)
+        else:
+            seeds = [torch.ones_like(start) for start in starts]
 
         tensors = {name: p for name, p in recorder.flow.parameters.items() if not is_lazy(p)}
         trainable = {name: p for name, p in tensors.items() if p.requires_grad}
@@ -117,7 +118,7 @@ def measure(model: nn.Module, inputs: TorchInputs, guard: Guard, how: Measuring)
         zero_buffers.found(model),
         spoilers.found,
         tuple(name for name in strays if name in found),
-        guard.severed,
+        guard.checkpoints.severed,
     )
     meter.gauge.weights(trace, lambda name: array_of(tensors[name]))
     return trace
