@@ -157,9 +157,10 @@ def _is_default(bias: Tensor, matrix: Tensor) -> bool:
     """Whether a bias fits PyTorch's ±1/√fan_in, or has been scaled along with its matrix."""
     if not len(values := _varied(bias)):
         return False
+    summary = summarize([values])
 
     def fits(bound: float) -> bool:
-        return has_range(summarize([values]), Uniform(-bound, bound), bias.dtype)
+        return has_range(summary, Uniform(-bound, bound), bias.dtype)
 
     scaled = 1.01 * matrix.values.peak
     return fits(matrix.kernel.fan_in**-0.5) or (

@@ -15,6 +15,11 @@ from ..trace import Layer, Trace
 _SAMPLE = 128
 
 
+def spaced_sample(values: Array, count: int) -> Array:
+    """About `count` values. The stride is odd, so that it does not stay in one column."""
+    return values.flat[:: values.size // count | 1]
+
+
 @dataclass(frozen=True)
 class Gauge:
     """Fills in layers, from arrays of float32 or float64."""
@@ -36,7 +41,7 @@ class Gauge:
         if layer.softmax:
             figures["attention_entropy"] = layer.softmax.entropy
         layer.size, layer.width = values.size, values.shape[channel_axis] if values.ndim else 1
-        layer.sample = values.flat[:: values.size // _SAMPLE | 1]
+        layer.sample = spaced_sample(values, _SAMPLE)
         layer.masked = std > 10 and _is_masked(values)
         self._count(layer, "activation", values)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...results.statistics import Moments, moments
+from .figures import spaced_sample
 
 Key = TypeVar("Key")
 
@@ -24,8 +25,7 @@ class Gradient(NamedTuple):
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, values: Array) -> "Gradient":
-        stride = values.size // _SAMPLE | 1  # odd, so that it does not stay in one column
-        return cls(moments(values), values.flat[::stride].astype(np.float64))
+        return cls(moments(values), spaced_sample(values, _SAMPLE).astype(np.float64))
 
 
 def only_rounding(

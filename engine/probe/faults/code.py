@@ -9,7 +9,6 @@ from ...errors import printable
 from ...numbers import decades, short
 from ...results.findings import Finding
 from ..trace import Trace, Write, role_of
-from ..wiring import Wiring
 
 _UNLIKE_DECADES = 0.3
 
@@ -106,9 +105,8 @@ def _differs(lost: Write, mean: float, std: float) -> bool:
     return max(sizes) > 0 and (shifted or not abs(decades(*sizes)) < _UNLIKE_DECADES)
 
 
-def wiped(wiring: Wiring) -> Iterator[Finding]:
+def wiped(trace: Trace) -> Iterator[Finding]:
     """Loaded values that were drawn again. People do that on purpose to the last layers."""
-    trace = wiring.trace
     writes = {name: p.written for name, p in trace.parameters.items() if p.written}
     lost = {name: x.undone for name, x in writes.items() if x.undone and x.undone.learned}
     used = {name: layer for name, (layer, _) in trace.first_uses.items() if name in writes}

@@ -84,7 +84,7 @@ class Examination:
         in_code = (
             *code.no_gradient(trace, broken),
             *code.overwritten(trace),
-            *code.wiped(wiring),
+            *code.wiped(trace),
             *code.zero_buffers(trace),
             *code.unregistered(trace),
         )

@@ -14,6 +14,7 @@ from ..plan import Change, Draw, Fill, Patch, Rows, Scale
 from ..trace import module_of
 
 _ROUNDING = {"float16": 0.01, "bfloat16": 0.05}
+"""How far rounding alone may turn the outputs of a model that was only rescaled."""
 
 
 class Permits:

@@ -102,20 +102,11 @@ class Trainer:
                 if stuck := self._stuck(practice):
                     raise NotConfirmedError(f"left {some(stuck)} stuck in training")
                 learns = practice.losses[0] - after > _LEARNED * abs(practice.losses[0])
-                return FinalLosses(setting[0], before, after), learns and self._idles(
-                    after, setting
-                )
+                needed = learns and _idles(without, after)
+                return FinalLosses(setting[0], before, after), needed
         if after is None:
             raise NotConfirmedError("diverged in training")
         raise NotConfirmedError(f"trained to a loss of {short(after)}, not {short(before)}")
-
-    def _idles(self, goal: float, setting: tuple[int, float]) -> bool:
-        """Whether the model without a fix gets next to none of the way to this loss."""
-        practice = self._without(*setting)
-        if practice is None or practice.final is None:
-            return True
-        first = practice.losses[0]
-        return first - practice.final < _LEARNED * (first - goal)
 
     def _without(self, steps: int, rate: float) -> Practice | None:
         if (steps, rate) not in self._unmended:
@@ -135,3 +126,11 @@ class Trainer:
         if len(still) > len(moving) / 10:
             return still
         return [n for n in still if trace.parameters[n].learns or trace.values(n).constant]
+
+
+def _idles(practice: Practice | None, goal: float) -> bool:
+    """Whether a run gets next to none of the way to this loss."""
+    if practice is None or practice.final is None:
+        return True
+    first = practice.losses[0]
+    return first - practice.final < _LEARNED * (first - goal)
