@@ -215,7 +215,7 @@ def _harm(builds: dict[str, learned.Build], regimes: dict[str, learned.Regime]) 
             mended = learned.reloaded(build, model)
             report = initx.check(mended if saved else model, batch)
             changed = changed_by(report.fix and report.fix.code, mended)
-            harmed = learned.accuracy(mended) < before and before > 0.2
+            harmed = learned.accuracy(mended) < before
             sound = data == "own" and before > 0.8
             tally.update(checks=1, fixes=bool(changed), harmed=harmed, sound=sound)
             tally.update(errors=sound and not report.ok, alarms=sound and bool(alarms(report)))
