@@ -143,7 +143,7 @@ def check(
     `inputs` is a tensor, a tuple of arguments or a dict of keywords. `model` may also be a function
     without arguments that returns a model or (model, inputs); then each finding names a line.
     """
-    from .engine.probe.check import check
+    from .engine.check.check import check
 
     return check(
         model,
@@ -177,7 +177,7 @@ def scale(
     `build(width)` returns (model, inputs) or (model, inputs, optimizer). Without it, this takes the
     options of `train` and `parametrization`, which is "standard" or "mup".
     """
-    from .engine.scaling.scale import scale
+    from .engine.scale.scale import scale
 
     return scale(build, widths=widths, steps=steps, optimizer=optimizer, lr=lr, **options)
 
@@ -215,7 +215,7 @@ def diff(
     Each is a model of any framework, (model, inputs), a function that returns either, a target
     such as "model.py:build", or the path of a checkpoint.
     """
-    from .engine.comparison.diff import diff
+    from .engine.diff.diff import diff
 
     return diff(
         a,

@@ -30,7 +30,7 @@ def gpt2_passes() -> dict[str, Callable[[], object]]:
     import torch
     from transformers import GPT2Config, GPT2LMHeadModel
 
-    from initx.engine.probe.check import check
+    from initx.engine.check.check import check
 
     torch.manual_seed(0)
     model = GPT2LMHeadModel(GPT2Config()).train()

@@ -129,8 +129,8 @@ def time_one(name, how):
     """In a process of its own, so that nothing has been compiled."""
     import jax
 
-    import initx.engine.probe.check
-    import initx.engine.probe.jax.subject
+    import initx.engine.check.check
+    import initx.engine.models.jax.subject
 
     model, given = TIMED[name]()
     start = time.perf_counter(), time.process_time()

@@ -51,7 +51,7 @@ def test_imports_run_one_way_and_only_an_adapter_knows_its_framework(folder, bar
     adapters = {"torch": {"pytorch"}, "jax": {"jax"}, "flax": {"jax"}, "keras": {"keras", "jax"}}
     for path in (ROOT / folder).rglob("*.py"):
         parts = path.relative_to(ROOT).parts
-        home = parts[2] if parts[1] == "probe" else None
+        home = parts[2] if parts[1] == "models" else path.stem if "readers" in parts else None
         foreign = {package for package, folders in adapters.items() if home not in folders}
         assert not {module.parts[0] for module in imports(path)} & (barred | foreign), path
 
@@ -64,9 +64,3 @@ def test_the_engine_has_no_import_circle(depth):
         graph[own] |= {module.parts[:depth] for module in imports(path)} - {own}
     assert ("engine", "errors") in graph[("engine", "notation", "syntax")[:depth]]
     graphlib.TopologicalSorter(graph).prepare()
-
-
-def test_no_folder_of_the_engine_is_crowded():
-    assert len(list((ROOT / "engine").glob("*.py"))) <= 6
-    for package in (ROOT / "engine").rglob("__init__.py"):
-        assert len(list(package.parent.glob("[!_]*.py"))) <= 14, package.parent

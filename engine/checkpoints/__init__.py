@@ -1,1 +1,1 @@
-"""The audit of stored values: a checkpoint's tensors or a model's parameters. numpy only."""
+"""`inspect`, and the readers of every format of checkpoint."""

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..kernel import read_layout
+from ..names import named, some, split
 from .folders import tensors_at
 from .readers.stored import Opened, Stored, reading, shown
-from .roles import roles_of, split
-from .tensors import named, some
+from .roles import roles_of
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,11 @@ import numpy as np
 
 from ..arrays import Array, Shape
 from ..kernel import Kernel
+from ..names import split
 from ..schemes.distributions import Constant, Distribution, Uniform
 from ..schemes.scheme import Scheme
 from .readers.stored import Stored
-from .roles import layer_of, split
+from .roles import layer_of
 
 _CONSTANTS = {"bias": 0.0, "mean": 0.0, "scale": 1.0, "variance": 1.0}
 

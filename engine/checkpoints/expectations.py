@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from ..errors import InputError, quoted
+from ..names import named, some, split
 from ..notation.syntax import MAX_TEXT
 from ..numbers import short
 from ..results.findings import Finding
 from ..schemes.distributions import Distribution
 from ..schemes.scheme import Scheme
+from ..weights.matching import has_moments, has_range
+from ..weights.tensors import Tensor
 from .defaults import default_of, drawn_bias, embedding_default
-from .matching import has_moments, has_range
 from .readers.stored import Stored
-from .roles import split
-from .tensors import Tensor, named, some
 
 
 @dataclass(frozen=True)

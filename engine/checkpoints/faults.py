@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
+from ..names import named
 from ..results.findings import Finding
+from ..weights.tensors import Tensor, duplicates, garbage, outliers_among, symmetric, uninitialized
 from .expectations import Expected, mismatches
 from .readers.stored import Stored
-from .tensors import Tensor, duplicates, garbage, named, outliers_among, symmetric, uninitialized
 
 _WEIGHTS = ("kernel", "recurrent", "embedding", None)
 """The roles whose units must differ."""

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InputError
+from ..names import named, some
 from .readers.files import KERAS_SHARDS, ORBAX, tensors_in
 from .readers.shards import all_shards, shards_of
 from .readers.stored import MAX_HEADER, Opened, Stored, shard_beside, shown
-from .tensors import named, some
 
 _SUFFIXES = (
     (".safetensors",),

@@ -8,15 +8,16 @@ from typing import Any
 
 from ..arrays import Array
 from ..errors import printable
-from ..figures import notebook
+from ..names import some
 from ..numbers import counted, dimensions, short
 from ..results.findings import Finding, by_severity, no_error
 from ..results.formats import header
+from ..views import notebook
+from ..weights.tensors import Tensor, mostly_trained
 from .checkpoint import open_checkpoint
 from .expectations import Expectation, Expected, assign, likely_embeddings
 from .faults import faults
 from .readers.stored import Stored
-from .tensors import Tensor, mostly_trained, some
 
 _NO_WEIGHTS = ("str", "bytes", "object", "datetime", "timedelta")
 

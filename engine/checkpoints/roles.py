@@ -15,6 +15,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from ..arrays import Shape
+from ..names import split
 from .readers.stored import Stored
 
 _BY_WORD = {
@@ -36,12 +37,6 @@ _BY_WORD = {
 _TABLE = re.compile(r"\w*emb(d|ed|eds|edding|eddings)?(_\w+)?|wte|wpe|shared", re.IGNORECASE)
 _NORM = re.compile(r"\w*norm\w*|(\w+_)?(ln|bn)(\d*|_\w+)", re.IGNORECASE)
 _FLAX_RECURRENT = re.compile(r"h[ifgorzn]|dense_h")
-
-
-def split(name: str) -> tuple[str, str]:
-    """A name's stem, with its last separator, and its last word."""
-    cut = max(name.rfind("."), name.rfind("/")) + 1
-    return name[:cut], name[cut:]
 
 
 def layer_of(name: str) -> str:

@@ -264,7 +264,7 @@ class Defaults:
         }
 
     def _repr_html_(self) -> str:
-        from ..figures import notebook
+        from ..views import notebook
 
         rows = [
             [r["framework"], r["name"], dimensions(r["shape"]), r["scheme"], short(r["std"])]

@@ -173,7 +173,7 @@ class Description:
         }
 
     def _repr_html_(self) -> str:
-        from ..figures import notebook
+        from ..views import notebook
 
         kinds = {"": self.code, ", bias": self.bias_code, ", by the true fans": self.true_fan_code}
         lines = [

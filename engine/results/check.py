@@ -14,7 +14,7 @@ from .report import PANEL_TITLES, Report
 from .run import BANDED, Figures
 
 if TYPE_CHECKING:
-    from ..figures.picture import Picture
+    from ..views.picture import Picture
 
 
 @dataclass(frozen=True)
@@ -156,8 +156,8 @@ class Check(Report):
 
     def picture(self) -> "Picture":
         """Both passes along the trunk, and the same layers after the fix if there is one."""
-        from ..figures.panels import LinePanel, PanelLine
-        from ..figures.picture import Picture
+        from ..views.panels import LinePanel, PanelLine
+        from ..views.picture import Picture
 
         run = self.runs[0]
         trunk = sorted(set(run.trunk))

@@ -109,7 +109,7 @@ class Diff(Loadable):
         return [*map(asdict, self.pairs), *(blank | row for row in alone)]
 
     def _repr_html_(self) -> str:
-        from ..figures import notebook
+        from ..views import notebook
 
         def row(x: Pair) -> list[str]:
             sides = x.a, x.a_scheme, short(x.a_std), x.b, x.b_scheme, short(x.b_std)

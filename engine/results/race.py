@@ -13,7 +13,7 @@ from .formats import restored
 from .report import Report
 
 if TYPE_CHECKING:
-    from ..figures.picture import Picture
+    from ..views.picture import Picture
 
 TITLES = {"adam": "Adam", "sgd": "SGD"}
 
@@ -124,8 +124,8 @@ class Race(Report):
         ]
 
     def picture(self) -> "Picture":
-        from ..figures.panels import LinePanel, PanelLine
-        from ..figures.picture import Picture
+        from ..views.panels import LinePanel, PanelLine
+        from ..views.picture import Picture
 
         # One scheme's loss of 1e30 would flatten all the others'.
         starts = [loss for t in self.trainings for loss in t.best().losses[:1].tolist()]

@@ -13,7 +13,7 @@ from .run import Run
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from ..figures.picture import Picture
+    from ..views.picture import Picture
 
 PANEL_TITLES = {"activation_std": "Activation std", "gradient_std": "Gradient std"}
 
@@ -75,8 +75,8 @@ class Report(Loadable):
 
     def picture(self) -> "Picture":
         """Both passes. With trials, each run has its band and its prediction."""
-        from ..figures.panels import LinePanel, PanelLine
-        from ..figures.picture import Picture
+        from ..views.panels import LinePanel, PanelLine
+        from ..views.picture import Picture
 
         def lines(key: str) -> Iterator[PanelLine]:
             for colour, run in enumerate(self.runs):
@@ -114,7 +114,7 @@ class Report(Loadable):
         return findings + self.advice[:1], self.advice[1:]
 
     def _repr_html_(self) -> str:
-        from ..figures import notebook
+        from ..views import notebook
 
         sentences, code = self._remarks()
         return notebook.page(

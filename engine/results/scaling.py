@@ -9,9 +9,9 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from ..errors import printable, quoted
-from ..figures import notebook
-from ..figures.panels import LinePanel, PanelLine
-from ..figures.picture import Picture
+from ..views import notebook
+from ..views.panels import LinePanel, PanelLine
+from ..views.picture import Picture
 from .findings import Finding, no_error
 from .formats import Loadable, restored, typed
 

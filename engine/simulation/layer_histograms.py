@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 from ..errors import InputError
 from ..experiments.experiment import Experiment
 from ..experiments.options import MAX_DEPTH
-from ..figures import notebook
-from ..figures.panels import HistogramPanel
-from ..figures.picture import Picture
 from ..notation import syntax
 from ..numbers import percent, short
 from ..results.formats import header
 from ..results.histogram import BINS, Histogram, read_bins, read_tensor
 from ..results.report import Report
+from ..views import notebook
+from ..views.panels import HistogramPanel
+from ..views.picture import Picture
 from .measurements import HistogramRequest
 from .propagate import Progress, propagate
 

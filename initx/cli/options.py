@@ -69,7 +69,7 @@ def scheme_names() -> list[str]:
 
 
 def _figure_path(given: str) -> Path:
-    from ..engine.figures.picture import figure_path
+    from ..engine.views.picture import figure_path
 
     try:
         return figure_path(given)

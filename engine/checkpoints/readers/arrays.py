@@ -12,8 +12,9 @@ from typing import IO
 from ...arrays import Array
 from ...errors import InputError
 from ...notation.files import npy_header
+from ...weights.summary import BLOCK
 from .encodings import native
-from .stored import BLOCK, Opened, Opener, Stored, file_at, is_shape, shown
+from .stored import Opened, Opener, Stored, file_at, is_shape, shown
 
 _OpenerAt = Callable[[int], AbstractContextManager[IO[bytes]]]
 

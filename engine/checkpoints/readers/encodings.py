@@ -1,6 +1,5 @@
 """How checkpoints encode numbers, including the formats that numpy does not have."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -20,17 +19,6 @@ class Encoding:
     """To float32 or float64; None for what is not a real number."""
     group: int = 1
     """How many values share `itemsize` bytes. Quantized formats pack them, with their scale."""
-
-
-def is_real(dtype: str) -> bool:
-    """Whether a dtype holds weights, as opposed to indices, counts or flags."""
-    return "float" in dtype or dtype == "e8m0" or quantized_bits(dtype) is not None
-
-
-def quantized_bits(dtype: str) -> int | None:
-    """The bits a value of a quantized dtype has, such as GGUF's q4_k or PyTorch's qint8."""
-    match = re.match(r"(?:[it]?q|qu?int|mxfp|nvfp)(\d{1,2})", dtype)
-    return int(match[1]) if match else None
 
 
 def native(dtype: np.dtype[Any]) -> Encoding:

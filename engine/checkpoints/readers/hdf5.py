@@ -18,9 +18,10 @@ import h5py
 from ...arrays import Array
 from ...errors import InputError
 from ...notation.files import seek_member
+from ...weights.summary import BLOCK
 from .encodings import Encoding, by_name, native
 from .keras_names import variable_names
-from .stored import BLOCK, Opened, Stored, array_blocks, reading, shard_beside, shown
+from .stored import Opened, Stored, array_blocks, reading, shard_beside, shown
 
 
 def read(path: Path, opened: Opened) -> Iterator[Stored]:

@@ -14,10 +14,9 @@ import numpy as np
 from ...arrays import Array, Shape
 from ...errors import InputError, quoted
 from ...kernel import Kernel
-from .encodings import Encoding, is_real
-
-BLOCK = 1 << 19
-"""How many values are read, and audited, at a time."""
+from ...weights.dtypes import is_real
+from ...weights.summary import BLOCK
+from .encodings import Encoding
 
 MAX_RANK = 64
 

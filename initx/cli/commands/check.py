@@ -77,8 +77,8 @@ def command(
         if printer.plot or printer.format != "table":
             raise InputError("--explore goes with neither --plot nor --format")
         require_terminal()
-    from ...engine.probe.check import check
-    from ...engine.probe.target import Target
+    from ...engine.check.check import check
+    from ...engine.models.target import Target
 
     with progress("checking") as advance, redirect_output():
         report = check(

@@ -50,7 +50,7 @@ def command(
       initx diff original.keras port.py:build
       initx diff before.safetensors after.safetensors --format csv
     """
-    from ...engine.comparison.diff import diff
+    from ...engine.diff.diff import diff
 
     with progress("comparing") as advance, redirect_output():
         result = diff(

@@ -23,7 +23,7 @@ def command(
       initx list --framework torch
       initx list --format json
     """
-    from ...engine.frameworks.listing import catalogue
+    from ...engine.frameworks.overview import catalogue
 
     result = catalogue(framework)
     printer.emit(result, _lines(printer, result.rows()))

@@ -62,8 +62,8 @@ def command(
       initx scale examples/wide_transformer.py:mup
       initx scale model.py:build --widths 128,256,512,1024 --trials 3
     """
-    from ...engine.probe.target import Target
-    from ...engine.scaling.scale import scale
+    from ...engine.models.target import Target
+    from ...engine.scale.scale import scale
 
     with progress("scaling") as advance, redirect_output():
         result = scale(

@@ -344,7 +344,7 @@ def test_a_file_that_needs_a_full_pickle_load_is_refused_and_its_code_never_runs
 
 
 def test_values_stay_right_when_the_file_is_mapped_afresh(tmp_path, torch, monkeypatch):
-    monkeypatch.setattr("initx.engine.probe.pytorch.checkpoint._MAPPED", 1)
+    monkeypatch.setattr("initx.engine.checkpoints.readers.pytorch._MAPPED", 1)
     saved = {name: torch.randn(5, 3).to(getattr(torch, name)) for name in ("half", "float8_e5m2")}
     torch.save(saved, tmp_path / "model.pth")
     assert_holds(tmp_path, {name: value.float().numpy() for name, value in saved.items()}, "torch")

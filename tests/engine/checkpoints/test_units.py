@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from initx.engine.checkpoints.summary import blocks_of
-from initx.engine.checkpoints.tensors import Tensor
 from initx.engine.kernel import Kernel
+from initx.engine.weights.summary import blocks_of
+from initx.engine.weights.tensors import Tensor
 
 
 def audited(values, layout="torch"):

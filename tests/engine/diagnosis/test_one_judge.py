@@ -6,9 +6,9 @@ from importlib import import_module
 import pytest
 
 import initx
+from initx.engine.check.examination import Examination
 from initx.engine.diagnosis import drift
-from initx.engine.probe.adapter import Setup, subject_of
-from initx.engine.probe.faults.examination import Examination
+from initx.engine.models.adapter import Setup, subject_of
 
 torch = pytest.importorskip("torch")
 nn = torch.nn

@@ -6,7 +6,7 @@ import pytest
 from initx.engine.errors import InputError
 from initx.engine.frameworks.code import bias_snippets, snippets
 from initx.engine.frameworks.description import describe, sample
-from initx.engine.frameworks.listing import catalogue
+from initx.engine.frameworks.overview import catalogue
 from initx.engine.kernel import Kernel
 from initx.engine.schemes.scheme import Scheme
 

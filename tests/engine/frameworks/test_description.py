@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from initx.engine.errors import InputError
 from initx.engine.frameworks.description import KINDS, describe, sample
-from initx.engine.frameworks.listing import catalogue
+from initx.engine.frameworks.overview import catalogue
 from initx.engine.kernel import Kernel
 
 

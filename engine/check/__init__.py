@@ -1,0 +1,1 @@
+"""`check`: the faults of a user's model, and their repair."""

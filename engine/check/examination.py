@@ -1,0 +1,187 @@
+"""From a trace to its findings, and to the Run that tables and charts show."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+
+from ..diagnosis.causes import unscaled_input
+from ..diagnosis.drift import Drift, drifts
+from ..diagnosis.judge import judge
+from ..errors import printable
+from ..models.plan import Fault
+from ..models.provenance import Provenance
+from ..models.trace import Trace, role_of
+from ..models.wiring import Wiring
+from ..names import some
+from ..results.findings import Finding, by_severity, no_error
+from ..results.run import FIGURES, PREDICTED, Run
+from .anatomy import anatomy_of
+from .faults import code, loss, parameters
+from .faults.memory import Memory
+from .faults.peers import peers_of, unlike_peers
+from .faults.tables import drowned, loud_rows
+
+_DRIFTS = {"drifting", "vanishing", "exploding", "gradient_vanishing", "gradient_exploding"}
+_QUOTED = re.compile(r"'([^'\s]+)'")
+_MOST = 3
+"""Findings of one kind. Hundreds of tensors often share a fault."""
+
+
+class Examination:
+    def __init__(self, trace: Trace, provenance: Provenance | None = None) -> None:
+        self.trace, self.wiring = trace, Wiring(trace)
+        self.provenance = provenance or Provenance.of(trace)
+        self.trained = self.provenance.trained
+        keys = (*FIGURES, *["attention_entropy"] * any(x.softmax for x in trace.layers), *PREDICTED)
+        self.figures = {key: np.array([x.figures[key] for x in trace.layers]) for key in keys}
+        self.anatomy = anatomy_of(self.wiring, self.trained)
+        self.unscaled_input = unscaled_input(self.figures, self.anatomy.ids)
+        self.drifts = drifts(self.anatomy, self.figures)
+        self.peers = peers_of(self.wiring, self.trained)
+        self.memories = [Memory.of(trace, recurrence) for recurrence in trace.recurrences]
+
+        self.stored = list(parameters.raw_memory(trace))
+        """The faults of the stored values."""
+        self.carried: list[Fault] = []
+        """The faults of the two passes, which may be no more than effects of the stored ones."""
+        self.blemishes: list[Fault] = []
+        # What raw memory does to a signal says nothing.
+        if not self.stored or parameters.blank(trace):
+            self.stored = _once_each([*self.stored, *self._stored()])
+            self.carried = self._carried()
+            named = {name for fault in self.stored for name in fault.changes}
+            self.blemishes = list(parameters.blemishes(trace, self.trained | named))
+        faults = (*self.stored, *self.carried, *self.blemishes)
+        self.findings = by_severity(_folded(_placed(self.wiring, x.finding) for x in faults))
+
+    def _stored(self) -> Iterator[Fault]:
+        yield from parameters.zeros(self.wiring)
+        yield from parameters.symmetric(self.wiring)
+        yield from loud_rows(self.wiring, self.provenance)
+        yield from unlike_peers(self.wiring, self.peers, self.trained)
+        yield from drowned(self.wiring, self.trained)
+        yield from parameters.odd_scales(self.anatomy)
+        yield from parameters.loud_additions(self.wiring, self.trained)
+
+    def _carried(self) -> list[Fault]:
+        trace, wiring, trained = self.trace, self.wiring, self.trained
+        found = [fault for memory in self.memories for fault in memory.faults(trace, trained)]
+        # What is told by name already need not be told by its effects.
+        told = {f.finding.code.removeprefix(prefix) for f in found for prefix in ("", "gradient_")}
+        told |= {"drifting"} if self.stored else set()
+        if any(fault.finding.code == "dead" for fault in self.stored):
+            told |= {"dead", "input_collapse", "dead_units"}
+        judged = judge(self.anatomy, self.figures, self.drifts)
+        found += (Fault(finding) for finding in judged if finding.code not in told)
+        if no_error(fault.finding for fault in found):
+            found += [*loss.not_finite(trace), *parameters.faint(self.anatomy)]
+        broken = not no_error(fault.finding for fault in (*self.stored, *found))
+        found += loss.initial_loss(wiring, self.provenance, self.unscaled_input)
+        found += loss.missing_prior(wiring, trained)
+        in_code = (
+            *code.no_gradient(trace, broken),
+            *code.overwritten(trace),
+            *code.wiped(trace),
+            *code.zero_buffers(trace),
+            *code.unregistered(trace),
+        )
+        return found + list(map(Fault, in_code))
+
+    def promote(self, codes: Collection[str], evidence: str) -> None:
+        """Makes errors of the warnings with these codes."""
+        self.findings = by_severity(
+            replace(finding, severity="error", message=f"{finding.message} {evidence}")
+            if finding.code in codes and finding.severity == "warning"
+            else finding
+            for finding in self.findings
+        )
+
+    @property
+    def alarms(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity != "note"]
+
+    @property
+    def ok(self) -> bool:
+        return no_error(self.findings)
+
+    @property
+    def worst(self) -> Drift | None:
+        return max(self.drifts, key=lambda drift: drift.excess.max(), default=None)
+
+    @property
+    def drift(self) -> float:
+        """The most decades that no allowance explains, in either pass."""
+        return float(self.worst.excess.max()) if self.worst else 0.0
+
+    @property
+    def _trunk(self) -> tuple[int, ...]:
+        """The longest series of the trunk, or all of it where no series spans much of it."""
+        series = (s.layers.tolist() for s in self.anatomy.series if s.trunk and not s.mixed)
+        longest: list[int] = max(series, key=len, default=[])
+        return tuple(longest if len(longest) > 3 else sorted(x.index for x in self.wiring.trunk))
+
+    def run(self, label: str, seed: int) -> Run:
+        layers = self.trace.layers
+        return Run(
+            label,
+            None,
+            seed,
+            self.trace.dtype,
+            self.figures,
+            self.findings,
+            {(of, x.index): counts for x in layers for of, counts in x.histograms.items()},
+            "a real model is measured, not predicted",
+            names=tuple(layer.name for layer in layers),
+            roles=tuple(role_of(layer.name) for layer in layers),
+            trunk=self._trunk,
+        )
+
+
+def _once_each(faults: Iterable[Fault]) -> list[Fault]:
+    """The faults, without those that name a parameter which an earlier one would change."""
+    kept: list[Fault] = []
+    named: set[str] = set()
+    for fault in faults:
+        if fault.finding.name not in named:
+            kept.append(fault)
+            named |= fault.changes.keys()
+    return kept
+
+
+def _placed(wiring: Wiring, finding: Finding) -> Finding:
+    """A finding moved to the layer that first uses its parameter, with the line that wrote it."""
+    trace, finding = wiring.trace, code.with_spoiler(wiring.trace, finding)
+    parameter = trace.parameters.get(finding.name or "")
+    if finding.name in trace.first_uses:
+        finding = replace(finding, layer=trace.first_uses[finding.name][0].index)
+    elif finding.layer is not None and not parameter:
+        layer = trace.layers[finding.layer]
+        # A drift shows at an activation, but what to go and look at is the weights before it.
+        source = wiring.nearest_weights(layer)
+        if finding.code in _DRIFTS and layer.activation and source:
+            finding = replace(finding, layer=source.index, name=source.name)
+        # Its explanation comes last, and may blame another parameter than the layer's own.
+        blamed = filter(None, map(trace.parameters.get, _QUOTED.findall(finding.message)[::-1]))
+        parameter = next(blamed, None) or trace.weight(layer) or trace.weight(source or layer)
+    if parameter and (write := parameter.written) and write.site and not finding.in_code:
+        verb = write.origin if write.origin in ("loaded", "trained") else "initialized"
+        site = f"{verb.capitalize()} at {printable(write.site)}."
+        return replace(finding, message=f"{finding.message} {site}")
+    return finding
+
+
+def _folded(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """The first few of each kind in the order of the pass. The last of those names the rest."""
+    for _, kind in groupby(findings, key=lambda finding: finding.code):
+        alike = sorted(
+            kind, key=lambda finding: (finding.severity, finding.layer is None, finding.layer)
+        )
+        if rest := [finding.name or "" for finding in alike[_MOST:]]:
+            last = alike[_MOST - 1]
+            alike[_MOST - 1 :] = [
+                replace(last, message=f"{last.message} The same goes for {some(rest)}.")
+            ]
+        yield from alike

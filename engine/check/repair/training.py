@@ -1,0 +1,136 @@
+"""Holds a fix against training: a few steps on a copy with it, and as many without it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from ...errors import InputError
+from ...models.adapter import Subject
+from ...models.common.practice import Practice, Schedule
+from ...models.trace import Trace
+from ...models.user_errors import OutOfMemoryError
+from ...names import some
+from ...numbers import short
+from ...results.check import FinalLosses
+from ..examination import Examination
+
+_LARGE_MODEL = 20_000_000
+"""From this many weights each pass is slow, and one draw varies little from another."""
+
+_STEPS, _LARGE_STEPS = 20, 5
+_NOISE = 0.02
+"""The share of the first loss by which two runs from equally good starts may end apart."""
+_LEARNED = 0.1
+"""The share of its first loss that a model must lose to have learned, and the share of that gain
+below which another has not."""
+
+_FIRST_STEPS = (2, 4, 8)
+"""Each step frees the weights behind one more zero."""
+
+
+def stepped(subject: Subject, trace: Trace, seed: int, code: str | None = None) -> Trace:
+    """Takes the first steps on a copy, if any parameter may be waiting for zeros to move."""
+    stuck = {name for name, p in trace.parameters.items() if p.gradient and not p.learns}
+    learns = any(parameter.learns for parameter in trace.parameters.values())
+    if not (learns and any(layer.zero for layer in trace.layers)) or trace.spoilt:
+        return trace
+    zeros = {name for name, p in trace.parameters.items() if p.tensor.values.zero}
+    needed = stuck | zeros | {use.name for x in trace.layers if x.zero for use in x.uses}
+    for steps in _FIRST_STEPS:
+        if stuck:
+            schedule = Schedule(seed, trace.objective, steps, 1e-3, lambda: None, needed)
+            moved = subject.practise(schedule, code).update_ratios
+            stuck = {name for name in stuck if not moved.get(name)}
+    marked = {name: replace(p, stuck=name in stuck) for name, p in trace.parameters.items()}
+    return replace(trace, parameters=marked)
+
+
+class NotConfirmedError(Exception):
+    """Training speaks against a fix. The message says what it did."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trainer:
+    """Trains copies of a model, which has been examined as it was `before` any fix."""
+
+    subject: Subject
+    seed: int
+    before: Examination
+    on_step: Callable[[], None]
+    _unmended: dict[tuple[int, float], Practice | None] = field(default_factory=dict)
+
+    @property
+    def large(self) -> bool:
+        return self.before.trace.size >= _LARGE_MODEL
+
+    @property
+    def rate(self) -> float:
+        """Adam's usual rate, and a tenth of it for a large or a trained model."""
+        return 1e-4 if self.before.trained or self.large else 1e-3
+
+    def practise(self, code: str | None, steps: int, rate: float) -> Practice:
+        schedule = Schedule(self.seed, self.before.trace.objective, steps, rate, self.on_step)
+        return self.subject.practise(schedule, code)
+
+    def confirm(self, code: str) -> tuple[FinalLosses, bool]:
+        """The losses, and whether the model learns only with the fix.
+
+        It raises NotConfirmedError if the mended model ends worse, or leaves weights stuck.
+
+        Large weights act like a large rate, and learn one batch by heart sooner. So a fix that is
+        behind gets longer runs at other rates, as does the model without it, and the best count.
+        Trained weights get no such chance: there, to be behind at first is the very harm.
+        """
+        steps, rate = _LARGE_STEPS if self.large else _STEPS, self.rate
+        others = [] if self.before.trained else [(4 * steps, 4 * rate), (4 * steps, rate / 3)]
+        befores, afters = [], []
+        for setting in [(steps, rate), *others]:
+            try:
+                practice = self.practise(code, *setting)
+            except OutOfMemoryError:
+                raise
+            except InputError as error:
+                raise NotConfirmedError(f"could not be trained ({error})") from None
+            without = self._without(*setting)
+            befores.append(without.final if without else None)
+            afters.append(practice.final)
+            before, after = (
+                min((x for x in xs if x is not None), default=None) for xs in (befores, afters)
+            )
+            if after is not None and (
+                before is None or after <= before + _NOISE * abs(practice.losses[0])
+            ):
+                if stuck := self._stuck(practice):
+                    raise NotConfirmedError(f"left {some(stuck)} stuck in training")
+                learns = practice.losses[0] - after > _LEARNED * abs(practice.losses[0])
+                needed = learns and _idles(without, after)
+                return FinalLosses(setting[0], before, after), needed
+        if after is None:
+            raise NotConfirmedError("diverged in training")
+        raise NotConfirmedError(f"trained to a loss of {short(after)}, not {short(before)}")
+
+    def _without(self, steps: int, rate: float) -> Practice | None:
+        if (steps, rate) not in self._unmended:
+            try:
+                self._unmended[steps, rate] = self.practise(None, steps, rate)
+            except OutOfMemoryError:
+                raise
+            except InputError:  # nans can make the model's own code fail
+                self._unmended[steps, rate] = None
+        return self._unmended[steps, rate]
+
+    def _stuck(self, practice: Practice) -> list[str]:
+        """Weights and scales that never moved, unless the code cuts off a few whatever they are."""
+        trace = self.before.trace
+        moving = {n for n, (_, use) in trace.first_uses.items() if use.role != "shift"}
+        still = [n for n, ratio in practice.update_ratios.items() if n in moving and not ratio]
+        if len(still) > len(moving) / 10:
+            return still
+        return [n for n in still if trace.parameters[n].learns or trace.values(n).constant]
+
+
+def _idles(practice: Practice | None, goal: float) -> bool:
+    """Whether a run gets next to none of the way to this loss."""
+    if practice is None or practice.final is None:
+        return True
+    first = practice.losses[0]
+    return first - practice.final < _LEARNED * (first - goal)

@@ -1,0 +1,118 @@
+"""A few steps of Adam on one batch.
+
+It is written out, since importing torch.optim takes longer than most of these runs do.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+from torch.overrides import TorchFunctionMode
+
+from ...training.optimizers import Adam
+from ...weights.summary import MASKED
+from ..common.practice import SMOOTHING, Practice, Schedule, blind_loss, update_ratio
+from ..trace import Objective
+from .inputs import TorchInputs
+from .losses import outputs_of, summed_loss
+
+
+def practise(
+    model: nn.Module, inputs: TorchInputs, guard: TorchFunctionMode, schedule: Schedule
+) -> Practice:
+    """Changes the model's weights. Narrow formats are updated in float32, as people train them."""
+    parameters = trained_by(schedule, model)
+    changes: dict[str, _Change] = {}
+    losses, blind = [], None
+    for _ in range(schedule.steps):
+        torch.clear_autocast_cache()
+        given = inputs.mapped(torch.clone)
+        with guard:
+            output = model(*given.args, **given.kwargs)
+        loss, blind = loss_of(outputs_of(output), schedule.objective)
+        del output
+        losses.append(float(loss.detach()))
+        if not (math.isfinite(losses[-1]) and loss.requires_grad and parameters):
+            break
+        # The model may hold a tensor of a graph that still waits for the user's backward pass.
+        wanted = list(parameters.values())
+        gradients = torch.autograd.grad(loss, wanted, retain_graph=True, allow_unused=True)
+        del loss
+        for (name, parameter), returned in zip(parameters.items(), gradients, strict=True):
+            # Checkpointing that is written by hand may leave a gradient in `.grad`.
+            gradient, parameter.grad = parameter.grad if returned is None else returned, None
+            if gradient is not None and gradient.is_floating_point():
+                changes[name] = changes.get(name) or _Change(parameter)
+                changes[name].step(gradient.to_dense(), schedule.rate)
+        schedule.on_step()
+    return Practice(tuple(losses), {name: change.ratio for name, change in changes.items()}, blind)
+
+
+def trained_by(schedule: Schedule, model: nn.Module) -> dict[str, nn.Parameter]:
+    return {n: p for n, p in model.named_parameters() if p.requires_grad and schedule.trains(n)}
+
+
+class _Change:
+    """What Adam has done to one parameter."""
+
+    def __init__(self, parameter: Tensor) -> None:
+        self._parameter = parameter
+        self._start = parameter.data.to(
+            torch.promote_types(parameter.dtype, torch.float32), copy=True
+        )
+        self._wide = self._start
+        self._mean, self._square = torch.zeros_like(self._start), torch.zeros_like(self._start)
+        self._steps = 0
+
+    def step(self, gradient: Tensor, rate: float) -> None:
+        self._steps += 1
+        # Weights like these make the running means unbiased from the first step.
+        recent, lasting = ((1 - beta) / (1 - beta**self._steps) for beta in Adam.BETAS)
+        gradient = gradient.to(self._wide.dtype)
+        self._mean.lerp_(gradient, recent)
+        self._square.lerp_(gradient.square(), lasting)
+        # The forward pass may have changed the weights, or put others in their place.
+        data = self._parameter.data
+        if data.dtype == self._wide.dtype:
+            self._wide = data
+        else:
+            self._wide = self._wide.where(self._wide.to(data.dtype) == data, data)
+        self._wide.addcdiv_(self._mean, self._square.sqrt().add_(Adam.EPSILON), value=-rate)
+        if self._wide is not data:
+            data.copy_(self._wide)
+
+    @property
+    def ratio(self) -> float:
+        return update_ratio(float((self._wide - self._start).norm()), float(self._start.norm()))
+
+
+def loss_of(outputs: list[Tensor], objective: Objective) -> tuple[Tensor, float | None]:
+    """The model's own loss, else each output's cross-entropy against a label for each example.
+
+    With it comes the least that a model which ignores its input could get.
+    """
+    if objective.losses:
+        return summed_loss([outputs[index] for index in objective.losses]), None
+    total, blind = outputs[0].new_zeros((), dtype=torch.float32), 0.0
+    known_axes = dict([objective.logits] if objective.logits else [])
+    for index, output in enumerate(outputs):
+        if output.ndim and not output.is_complex() and (output.requires_grad or not index):
+            logits = _as_logits(output, known_axes.get(index, 1 if output.ndim > 3 else -1))
+            examples, classes, *positions = logits.shape
+            labels = torch.arange(examples, device=logits.device) % classes
+            spread = labels.reshape(-1, *[1] * len(positions)).expand(-1, *positions)
+            total = total + cross_entropy(logits, spread, label_smoothing=SMOOTHING)
+            blind += blind_loss(examples, classes)
+    return total, blind
+
+
+def _as_logits(output: Tensor, axis: int) -> Tensor:
+    """An output with its classes second. That of a softmax gives way to its logarithm."""
+    logits = (output[:, None] if output.ndim == 1 else output).movedim(axis, 1).float()
+    if logits.shape[1] == 1:  # one output is the logit of a yes against a no
+        return torch.cat([logits, torch.zeros_like(logits)], 1).clamp(min=MASKED)
+    rounding = max(1e-4, 2 * torch.finfo(output.dtype).eps)
+    if logits.min() >= 0 and (logits.sum(1) - 1).abs().max() < rounding:
+        return logits.clamp(min=torch.finfo(logits.dtype).tiny).log()
+    return logits.clamp(min=MASKED)

@@ -1,0 +1,183 @@
+"""One forward and one backward pass, as a Trace."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
+
+from ....errors import InputError
+from ....kernel import Kernel
+from ....names import named
+from ....weights import tensors as audit
+from ...common.inputs import dtype_name
+from ...common.kernels import audited, row_sizes
+from ...common.outputs import Output, estimated, logits_in, nothing_to_measure, some_rows
+from ...trace import CrossEntropy, Objective, Parameter, Trace, module_of
+from ...user_errors import as_input_error
+from .. import losses
+from ..inputs import TorchInputs, dtype_of, looks_up
+from ..restore import Guard
+from ..values import array_of, buffers_of, fields_of, measurable, moments, storage_of
+from . import gradients
+from .flow import version_of
+from .meter import Meter
+from .recorder import Recorder
+from .suspects import Spoilers, ZeroBuffers, unregistered
+
+
+@dataclass(frozen=True)
+class Measuring:
+    seed: int
+    histograms: bool
+    input_gradient: bool = True
+    """Whether to take the input's gradient, though the user's own pass may not."""
+    vigilant: bool = False
+    """Whether to look for the operation that makes each nan."""
+
+
+class BorrowedGradientError(Exception):
+    """Some gradients may exist only because the probe has asked for the input's."""
+
+
+@np.errstate(all="ignore")  # overflow is a result here, not an accident
+def measure(model: nn.Module, inputs: TorchInputs, guard: Guard, how: Measuring) -> Trace:
+    """The pass may change both the model and the inputs."""
+    largest = max((moments(array_of(x)).std for x in inputs.arrays if measurable(x)), default=0.0)
+    given = leaf = inputs.first
+    if given.is_floating_point() and how.input_gradient:
+        leaf = given.detach().requires_grad_()  # the model gets a copy, to work on in place
+        inputs = inputs.mapped(lambda tensor: leaf.clone() if tensor is given else tensor)
+    # Before the pass, which may update them.
+    held = buffers_of(model)
+    buffers = tuple(_audited(n, x) for n, x in held.items() if measurable(x) or not x.ndim)
+    zero_buffers = ZeroBuffers(held, {buffer.name for buffer in buffers if not buffer.values.zero})
+
+    with ExitStack() as hooks:
+        meter, spoilers = Meter(len(leaf) if leaf.ndim else 1, how.histograms, hooks), Spoilers()
+        recorder = Recorder(model, meter, zero_buffers, spoilers if how.vigilant else None)
+        starts, objective, estimate = _forward(model, inputs, guard, recorder)
+        if leaf.requires_grad and not given.requires_grad and gradients.borrows(starts, leaf):
+            raise BorrowedGradientError
+        reached = frozenset(layer for tensor in starts for layer in recorder.flow[tensor].layers)
+        for tensor in starts:
+            spoilers.reached(tensor)
+        if objective.losses:
+            starts = [losses.summed_loss(starts)]
+        loss = float(starts[0].detach()) if objective.losses else None
+        starts = [tensor for tensor in starts if tensor.requires_grad]
+        if loss is None:
+            seeds = losses.projections(starts, how.seed)
+        else:
+            seeds = [torch.ones_like(start) for start in starts]
+
+        tensors = {name: p for name, p in recorder.flow.parameters.items() if not is_lazy(p)}
+        trainable = {name: p for name, p in tensors.items() if p.requires_grad}
+        strays = unregistered(model)
+        uses = {use.name: use for layer in recorder.layers for use in layer.weights}
+        with as_input_error(lambda: "in the backward pass"):
+            recurrences = tuple(recorder.recurrences.found())
+            meter.listening = True
+            found = gradients.of(trainable | strays, starts, seeds, [leaf] * leaf.requires_grad)
+            meter.listening = False
+            weights = {name: p for name, p in trainable.items() if name in uses}
+            rounding = gradients.only_rounding(starts, seeds, weights, found, meter.precision)
+        del starts  # and the graph with them
+    _require_seen(recorder.elsewhere, found)
+
+    cross_entropy, aliases = recorder.cross_entropy or estimate, _aliases(model)
+    heads = recorder.layers[cross_entropy.layer].weights if cross_entropy else ()
+    parameters = {}
+    for name, tensor in tensors.items():
+        use = uses.get(name)
+        listed = use and use.layout == "torch" and (use.role == "table" or use in heads)
+        stored = _audited(name, tensor, use.layout if use else "torch")
+        parameters[name] = Parameter(
+            stored,
+            tensor.requires_grad,
+            found[name].moments if name in found else None,
+            name in rounding,
+            row_sizes(array_of(tensor), stored.kernel) if listed and measurable(tensor) else None,
+            aliases=tuple(aliases[id(tensor)][1:]),
+            updates=version_of(tensor),
+        )
+    trace = Trace(
+        tuple(recorder.layers),
+        reached,
+        parameters,
+        buffers,
+        loss,
+        cross_entropy,
+        dtype_name(dtype_of(model)),
+        largest,
+        objective,
+        recurrences,
+        zero_buffers.found(model),
+        spoilers.found,
+        tuple(name for name in strays if name in found),
+        guard.checkpoints.severed,
+    )
+    meter.gauge.weights(trace, lambda name: array_of(tensors[name]))
+    return trace
+
+
+def _forward(
+    model: nn.Module, inputs: TorchInputs, guard: Guard, recorder: Recorder
+) -> tuple[list[Tensor], Objective, CrossEntropy | None]:
+    """The outputs that the backward pass starts from, what they are, and any logits' loss.
+
+    The other outputs are let go, since logits are large.
+    """
+    failure = as_input_error(lambda: _doing(model, inputs, recorder.running))
+    with failure, guard, recorder.recording(inputs.first, inputs.arrays):
+        output = model(*inputs.args, **inputs.kwargs)
+    outputs, layers = losses.outputs_of(output), recorder.layers
+    if not outputs or len(layers) == 1:
+        raise nothing_to_measure(type(output).__name__)
+    ends = [recorder.flow[tensor].last for tensor in outputs]
+    own = losses.own_losses(output, outputs, ends)
+    starts = [outputs[index] for index in own] or outputs
+
+    named = fields_of(output).get("logits")
+    index = next((i for i, tensor in enumerate(outputs) if tensor is named), 0)
+    logits, parameters = outputs[index], recorder.flow.parameters
+    tables = {len(parameters[use.name]) for x in layers if x.signal for use in x.using("table")}
+    returned = Output("logits" * (logits is named), tuple(logits.shape), ends[index])
+    if not (found := logits_in(returned, layers, tables, tuple(inputs.first.shape))):
+        return starts, Objective(own), None
+    axis, layer, guessed = found
+    rows = array_of(some_rows(logits.detach().movedim(axis, -1)))
+    return starts, Objective(own, (index, axis)), estimated(rows, layer, guessed)
+
+
+def _require_seen(elsewhere: Collection[str], learning: Iterable[str]) -> None:
+    """`elsewhere` are the modules that ran on other threads only."""
+    if unseen := next((name for name in learning if module_of(name) in elsewhere), None):
+        raise InputError(
+            f"{named(module_of(unseen))} runs on another thread, where initx cannot follow "
+            "it; check a model that calls its layers itself"
+        )
+
+
+def _doing(model: nn.Module, inputs: TorchInputs, module: str) -> str:
+    where = f"in {named(module)}" if module else "in the forward pass"
+    tables = inputs.first.is_floating_point() and looks_up(model)
+    hint = " (token ids need --vocabulary)" if tables and len(inputs.arrays) == 1 else ""
+    return f"{where} on input {inputs}{hint}"
+
+
+def _aliases(model: nn.Module) -> dict[int, list[str]]:
+    """Every name of each parameter, by its id."""
+    names = defaultdict(list)
+    for name, tensor in model.named_parameters(remove_duplicate=False):
+        names[id(tensor)].append(name)
+    return names
+
+
+def _audited(name: str, tensor: Tensor, layout: str = "torch") -> audit.Tensor:
+    values = array_of(tensor) if storage_of(tensor) else np.zeros(0)
+    return audited(name, Kernel(tuple(tensor.shape), layout), dtype_name(tensor.dtype), values)

@@ -1,0 +1,321 @@
+"""What one pass through a real model leaves behind: figures and wiring, and never a tensor."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import InputError, quoted
+from ..names import named
+from ..network.profile import Profile
+from ..results.findings import Finding
+from ..results.histogram import Histogram
+from ..results.statistics import Moments
+from ..weights.summary import Summary
+from ..weights.tensors import Tensor
+
+MAX_LAYERS = 20_000
+
+FEWEST_STEPS, MOST_STEPS, MOST_LOOPS = 8, 200, 8
+"""How many steps make a recurrence, for how many it is followed, and how many are followed."""
+
+AMPLIFYING = 2.0
+"""The factor from which a sum over many terms counts as raising the signal."""
+
+OTHER_INPUTS = -1
+"""Stands among a layer's parents for every input but the first, which is layer 0."""
+
+
+@lru_cache(maxsize=1 << 14)
+def role_of(name: str) -> str:
+    """A name without the number of its block: `h.*.mlp.fc1` for `h.5.mlp.fc1`."""
+    return re.sub(r"(?<![^._/(\[])\d+(?![^._/)\]])", "*", name)
+
+
+def module_of(name: str) -> str:
+    return name.rpartition(".")[0]
+
+
+@dataclass(frozen=True)
+class Use:
+    """A parameter at work. Its role comes from the function that it was given to."""
+
+    name: str
+    role: str
+    """matrix, table, scale or shift."""
+    direct: bool
+    """False if the function got something computed from it, as with weight normalization."""
+    zero: bool
+    fan_in: float = math.nan
+    """How many inputs really meet in one output."""
+    layout: str = "torch"
+
+
+@dataclass(frozen=True)
+class Softmax:
+    entropy: float
+    even_entropy: float
+    """What it would be with equal scores, among the entries that are not masked."""
+    score_std: float
+    terms: int = 0
+    """How many products of a query and a key add up to a score; 0 if it is made otherwise."""
+
+
+@dataclass(eq=False)
+class Layer:
+    """A call of a module or a function that yields a new tensor. Filled in as the passes go."""
+
+    name: str
+    index: int = 0
+    parents: frozenset[int] = frozenset()
+    signal: bool = False
+    """Whether it depends on the input."""
+    uses: list[Use] = field(default_factory=list)
+    activation: Profile | None = None
+    log_softmax: bool = False
+    softmax: Softmax | None = None
+    summed: tuple[str, float] | None = None
+    """A sum over many terms just before it, and the factor by which that raised the signal."""
+    binary: bool = False
+    """Whether a sigmoid or a binary loss reads it."""
+    positives: float = math.nan
+    """The share of a binary layer's values that the loss wants larger."""
+    normalizes: bool = False
+    stale: bool = False
+    """Whether it normalizes with stored statistics in place of the batch's."""
+    dropout: float = 0.0
+    """The rate of an active dropout in it, or right after it."""
+    merges: bool = False
+    """Whether it adds two paths."""
+    masked: bool = False
+    """Whether some values stand for minus infinity, which makes its std meaningless."""
+    size: int = 0
+    width: int = 0
+    gradient_size: int = 0
+    seen_rms: float = math.nan
+    """The RMS of the tensor that its matrix multiplies."""
+    figures: dict[str, float] = field(default_factory=lambda: defaultdict(lambda: math.nan))
+    histograms: dict[str, Histogram] = field(default_factory=dict)
+    sample: Array = field(default_factory=lambda: np.zeros(0))
+    """Some of its values, which show whether a fix has changed them."""
+
+    def place(self, index: int, parents: frozenset[int], signal: bool) -> None:
+        """Makes it the next layer of a pass."""
+        if index > MAX_LAYERS:
+            raise InputError(
+                f"the model runs more than the limit of {MAX_LAYERS:,} layers; shorten its input"
+            )
+        self.index, self.parents, self.signal = index, parents, signal
+
+    def using(self, *roles: str) -> list[Use]:
+        return [use for use in self.uses if use.role in roles]
+
+    @property
+    def weights(self) -> list[Use]:
+        return self.using("matrix", "table") if self.uses else []
+
+    @property
+    def zero(self) -> bool:
+        """Whether its weights, or its scale, are all zeros."""
+        uses = self.weights or self.using("scale")
+        return bool(uses) and all(use.zero for use in uses)
+
+    @property
+    def sensitivity(self) -> float:
+        """How much the loss moves if the output changes by its own std. Rescaling leaves it."""
+        return (
+            self.figures["gradient_rms"]
+            * math.sqrt(self.gradient_size)
+            * self.figures["activation_std"]
+        )
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """What it does. Layers of one kind can be compared."""
+        activation = self.activation and self.activation.name
+        return bool(self.using("matrix")), activation, self.normalizes, self.merges
+
+    @property
+    def gate(self) -> bool:
+        """Whether it passes nothing for an input of zero, as a ReLU does."""
+        return bool(self.activation and self.activation.flat_at_zero and not self.merges)
+
+    def finding(self, code: str, severity: str, message: str, in_code: bool = False) -> Finding:
+        return Finding(code, severity, self.index, message, self.name, in_code)
+
+    def __str__(self) -> str:
+        return f"{named(self.name)} (layer {self.index})"
+
+
+@dataclass(frozen=True)
+class Write:
+    """A value that some line of code gave to a parameter while the model was built."""
+
+    site: str
+    origin: str | None = None
+    """drawn, constant, loaded, trained or unwritten; None if it is not known."""
+    learned: range = range(0)
+    """The positions, in C order, outside which its values are known to be fresh."""
+    undone: "Write | None" = None
+    """What this one replaced: loaded values, or a deliberate value along with others' defaults."""
+    mean: float = math.nan
+    std: float = math.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    tensor: Tensor
+    trainable: bool
+    gradient: Moments | None
+    """Its gradient's figures; None if the backward pass never reached it."""
+    rounding: bool = False
+    """Whether its gradient is nothing but rounding error."""
+    rows: Array | None = None
+    """For a table or a head, the size of each row."""
+    written: Write | None = None
+    aliases: tuple[str, ...] = ()
+    """Its other names, if it is tied."""
+    updates: int = 0
+    """How many times it has been changed in place, if the framework counts that."""
+    stuck: bool = False
+    """Whether it has no gradient, and some steps of training did not give it one."""
+
+    @property
+    def learns(self) -> bool:
+        return self.gradient is not None and self.gradient.rms > 0
+
+    @property
+    def learned_rows(self) -> range:
+        """The rows outside which it is known to be fresh."""
+        size, count = self.tensor.values.size, self.tensor.kernel.shape[0]
+        learned = self.written.learned if self.written else range(size)
+        return range(learned.start * count // size, math.ceil(learned.stop * count / size))
+
+    @property
+    def gain(self) -> float:
+        return self.tensor.values.rms * math.sqrt(self.tensor.kernel.fan_in)
+
+
+@dataclass(frozen=True, eq=False)
+class Recurrence:
+    """Weights that are applied again and again to their own result."""
+
+    matrices: tuple[str, ...]
+    decades: Array
+    """The gradient from the last step, at each step before it, against that of the last."""
+
+    @classmethod
+    def of(cls, matrices: tuple[str, ...], sizes: Sequence[float]) -> "Recurrence":
+        """The recurrence whose gradient has these sizes, from the last step back."""
+        logs = np.log10(sizes)
+        return cls(matrices, logs - logs[0])
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What training lowers. The positions count the real-valued tensors that the model returns."""
+
+    losses: tuple[int, ...] = ()
+    """The outputs that add up to the model's own loss."""
+    logits: tuple[int, int] | None = None
+    """The output that holds logits, if one does, and the axis of its classes."""
+
+
+@dataclass(frozen=True)
+class CrossEntropy:
+    value: float
+    classes: int
+    layer: int
+    estimated: bool = False
+    """Whether it is against random labels, because the model returned logits and no loss."""
+    guessed: bool = False
+    """Whether nothing says that the outputs are logits, except that a matrix makes them."""
+
+    @property
+    def excess(self) -> float:
+        """The nats by which it lies above a uniform guess."""
+        return self.value - math.log(self.classes)
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    layers: tuple[Layer, ...]
+    outputs: frozenset[int]
+    """The layers that the backward pass starts from."""
+    parameters: Mapping[str, Parameter]
+    buffers: tuple[Tensor, ...]
+    loss: float | None
+    """The model's own loss; None where a random projection stood in."""
+    cross_entropy: CrossEntropy | None
+    dtype: str
+    largest_input: float = 0.0
+    """The largest std among the inputs that are real numbers."""
+    objective: Objective = field(default_factory=Objective)
+    recurrences: tuple[Recurrence, ...] = ()
+    zero_buffers: tuple[str, ...] = ()
+    """The buffers that are all zeros, and that the pass relies on without filling them."""
+    spoilers: Mapping[str, str] = field(default_factory=dict)
+    """For `activation` and `gradient`, the operation that made the first inf or nan."""
+    unregistered: tuple[str, ...] = ()
+    """Parameters that get a gradient, but that the model does not list among its own."""
+    severed: bool = False
+    """Whether a reentrant checkpoint ran with no input that needs a gradient."""
+
+    @cached_property
+    def size(self) -> int:
+        return sum(parameter.tensor.values.size for parameter in self.parameters.values())
+
+    @property
+    def spoilt(self) -> bool:
+        """Whether a pass that began with finite weights has an inf or a nan."""
+        keys = ("activation_rms", "gradient_rms", "weight_gradient_std")
+        sizes = [layer.figures[key] for layer in self.layers if not layer.masked for key in keys]
+        stored = (parameter.tensor.values for parameter in self.parameters.values())
+        spoilt = math.inf in sizes or not math.isfinite(self.loss or 0)
+        return spoilt and all(values.finite == values.size for values in stored)
+
+    def with_writes(self, writes: Mapping[str, Write]) -> "Trace":
+        written = {
+            n: replace(p, written=writes[n]) for n, p in self.parameters.items() if n in writes
+        }
+        return replace(self, parameters={**self.parameters, **written})
+
+    def matching(self, globs: str | Iterable[str], flag: str) -> set[str]:
+        """The parameters and buffers that the globs name. A module's name stands for all in it."""
+        names = [(name, *parameter.aliases) for name, parameter in self.parameters.items()]
+        names += [(buffer.name,) for buffer in self.buffers]
+        found: set[str] = set()
+        for glob in map(str, [globs] if isinstance(globs, str) else globs):
+            matched = {
+                aliases[0]
+                for aliases in names
+                if any(fnmatchcase(x, glob) or fnmatchcase(x, f"{glob}.*") for x in aliases)
+            }
+            if not matched:
+                raise InputError(
+                    f"{flag} {quoted(glob)} matches no parameter; --all-layers lists them"
+                )
+            found |= matched
+        return found
+
+    def values(self, name: str) -> Summary:
+        return self.parameters[name].tensor.values
+
+    def weight(self, layer: Layer) -> Parameter | None:
+        """The parameter that stands for a layer: its largest matrix, else its scale."""
+        used = [self.parameters[use.name] for use in layer.weights or layer.using("scale")]
+        return max(used, key=lambda parameter: parameter.tensor.values.size, default=None)
+
+    @cached_property
+    def first_uses(self) -> dict[str, tuple[Layer, Use]]:
+        found: dict[str, tuple[Layer, Use]] = {}
+        for layer in self.layers:
+            for use in layer.uses:
+                found.setdefault(use.name, (layer, use))
+        return found

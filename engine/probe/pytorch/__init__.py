@@ -1,1 +1,0 @@
-"""The adapter for PyTorch. No other package imports torch."""

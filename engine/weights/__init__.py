@@ -1,0 +1,1 @@
+"""One tensor: its summary, its audit, and the schemes that it fits."""
