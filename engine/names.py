@@ -1,6 +1,8 @@
 """The names of modules and tensors, which are for people: to read, to sort and to group."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from .errors import listed, quoted
 
@@ -21,3 +23,33 @@ def split(name: str) -> tuple[str, str]:
     """A name's stem, with its last separator, and its last word."""
     cut = max(name.rfind("."), name.rfind("/")) + 1
     return name[:cut], name[cut:]
+
+
+def module_of(name: str) -> str:
+    return name.rpartition(".")[0]
+
+
+@lru_cache(maxsize=1 << 14)
+def role_of(name: str) -> str:
+    """A name without the number of its block: `h.*.mlp.fc1` for `h.5.mlp.fc1`.
+
+    Where no number stands alone, as in `conv5.weight`, every number counts as a block's.
+    """
+    role, count = re.subn(r"(?<![^._/(\[])\d+(?![^._/)\]])", "*", name)
+    return role if count else re.sub(r"\d+", "*", name)
+
+
+def starred(names: Sequence[str]) -> str:
+    """Names of one role as one, with a star for each number that differs."""
+    parts = zip(*(re.split(r"(\d+)", name) for name in names), strict=False)
+    return "".join(part[0] if len(set(part)) == 1 else "*" for part in parts)
+
+
+def by_number(name: str) -> str:
+    """The key that sorts h.2 before h.10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
+
+
+def in_tree_order(name: str) -> list[str]:
+    """The key that does so at each level of a tree, so that `h.2.fc` comes before `h_out`."""
+    return re.split(r"[./]", by_number(name))

@@ -44,6 +44,8 @@ def decades(end: float, start: float) -> float:
 
 def factor(exponent: float) -> str:
     """10**exponent as a multiplier, with enough digits to tell it from 1."""
+    if not math.isfinite(exponent):
+        return f"{short(10**exponent)}×"
     if abs(exponent) >= 3:
         whole = math.floor(exponent)
         return f"{10 ** (exponent - whole):.1f}e{whole:+03d}×"

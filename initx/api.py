@@ -55,11 +55,11 @@ def train(
     from .engine.experiments.examples import experiment_from
     from .engine.notation.labels import read_together
     from .engine.training.race import race
-    from .engine.training.regimen import Regimen
+    from .engine.training.rules import RaceRules
 
     options["input"], labels = read_together(options.get("input"), labels)
-    regimen = Regimen.parse(steps, optimizer, lr, classes, labels)
-    return race(experiment_from(init, **options), regimen)
+    rules = RaceRules.parse(steps, optimizer, lr, classes, labels)
+    return race(experiment_from(init, **options), rules)
 
 
 def histogram(
@@ -84,12 +84,12 @@ def tune(init: Schemes = None, *, train: bool = False, **options: Any) -> Tuning
     """
     from .engine.experiments.examples import experiment_from
     from .engine.notation.labels import read_together
-    from .engine.training.regimen import OPTIONS, Regimen
+    from .engine.training.rules import OPTIONS, RaceRules
     from .engine.tuning.tune import tune
 
     options["input"], options["labels"] = read_together(options.get("input"), options.get("labels"))
-    regimen = Regimen.if_wanted(train, **{name: options.pop(name, None) for name in OPTIONS})
-    return tune(experiment_from(init, **options), regimen=regimen)
+    rules = RaceRules.if_wanted(train, **{name: options.pop(name, None) for name in OPTIONS})
+    return tune(experiment_from(init, **options), rules=rules)
 
 
 def describe(
@@ -182,20 +182,13 @@ def scale(
     return scale(build, widths=widths, steps=steps, optimizer=optimizer, lr=lr, **options)
 
 
-class _Default(str):
-    """A default that gives way to what the input itself says."""
-
-
-_TORCH = _Default("torch")
-
-
 def inspect(
-    path: str | os.PathLike[str], *, expect: Sequence[str] = (), layout: str = _TORCH
+    path: str | os.PathLike[str], *, expect: Sequence[str] = (), layout: str | None = None
 ) -> Inspection:
     """Audit the tensors of a checkpoint. Without `layout`, a format that has its own decides."""
     from .engine.checkpoints.inspection import inspect
 
-    return inspect(path, expect=expect, layout=None if layout is _TORCH else layout)
+    return inspect(path, expect=expect, layout=layout)
 
 
 def diff(

@@ -6,48 +6,55 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from ..diagnosis.anatomy import Anatomy, Makeup, Matrix, Series
+from ..diagnosis.decades import NOTABLE_DECADES, RESIZED_DECADES
 from ..diagnosis.symptoms import DEAD_UNITS
 from ..models.trace import Layer, Use
 from ..models.wiring import Wiring
 from ..names import named
 from ..network.profile import LINEAR, Profile
-from ..numbers import short
+from ..numbers import decades
+from ..weights.matching import SIGMAS
 from ..weights.tensors import Tensor
-
-_SOUND_DECADES = 0.3
-"""Weights up to twice the size that they need are not what saturates a softmax."""
 
 
 def anatomy_of(wiring: Wiring, trained: Collection[str]) -> Anatomy:
     trace = wiring.trace
+    learning: set[int] = set()
+    for layer in trace.layers:
+        own = any(trace.parameters[use.name].trainable for use in layer.uses)
+        if own or not learning.isdisjoint(layer.parents):
+            learning.add(layer.index)
     return Anatomy(
-        [_makeup(wiring, layer, trained) for layer in trace.layers],
+        [_makeup(wiring, layer, trained, layer.index in learning) for layer in trace.layers],
         np.array([wiring.main.get(layer, layer).index for layer in trace.layers]),
         list(_series(wiring)),
         trace.dtype,
         [layer.name for layer in trace.layers],
         not wiring.children[trace.layers[0]],  # ids lead to a layer only by way of a table
         trace.largest_input,
+        nan_sources=trace.nan_sources,
     )
 
 
 def matrices(wiring: Wiring, layer: Layer) -> dict[Use, Matrix]:
-    """Leaves out computed weights, whose scale is not their parameters'."""
-    found = {}
-    for use in layer.using("matrix"):
-        if use.direct and use.fan_in > 0:
-            tensor = wiring.trace.parameters[use.name].tensor
-            values, drawn = tensor.values, "".join(f", as from {s}" for s in _likeliest(tensor))
-            activation, dropout = _before(wiring, layer)
-            found[use] = Matrix(
-                f"{named(use.name)} (std {short(values.std)}{drawn})",
-                use.fan_in,
-                values.mean * (abs(values.mean) * math.sqrt(values.size) > 6 * values.std),
-                values.std,
-                activation,
-                dropout,
-                normed=wiring.rescaled(layer),
-            )
+    """A computed weight, as under weight normalization, counts once: by its smallest source."""
+    parameters, found = wiring.trace.parameters, {}
+    uses = (use for use in layer.using("matrix") if use.fan_in > 0 and (use.direct or use.computed))
+    by_size = sorted(uses, key=lambda use: -wiring.trace.values(use.name).size)
+    for use in {use.computed or use: use for use in by_size}.values():
+        tensor = parameters[use.name].tensor
+        mean, std, _ = use.computed or (tensor.values.mean, tensor.values.std, 0)
+        label = named(use.name) + "".join(f" ({scheme})" for scheme in _likeliest(tensor))
+        size = use.fan_in * layer.width if use.computed else tensor.values.size
+        found[use] = Matrix(
+            f"the weight that {named(use.name)} goes into" if use.computed else label,
+            use.fan_in,
+            mean if abs(mean) * math.sqrt(size) > SIGMAS * std else 0.0,
+            std,
+            *_before(wiring, layer),
+            normed=wiring.rescaled(layer),
+            name=use.name,
+        )
     return found
 
 
@@ -64,7 +71,7 @@ def _before(wiring: Wiring, layer: Layer) -> tuple[Profile, float]:
     """
     dropout = 0.0
     for earlier in wiring.behind(layer):
-        dropout = dropout or earlier.dropout * (earlier.dropout < 1)
+        dropout = dropout or (earlier.dropout if earlier.dropout < 1 else 0.0)
         if earlier.activation:
             return earlier.activation, dropout
         if earlier.weights or earlier.merges or (earlier.normalizes and not earlier.stale):
@@ -73,7 +80,7 @@ def _before(wiring: Wiring, layer: Layer) -> tuple[Profile, float]:
     return next((f for f in after if f and f.lopsided and not f.offset), LINEAR), dropout
 
 
-def _makeup(wiring: Wiring, layer: Layer, trained: Collection[str]) -> Makeup:
+def _makeup(wiring: Wiring, layer: Layer, trained: Collection[str], learns: bool) -> Makeup:
     source = layer if layer.uses else wiring.nearest_weights(layer)
     place = "body" if layer in wiring.body else "head" if layer in wiring.trunk else "branch"
     norms = int(layer.normalizes and not layer.stale)
@@ -103,6 +110,7 @@ def _makeup(wiring: Wiring, layer: Layer, trained: Collection[str]) -> Makeup:
         unscaled_terms=_unscaled_terms(wiring, layer),
         loud_input=_loud_input(wiring, source) if layer.softmax and source else 0.0,
         summed=layer.summed,
+        learns=learns,
     )
 
 
@@ -113,7 +121,7 @@ def _negative_bias(wiring: Wiring, layer: Layer) -> tuple[str, float] | None:
     """
     if not (layer.gate and layer.figures["dead_fraction"] > DEAD_UNITS):
         return None
-    source = next((x for x in (layer, *wiring.behind(layer)) if x.uses), layer)
+    source = next((x for x in wiring.back_from(layer) if x.uses), layer)
     defaults = (use.fan_in**-0.5 for use in source.using("matrix") if use.fan_in > 0)
     least = max([layer.figures["preactivation_std"] / 2, *defaults])
     means = ((use.name, wiring.trace.values(use.name).mean) for use in source.using("shift"))
@@ -125,32 +133,33 @@ def _unscaled_terms(wiring: Wiring, layer: Layer) -> int:
 
     The query and the key are the layer's parents, unless it makes them itself with its weights.
     """
-    if not (layer.softmax and layer.softmax.terms > 4) or layer.weights:
+    if not (layer.softmax and layer.softmax.terms > 1) or layer.weights:
         return 0
     if not (sizes := [parent.figures["activation_rms"] for parent in wiring.parents(layer)][:2]):
         return 0
     raw = math.sqrt(layer.softmax.terms) * sizes[0] * sizes[-1]
-    return layer.softmax.terms * (layer.softmax.score_std > 0.6 * raw)
+    # Scores that have been divided are √d times smaller, so the line is drawn halfway.
+    return layer.softmax.terms if layer.softmax.score_std > raw / layer.softmax.terms**0.25 else 0
 
 
 def _loud_input(wiring: Wiring, scorer: Layer) -> float:
     """What a layer's sound weights multiply, if it is far larger than the last ones left it."""
     maker = next((x.figures["activation_rms"] for x in wiring.behind(scorer) if x.uses), 1.0)
-    sound = all(matrix.mismatch < _SOUND_DECADES for matrix in matrices(wiring, scorer).values())
-    return scorer.seen_rms if sound and scorer.seen_rms > 3 * max(1, maker) else 0.0
+    sound = all(matrix.mismatch < NOTABLE_DECADES for matrix in matrices(wiring, scorer).values())
+    loud = decades(scorer.seen_rms, max(1, maker)) > RESIZED_DECADES
+    return scorer.seen_rms if sound and loud else 0.0
 
 
 def _series(wiring: Wiring) -> Iterator[Series]:
     """Along each route, the layers of one kind: ReLU with ReLU, residual sum with residual sum."""
     ends = {layer: _activated(wiring, layer) for layer in wiring.trace.layers}
-
-    largest = {use.name: 0 for layer in ends for use in layer.weights}
+    largest: dict[str, int] = {}
     for layer in ends:
-        largest |= {use.name: max(largest[use.name], layer.size) for use in layer.weights}
+        largest |= {use.name: max(largest.get(use.name, 0), layer.size) for use in layer.weights}
     for route in wiring.routes:
-        # Weights that serve several levels of a pyramid are judged at the finest.
-        shared = [x.size < largest[use.name] for x in route.layers for use in x.weights]
-        if any(shared) and not route.trunk:
+        # Weights that serve several paths are judged on the one that gives them the most values.
+        lesser = (x.size < largest[use.name] for x in route.layers for use in x.weights)
+        if not route.trunk and any(lesser):
             continue
         alike: dict[object, list[int]] = {}
         for layer in route.layers:

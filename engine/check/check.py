@@ -22,8 +22,9 @@ from ..schemes.distributions import Uniform
 from ..simulation.workers import one_blas_thread
 from ..weights.matching import has_range
 from .examination import Examination
+from .first_steps import stepped
 from .repair.search import Search
-from .repair.training import Trainer, stepped
+from .repair.training import Trainer
 
 MAX_STEPS = 100_000
 
@@ -85,7 +86,7 @@ def check(
     return Check(
         experiment,
         (examination.run(given.label, start),),
-        (*subject.notes, *_notes(examination)),
+        (*subject.notes, *trace.notes, *_notes(examination)),
         _parameters(examination, practice),
         _loss(trace),
         found,

@@ -1,31 +1,30 @@
 """From a trace to its findings, and to the Run that tables and charts show."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
 
-from ..diagnosis.causes import unscaled_input
 from ..diagnosis.drift import Drift, drifts
 from ..diagnosis.judge import judge
+from ..diagnosis.suspects import unscaled_input
 from ..errors import printable
-from ..models.plan import Fault
 from ..models.provenance import Provenance
-from ..models.trace import Trace, role_of
+from ..models.trace import Trace
 from ..models.wiring import Wiring
-from ..names import some
+from ..names import role_of, some
 from ..results.findings import Finding, by_severity, no_error
 from ..results.run import FIGURES, PREDICTED, Run
 from .anatomy import anatomy_of
-from .faults import code, loss, parameters
+from .faults import code, gradients, loss, parameters, starts, zeros
+from .faults.fault import Fault
 from .faults.memory import Memory
 from .faults.peers import peers_of, unlike_peers
 from .faults.tables import drowned, loud_rows
+from .likeness import likeness_of
 
 _DRIFTS = {"drifting", "vanishing", "exploding", "gradient_vanishing", "gradient_exploding"}
-_QUOTED = re.compile(r"'([^'\s]+)'")
 _MOST = 3
 """Findings of one kind. Hundreds of tensors often share a fault."""
 
@@ -35,65 +34,65 @@ class Examination:
         self.trace, self.wiring = trace, Wiring(trace)
         self.provenance = provenance or Provenance.of(trace)
         self.trained = self.provenance.trained
-        keys = (*FIGURES, *["attention_entropy"] * any(x.softmax for x in trace.layers), *PREDICTED)
+        entropy = ["attention_entropy"] if any(layer.softmax for layer in trace.layers) else []
+        keys = (*FIGURES, *entropy, *PREDICTED)
         self.figures = {key: np.array([x.figures[key] for x in trace.layers]) for key in keys}
         self.anatomy = anatomy_of(self.wiring, self.trained)
         self.unscaled_input = unscaled_input(self.figures, self.anatomy.ids)
         self.drifts = drifts(self.anatomy, self.figures)
-        self.peers = peers_of(self.wiring, self.trained)
+        self._likeness = likeness_of(self.wiring)
+        self.peers = peers_of(self.wiring, self._likeness, self.trained)
         self.memories = [Memory.of(trace, recurrence) for recurrence in trace.recurrences]
 
         self.stored = list(parameters.raw_memory(trace))
         """The faults of the stored values."""
-        self.carried: list[Fault] = []
+        self.in_passes: list[Fault] = []
         """The faults of the two passes, which may be no more than effects of the stored ones."""
-        self.blemishes: list[Fault] = []
+        self.minor: list[Fault] = []
         # What raw memory does to a signal says nothing.
         if not self.stored or parameters.blank(trace):
             self.stored = _once_each([*self.stored, *self._stored()])
-            self.carried = self._carried()
+            self.in_passes = self._in_passes()
             named = {name for fault in self.stored for name in fault.changes}
-            self.blemishes = list(parameters.blemishes(trace, self.trained | named))
-        faults = (*self.stored, *self.carried, *self.blemishes)
+            self.minor = list(parameters.minor_faults(trace, self.trained | named))
+        faults = (*self.stored, *self.in_passes, *self.minor)
         self.findings = by_severity(_folded(_placed(self.wiring, x.finding) for x in faults))
 
     def _stored(self) -> Iterator[Fault]:
-        yield from parameters.zeros(self.wiring)
+        yield from zeros.zeros(self.wiring)
         yield from parameters.symmetric(self.wiring)
         yield from loud_rows(self.wiring, self.provenance)
-        yield from unlike_peers(self.wiring, self.peers, self.trained)
+        grows = any(drift.forward and drift.grows and drift.severity for drift in self.drifts)
+        yield from unlike_peers(self.wiring, self.peers, self.trained, grows)
         yield from drowned(self.wiring, self.trained)
         yield from parameters.odd_scales(self.anatomy)
         yield from parameters.loud_additions(self.wiring, self.trained)
 
-    def _carried(self) -> list[Fault]:
+    def _in_passes(self) -> list[Fault]:
         trace, wiring, trained = self.trace, self.wiring, self.trained
         found = [fault for memory in self.memories for fault in memory.faults(trace, trained)]
-        # What is told by name already need not be told by its effects.
-        told = {f.finding.code.removeprefix(prefix) for f in found for prefix in ("", "gradient_")}
-        told |= {"drifting"} if self.stored else set()
+        # What has been traced to a parameter need not be reported again by its effects.
+        known = {f.finding.code.removeprefix(prefix) for f in found for prefix in ("", "gradient_")}
+        known |= {"drifting"} if self.stored else set()
         if any(fault.finding.code == "dead" for fault in self.stored):
-            told |= {"dead", "input_collapse", "dead_units"}
+            known |= {"dead", "input_collapse", "dead_units", "vanishing", "gradient_vanishing"}
         judged = judge(self.anatomy, self.figures, self.drifts)
-        found += (Fault(finding) for finding in judged if finding.code not in told)
+        found += (Fault(finding) for finding in judged if finding.code not in known)
         if no_error(fault.finding for fault in found):
-            found += [*loss.not_finite(trace), *parameters.faint(self.anatomy)]
+            found += loss.not_finite(trace)
+            causes = [fault.finding.cause for fault in found]
+            hidden = starts.hidden_faults(trace, self.anatomy, self.unscaled_input)
+            found += (fault for fault in hidden if fault.finding.cause not in causes)
         broken = not no_error(fault.finding for fault in (*self.stored, *found))
         found += loss.initial_loss(wiring, self.provenance, self.unscaled_input)
         found += loss.missing_prior(wiring, trained)
-        in_code = (
-            *code.no_gradient(trace, broken),
-            *code.overwritten(trace),
-            *code.wiped(trace),
-            *code.zero_buffers(trace),
-            *code.unregistered(trace),
-        )
-        return found + list(map(Fault, in_code))
+        found += gradients.no_gradient(trace, self._likeness, broken)
+        return found + [fault for faults in code.IN_BUILD for fault in faults(trace)]
 
     def promote(self, codes: Collection[str], evidence: str) -> None:
         """Makes errors of the warnings with these codes."""
         self.findings = by_severity(
-            replace(finding, severity="error", message=f"{finding.message} {evidence}")
+            replace(finding, severity="error").remarking(evidence)
             if finding.code in codes and finding.severity == "warning"
             else finding
             for finding in self.findings
@@ -153,23 +152,20 @@ def _once_each(faults: Iterable[Fault]) -> list[Fault]:
 
 def _placed(wiring: Wiring, finding: Finding) -> Finding:
     """A finding moved to the layer that first uses its parameter, with the line that wrote it."""
-    trace, finding = wiring.trace, code.with_spoiler(wiring.trace, finding)
-    parameter = trace.parameters.get(finding.name or "")
+    trace = wiring.trace
+    parameter = trace.parameters.get(finding.cause.blamed or finding.name or "")
     if finding.name in trace.first_uses:
         finding = replace(finding, layer=trace.first_uses[finding.name][0].index)
-    elif finding.layer is not None and not parameter:
+    elif finding.layer is not None:
         layer = trace.layers[finding.layer]
         # A drift shows at an activation, but what to go and look at is the weights before it.
         source = wiring.nearest_weights(layer)
         if finding.code in _DRIFTS and layer.activation and source:
             finding = replace(finding, layer=source.index, name=source.name)
-        # Its explanation comes last, and may blame another parameter than the layer's own.
-        blamed = filter(None, map(trace.parameters.get, _QUOTED.findall(finding.message)[::-1]))
-        parameter = next(blamed, None) or trace.weight(layer) or trace.weight(source or layer)
-    if parameter and (write := parameter.written) and write.site and not finding.in_code:
+        parameter = parameter or trace.weight(layer) or trace.weight(source or layer)
+    if parameter and (write := parameter.written) and write.site and not finding.cause.in_code:
         verb = write.origin if write.origin in ("loaded", "trained") else "initialized"
-        site = f"{verb.capitalize()} at {printable(write.site)}."
-        return replace(finding, message=f"{finding.message} {site}")
+        return finding.remarking(f"{verb.capitalize()} at {printable(write.site)}.")
     return finding
 
 
@@ -180,8 +176,5 @@ def _folded(findings: Iterable[Finding]) -> Iterator[Finding]:
             kind, key=lambda finding: (finding.severity, finding.layer is None, finding.layer)
         )
         if rest := [finding.name or "" for finding in alike[_MOST:]]:
-            last = alike[_MOST - 1]
-            alike[_MOST - 1 :] = [
-                replace(last, message=f"{last.message} The same goes for {some(rest)}.")
-            ]
+            alike[_MOST - 1 :] = [alike[_MOST - 1].remarking(f"The same goes for {some(rest)}.")]
         yield from alike

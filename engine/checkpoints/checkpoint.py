@@ -20,6 +20,8 @@ class Checkpoint:
     tensors: tuple[Stored, ...]
     """In the file's own order. Each has a name of its own and a layout."""
     notes: tuple[str, ...]
+    layout_in_doubt: bool
+    """Whether torch was assumed for tensors with the names of Keras or Flax."""
     """What was left out or assumed."""
 
 
@@ -43,11 +45,8 @@ def open_checkpoint(
         if not tensors:
             raise InputError(f"{shown(place)} holds no {'weights' if opened.notes else 'tensors'}")
         tensors = list(_told_apart(tensors))
-        if not layout and any(not t.layout and split(t.name)[1] == "kernel" for t in tensors):
-            opened.note(
-                "The format has no layout, so torch is assumed, but the names are those of Keras "
-                "or Flax; try --layout keras."
-            )
+        unknown = (tensor for tensor in tensors if not (layout or tensor.layout))
+        in_doubt = any(split(tensor.name)[1] == "kernel" for tensor in unknown)
         if tied := [tensor for tensor in tensors if tensor.tied_to]:
             others = named(tied[0].tied_to or "") if len(tied) == 1 else "earlier tensors"
             opened.note(f"Tied to {others}: {some(tensor.name for tensor in tied)}.")
@@ -58,6 +57,7 @@ def open_checkpoint(
                 for t in tensors
             ),
             tuple(opened.notes),
+            in_doubt,
         )
 
 

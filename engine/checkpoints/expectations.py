@@ -11,6 +11,7 @@ from ..numbers import short
 from ..results.findings import Finding
 from ..schemes.distributions import Distribution
 from ..schemes.scheme import Scheme
+from ..weights.audit import blaming
 from ..weights.matching import has_moments, has_range
 from ..weights.tensors import Tensor
 from .defaults import default_of, drawn_bias, embedding_default
@@ -122,13 +123,12 @@ def mismatches(tensor: Tensor, expected: Expected) -> Iterator[Finding]:
             should = f"mean {short(wanted.mean)} and {should}"
         elif wanted.std:
             should += f": {short(values.std / wanted.std)} times as much"
-        message = f"{named(tensor.name)} has {has}, {gives} {should}."
-        yield Finding("unexpected_std", "error", None, message, tensor.name)
+        yield blaming(tensor, "unexpected_std", "error", f"has {has}, {gives} {should}", "")
     elif not has_range(values, wanted, tensor.dtype):
         low, high = wanted.bounds
         bounds = f" from {short(low)} to {short(high)}" if high < float("inf") else ""
-        message = (
-            f"{named(tensor.name)} has the right std, but spans {short(values.low)} to "
-            f"{short(values.high)}, {gives} a {wanted.name.replace('_', ' ')}{bounds}."
+        what = (
+            f"has the right std, but spans {short(values.low)} to {short(values.high)}, {gives} a "
+            f"{wanted.name.replace('_', ' ')}{bounds}"
         )
-        yield Finding("unexpected_distribution", "warning", None, message, tensor.name)
+        yield blaming(tensor, "unexpected_distribution", "warning", what, "")

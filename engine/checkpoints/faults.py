@@ -6,7 +6,9 @@ from itertools import pairwise
 
 from ..names import named
 from ..results.findings import Finding
-from ..weights.tensors import Tensor, duplicates, garbage, outliers_among, symmetric, uninitialized
+from ..weights import audit
+from ..weights.audit import REDRAW, blaming
+from ..weights.tensors import Tensor, garbage
 from .expectations import Expected, mismatches
 from .readers.stored import Stored
 
@@ -31,7 +33,7 @@ def faults(
         if entry.role == "quantization":
             yield from _broken_scale(tensor)
             continue
-        yield from uninitialized(tensor)
+        yield from audit.uninitialized(tensor)
         if not entry.tied_to:
             weights.append(tensor)
         if tensor.name in expected:
@@ -44,38 +46,34 @@ def faults(
             yield from _zero(tensor, blank, factors.get(tensor.name))
         elif not garbage(tensor) and _meant_random(tensor, entry.role):
             yield from _repeated(tensor, table=entry.role == "embedding")
-    yield from outliers_among(weights)
-    yield from duplicates(weights, "Unless they are tied, they were cloned or share a seed.")
+    yield from audit.outliers_among(weights)
+    remedy, effect = "Draw each afresh, unless they are tied.", "They were cloned or share a seed."
+    yield from (finding for finding, _ in audit.duplicates(weights, remedy, effect))
 
 
 def _broken_scale(tensor: Tensor) -> Iterator[Finding]:
     """The scales of a quantized weight may be equal, tiny or far apart, but not nan."""
     values = tensor.values
     if broken := values.size - values.finite:
-        message = (
-            f"{named(tensor.name)} scales a quantized weight, and {broken:,} of its "
-            f"{values.size:,} values are nan or infinite."
+        what = (
+            f"scales a quantized weight, and {broken:,} of its {values.size:,} values are nan or "
+            "infinite"
         )
-        yield Finding("uninitialized", "error", None, message, tensor.name)
+        yield blaming(tensor, "uninitialized", "error", what, "Quantize that weight again.")
 
 
 def _zero(tensor: Tensor, blank: bool, partner: Tensor | None) -> Iterator[Finding]:
-    name = named(tensor.name)
     if blank:
-        message = f"{name} is all zeros, like every other tensor in this checkpoint."
-        yield Finding("uninitialized", "error", None, message, tensor.name)
+        what = "is all zeros, like every other tensor in this checkpoint"
+        yield blaming(tensor, "uninitialized", "error", what, "Initialize the model, or load it.")
     elif not partner:
-        message = (
-            f"{name} is all zeros. That is sound at the end of a residual branch or in a head, "
-            "and fatal before a ReLU; `initx check` can tell which."
-        )
-        yield Finding("dead", "warning", None, message, tensor.name)
+        remedy = "Run `initx check` to see whether it can learn."
+        effect = "Zeros are sound in a head or at the end of a branch, and fatal before a ReLU."
+        yield blaming(tensor, "dead", "warning", "is all zeros", remedy, effect)
     elif partner.values.zero and tensor.name < partner.name:
-        message = (
-            f"{name} and {named(partner.name)} are both all zeros, so neither factor of this "
-            "LoRA gets a gradient. Draw one of them at random."
-        )
-        yield Finding("dead", "error", None, message, tensor.name)
+        what = f"and {named(partner.name)} are both all zeros"
+        effect = "Neither factor of this LoRA gets a gradient."
+        yield blaming(tensor, "dead", "error", what, "Draw one of them at random.", effect)
 
 
 def _meant_random(tensor: Tensor, role: str | None) -> bool:
@@ -84,26 +82,23 @@ def _meant_random(tensor: Tensor, role: str | None) -> bool:
 
 
 def _repeated(tensor: Tensor, table: bool) -> Iterator[Finding]:
-    units, name = tensor.units, named(tensor.name)
+    units = tensor.units
     # A table has a row for each token in either layout.
     rows_alike = units.alike if tensor.kernel.layout == "torch" else units.inputs_alike
     if table and rows_alike:
-        message = f"{name} repeats one row, so every token looks the same. Draw it at random."
-        yield Finding("symmetric", "error", None, message, tensor.name)
+        effect = "Every token looks the same."
+        yield blaming(tensor, "symmetric", "error", "repeats one row", REDRAW, effect)
     elif tensor.values.constant or tensor.repeats:
-        yield symmetric(tensor)
+        yield audit.symmetric(tensor)
     elif units.inputs_alike:
-        message = (
-            f"Each unit of {name} has one weight for all its inputs, so the layer sees only "
-            "their sum. Draw it at random."
+        what = "gives each unit one weight for all its inputs"
+        yield blaming(
+            tensor, "symmetric", "warning", what, REDRAW, "The layer sees only their sum."
         )
-        yield Finding("symmetric", "warning", None, message, tensor.name)
     elif tensor.drawn and not table and 2 * units.copies >= tensor.kernel.outputs:
-        message = (
-            f"{units.copies:,} of the {tensor.kernel.outputs:,} units of {name} repeat another's "
-            "weights. They stay equal unless the next layer treats them differently."
-        )
-        yield Finding("symmetric", "warning", None, message, tensor.name)
+        what = f"repeats itself in {units.copies:,} of its {tensor.kernel.outputs:,} units"
+        effect = "They stay equal unless the next layer treats them differently."
+        yield blaming(tensor, "symmetric", "warning", what, REDRAW, effect)
 
 
 def _lora_partners(tensors: Sequence[Tensor]) -> dict[str, Tensor]:

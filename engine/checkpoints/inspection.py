@@ -1,16 +1,15 @@
 """`inspect`: the audit of a checkpoint, one block of values at a time."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ..arrays import Array
 from ..errors import printable
-from ..names import some
+from ..names import by_number, some
 from ..numbers import counted, dimensions, short
-from ..results.findings import Finding, by_severity, no_error
+from ..results.findings import Cause, Finding, by_severity, no_error
 from ..results.formats import header
 from ..views import notebook
 from ..weights.tensors import Tensor, mostly_trained
@@ -104,10 +103,15 @@ def inspect(
     expectations = [Expectation.parse(text) for text in texts]
 
     with open_checkpoint(path, layout) as checkpoint:
-        stored = sorted(checkpoint.tensors, key=lambda entry: _natural(entry.name))
+        stored = sorted(checkpoint.tensors, key=lambda entry: by_number(entry.name))
         expected, unchecked = assign(expectations, stored)
         tensors = _read(stored, progress)
     notes = [*checkpoint.notes, *unchecked]
+    if checkpoint.layout_in_doubt:
+        notes.append(
+            "The format has no layout, so torch is assumed, but the names are those of Keras or "
+            "Flax; try --layout keras."
+        )
     unread = [entry for entry in stored if entry.size and not entry.read]
     if texts := [entry.name for entry in unread if entry.dtype.startswith(_NO_WEIGHTS)]:
         notes.append(f"Not read, as they hold no numbers: {some(texts)}.")
@@ -119,18 +123,12 @@ def inspect(
         faults(stored, tensors, expected), key=lambda finding: places[finding.name or ""]
     )
     if weights := [entry for entry in unread if entry.name not in texts]:
-        message = (
-            f"initx does not decode {weights[0].dtype}, so it cannot vouch for "
-            f"{some(entry.name for entry in weights)}. Inspect the weights in another dtype."
-        )
-        found.append(Finding("unread", "error", None, message, weights[0].name))
+        reason = f"initx does not decode {weights[0].dtype}."
+        effect = f"It cannot vouch for {some(entry.name for entry in weights)}."
+        cause = Cause(reason, "Inspect the weights in another dtype.")
+        found.append(Finding("unread", "error", None, effect, cause, weights[0].name))
     roles = {entry.name: entry.role for entry in stored}
     return Inspection(os.fspath(path), tensors, roles, expected, by_severity(found), tuple(notes))
-
-
-def _natural(name: str) -> str:
-    """Sorts h.2 before h.10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
 def _read(stored: Sequence[Stored], progress: Callable[[float], None]) -> tuple[Tensor, ...]:

@@ -12,14 +12,10 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array
-from ..errors import quoted
+from ..names import named
 from ..network.profile import Profile
 from ..numbers import decades
-from ..results.findings import Finding
-
-
-class InCode(str):
-    """An explanation whose remedy is a change of the code, and not of the weights."""
+from ..results.findings import Cause, Finding
 
 
 @dataclass(frozen=True)
@@ -39,10 +35,17 @@ class Matrix:
     """For an identity matrix, the factor by which it copies its input."""
     normed: bool = False
     """Whether only norms read its output, so that its scale hardly matters."""
+    name: str | None = None
+    """Its parameter, in a real model."""
 
     @property
     def gain(self) -> float:
         return math.hypot(self.mean, self.std) * math.sqrt(self.fan_in)
+
+    @property
+    def off_centre(self) -> bool:
+        """Whether its mean, which adds up over the inputs, outweighs its spread."""
+        return not self.copied and abs(self.mean) * math.sqrt(self.fan_in) > self.std
 
     @property
     def needed_gain(self) -> float:
@@ -90,6 +93,8 @@ class Makeup:
     summed: tuple[str, float] | None = None
     """A sum over many terms just before it, and the factor by which that raised the signal."""
     trained: bool = False
+    learns: bool = True
+    """Whether its gradient goes on to a parameter that training may change."""
 
     @property
     def gate(self) -> bool:
@@ -127,6 +132,8 @@ class Anatomy:
     """Whether a drift earns a warning even where an allowance explains it."""
     hints: Mapping[str, str] = field(default_factory=dict)
     """For some remedies, the flag or the command that applies them."""
+    nan_sources: Mapping[str, str] = field(default_factory=dict)
+    """For `activation` and `gradient`, the operation that made the first inf or nan."""
     borderless: Callable[[str], Array] | None = None
     """With zero padding, gives a tensor's predicted stds as they would be without it."""
 
@@ -144,15 +151,18 @@ class Anatomy:
     def body(self) -> Array:
         return np.asarray((self.column("place") == "body") & ~self.column("masked"))
 
+    @cached_property
+    def depth(self) -> int:
+        """How many matrices it applies."""
+        return sum(len(layer.matrices) for layer in self.layers)
+
     def where(self, layer: int) -> str:
         """A layer in a sentence."""
-        return (
-            f"{quoted(self.names[layer], 200)} (layer {layer})" if self.names else f"layer {layer}"
-        )
+        return f"{named(self.names[layer])} (layer {layer})" if self.names else f"layer {layer}"
 
     def hint(self, remedy: str) -> str:
         return f" ({self.hints[remedy]})" if remedy in self.hints else ""
 
-    def finding(self, code: str, severity: str, layer: int, what: str, why: str) -> Finding:
+    def finding(self, code: str, severity: str, layer: int, effect: str, cause: Cause) -> Finding:
         name = self.names[layer] if self.names else None
-        return Finding(code, severity, layer, f"{what} {why}", name, isinstance(why, InCode))
+        return Finding(code, severity, layer, effect, cause, name)

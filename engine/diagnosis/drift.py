@@ -15,14 +15,17 @@ import numpy as np
 from ..arrays import Array
 from ..results.run import Figures
 from .anatomy import Anatomy, Series
-
-WARNING_DECADES = 1
-ERROR_DECADES = 2
+from .decades import ERROR_DECADES, WARNING_DECADES
 
 _DECADES_PER_NORM = 0.1
 _MOST_DECADES_FOR_NORMS = 1.5
 _DECADES_FOR_TRAINING = 2.0
 _SHORTEST_BRANCH = 4
+
+_SHALLOW = 7
+_ERROR_DECADES_IF_SHALLOW = 5
+"""Adam gives each weight a step of the same size, however small its gradient. So a few matrices
+that are too small grow back within the first steps, unless the gradient nears Adam's epsilon."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,8 @@ class Drift:
     """The series in the order of the pass, from the layer where the count begins."""
     signal: Array
     """The log10 of the activation std, for every layer of the network."""
+    gradient: Array
+    """The log10 of the gradient's norm, likewise."""
     change: Array
     """For each of `layers`, the decades from the first, counted in the direction of the drift."""
     signal_holds: bool = True
@@ -45,14 +50,21 @@ class Drift:
         """The part of the change that no allowance explains."""
         return np.asarray(self.change - sum(allowance(self) for allowance in ALLOWANCES))
 
+    @property
+    def _error_decades(self) -> float:
+        recovers = not self.grows and self.anatomy.depth <= _SHALLOW
+        return _ERROR_DECADES_IF_SHALLOW if recovers else ERROR_DECADES
+
     @cached_property
     def severity(self) -> str | None:
         if self.change.max() <= WARNING_DECADES:
             return None
-        if self.excess.max() > ERROR_DECADES:
+        if (excess := self.excess.max()) > self._error_decades:
             return "error"
         # A first layer may change the scale once, and sound models often do so by a decade.
-        warns = self.anatomy.strict or (self.among_like and self.excess.max() > WARNING_DECADES)
+        warns = self.anatomy.strict or excess > (
+            WARNING_DECADES if self.among_like else ERROR_DECADES
+        )
         return "warning" if warns else None
 
     @property
@@ -100,7 +112,7 @@ def _unit_scale(drift: Drift) -> Array | float:
     start, from_input = drift.signal[drift.layers[0]], drift.layers[0] == 0
     unit = np.log10(max(1, drift.anatomy.largest_input)) if from_input and drift.grows else 0
     distance = max(0, unit - start if drift.grows else start)
-    return np.asarray(distance * (from_input | (drift.passed("norms") > 0)))
+    return np.where(from_input | (drift.passed("norms") > 0), distance, 0)
 
 
 def _pooling(drift: Drift) -> Array | float:
@@ -114,7 +126,8 @@ def _pooling(drift: Drift) -> Array | float:
 
 def _stream(drift: Drift) -> Array | float:
     """A stream of n normalized branches grows as √n."""
-    return drift.grows and np.log10(1 + drift.passed("merges")) / 2 * (drift.passed("norms") > 0)
+    normalized = drift.grows & (drift.passed("norms") > 0)
+    return np.where(normalized, np.log10(1 + drift.passed("merges")) / 2, 0)
 
 
 def _norms(drift: Drift) -> Array | float:
@@ -123,15 +136,34 @@ def _norms(drift: Drift) -> Array | float:
     Thirty such layers still train, though slowly, and sixty do not.
     """
     allowed = np.minimum(_DECADES_PER_NORM * drift.passed("norms"), _MOST_DECADES_FOR_NORMS)
-    return drift.grows and not drift.forward and allowed
+    return allowed if drift.grows and not drift.forward else 0.0
 
 
 def _sensitivity(drift: Drift) -> Array | float:
     """A gradient that is as much larger as its activations are smaller moves the loss as much."""
     if drift.forward or not drift.signal_holds:
         return 0.0
-    opposite = (drift.signal[drift.layers] - drift.signal[drift.layers[0]]) * (1 - 2 * drift.grows)
-    return np.asarray(np.fmax(opposite, 0))
+    change = drift.signal[drift.layers] - drift.signal[drift.layers[0]]
+    return np.asarray(np.fmax(-change if drift.grows else change, 0))
+
+
+def _faint_start(drift: Drift) -> Array | float:
+    """A path that hardly matters to the loss is no baseline for the layers that others read too.
+
+    So a gradient may grow back to the weight in the loss that it has had at some later layer.
+    """
+    if drift.forward or not drift.grows:
+        return 0.0
+    start, *later = (drift.gradient + drift.signal)[drift.layers[0] :]
+    return float(np.fmax(np.fmax.reduce([start, *later]) - start, 0))
+
+
+def _restored(drift: Drift) -> Array | float:
+    """A signal may dip, if a norm then brings it back."""
+    if drift.grows or not drift.forward:
+        return 0.0
+    norms, lasting = drift.passed("norms"), np.minimum.accumulate(drift.change[::-1])[::-1]
+    return np.where(norms < norms[-1], drift.change - np.maximum(lasting, 0), 0).clip(0)
 
 
 def _training(drift: Drift) -> Array | float:
@@ -142,7 +174,7 @@ def _training(drift: Drift) -> Array | float:
 
 
 ALLOWANCES: tuple[Callable[[Drift], Array | float], ...] = (
-    *(_unit_scale, _pooling, _stream, _norms, _sensitivity, _training),
+    *(_unit_scale, _pooling, _stream, _norms, _sensitivity, _faint_start, _restored, _training),
 )
 """Each gives the decades that it explains, for each layer of a drift."""
 
@@ -170,19 +202,22 @@ EXEMPTIONS = (_head, _short_branch, _normed)
 def drifts(anatomy: Anatomy, figures: Figures) -> list[Drift]:
     """The worst of each pass in each direction, the forward ones first.
 
-    A gradient counts by its norm, which the number of units and positions leaves alone.
+    A gradient counts by its norm, which the number of units and positions leaves alone. In a real
+    model it counts only where some parameter needs it, and so never at the input.
     """
     size = anatomy.column("size")
     signal = np.log10(np.where(size > 1, figures["activation_std"], figures["activation_rms"]))
     signal[~np.isfinite(signal) | anatomy.column("masked")] = np.nan
-    signal[0] *= not anatomy.ids
+    if anatomy.ids:
+        signal[0] = 0
     gradient = np.log10(figures["gradient_rms"]) + np.log10(size) / 2
+    gradient[~(np.isfinite(gradient) & anatomy.column("learns"))] = np.nan
     found: list[Drift] = []
     for forward, grows in itertools.product((True, False), repeat=2):
         holds = not any(drift.forward and drift.severity == "error" for drift in found)
         logs = signal if forward else np.where(holds & np.isnan(signal), np.nan, gradient)
         each = (
-            Drift(anatomy, forward, grows, layers, signal, change, holds or not trunk)
+            Drift(anatomy, forward, grows, layers, signal, gradient, change, holds or not trunk)
             for layers, trunk in _stretches(anatomy, np.isfinite(logs), forward, grows)
             for change in [(logs[layers] - logs[layers[0]]) * (1 if grows else -1)]
         )
@@ -197,6 +232,7 @@ def _stretches(
 
     One with trained layers comes without them too, as the others have no such allowance.
     """
+    anchor = usable[0] and (grows or not anatomy.ids)  # a table may be as small as it likes
     for series in anatomy.series:
         if series.mixed and not (grows and forward):
             continue
@@ -206,7 +242,7 @@ def _stretches(
         every = series.layers[kept]
         trained = anatomy.column("trained")[every]
         for layers in (every, every[~trained]) if trained.any() else (every,):
-            anchored = [np.append(0, layers)] if usable[0] and series.leading else []
+            anchored = [np.append(0, layers)] if anchor and series.leading else []
             alone = [] if series.mixed else [layers]
             for stretch in (*alone, *anchored):
                 if len(stretch) > 1:

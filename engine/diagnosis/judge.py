@@ -4,13 +4,17 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..numbers import factor, short
+from ..numbers import factor
 from ..results.findings import Finding
 from ..results.run import Figures
 from . import symptoms
 from .anatomy import Anatomy
-from .causes import Case, cause
-from .drift import ERROR_DECADES, Drift, drifts
+from .case import Case
+from .causes import explained
+from .decades import ERROR_DECADES
+from .drift import Drift, drifts
+
+_STALE = "In eval mode a fresh batch norm normalizes nothing, so check the model in train mode too."
 
 
 def judge(anatomy: Anatomy, figures: Figures, found: Sequence[Drift] = ()) -> Iterator[Finding]:
@@ -20,17 +24,17 @@ def judge(anatomy: Anatomy, figures: Figures, found: Sequence[Drift] = ()) -> It
     """
     found = found or drifts(anatomy, figures)
     errors = [drift for drift in found if drift.severity == "error"]
-    told = errors or [drift for drift in found if drift.severity]
+    alarming = errors or [drift for drift in found if drift.severity]
     overflowed = np.isinf(figures["activation_rms"][~anatomy.column("masked")]).any()
     for forward in (True, False):
-        yield from (_drift(figures, drift) for drift in told if drift.forward == forward)
+        yield from (_drift(figures, drift) for drift in alarming if drift.forward == forward)
         failed = [drift for drift in errors if drift.forward == forward]
         # An overflowed activation spoils the gradient, which is no second fault.
         if forward or failed or not overflowed:
             yield from symptoms.overflow(anatomy, figures, forward)
             yield from symptoms.zeros(anatomy, figures, forward, bool(failed))
-    yield from symptoms.units(anatomy, figures)
-    yield from symptoms.attention(anatomy, figures)
+    for symptom in symptoms.OF_UNITS:
+        yield from symptom(anatomy, figures)
 
 
 def matrices_in(anatomy: Anatomy, span: Sequence[int]) -> int:
@@ -39,29 +43,36 @@ def matrices_in(anatomy: Anatomy, span: Sequence[int]) -> int:
 
 
 def _drift(figures: Figures, drift: Drift) -> Finding:
-    anatomy, tensor = drift.anatomy, "activation" if drift.forward else "gradient"
+    anatomy, case = (
+        drift.anatomy,
+        Case(drift.anatomy, figures, drift.span, drift.decades, drift.forward),
+    )
+    code, severity = "drifting", "warning"
+    if drift.severity == "error":
+        word = "exploding" if drift.grows else "vanishing"
+        code, severity = word if drift.forward else f"gradient_{word}", "error"
+    claim = explained(case)
+    layer = drift.crossing if claim.layer is None else claim.layer
+    finding = anatomy.finding(code, severity, layer, _effect(drift), claim.cause)
+    return finding.remarking(_STALE) if case.count("stale") else finding
+
+
+def _effect(drift: Drift) -> str:
     # The first layer sees raw input and may have a shape of its own, so it would blur the factor
     # per layer. It is left out where the later layers are an error by themselves.
     later = abs(drift.decades) - drift.change[1] if drift.layers[0] == 0 else 0
     origin = int(later > max(ERROR_DECADES, abs(drift.decades) / 2))
     start, end = drift.layers[[origin, drift.furthest]].tolist()
     change = drift.change[drift.furthest] - drift.change[origin]
-    steps = matrices_in(anatomy, range(min(start, end) + 1, max(start, end) + 1))
-    rate = f"{factor((change if drift.grows else -change) / steps)} a layer, " if steps > 1 else ""
-    what = (
-        f"The {'activation std' if drift.forward else 'gradient'} "
-        f"{'gains' if drift.grows else 'loses'} {change:.{int(change < 10)}f} decades from "
-        f"{anatomy.where(start)} to {anatomy.where(end)} "
-        f"({rate}to {'' if drift.forward else 'std '}{short(figures[f'{tensor}_std'][end])})"
+    effect = (
+        f"The {'signal' if drift.forward else 'gradient'} {'gains' if drift.grows else 'loses'} "
+        f"{change:.{1 if change < 10 else 0}f} decades from {drift.anatomy.where(start)} to "
+        f"{drift.anatomy.where(end)}"
     )
-    if drift.crossing != end:
-        what += (
-            f", {100 if drift.severity == 'error' else 10}× off by {anatomy.where(drift.crossing)}"
-        )
+    steps = matrices_in(drift.anatomy, range(min(start, end) + 1, max(start, end) + 1))
+    steady = np.diff(drift.change[origin : drift.furthest + 1]).max() < change / 2
+    if steps > 1 and steady:
+        effect += f", or {factor((change if drift.grows else -change) / steps)} a layer"
     if drift.severity == "warning" and change > ERROR_DECADES:
-        what += f"; the architecture explains {change - drift.excess.max():.1f} of them"
-    case = Case(anatomy, figures, drift.span, drift.decades, drift.forward)
-    layer = next((suspect[0] for suspect in (case.culprit, *case.sums) if suspect), drift.crossing)
-    code = ("" if drift.forward else "gradient_") + ("exploding" if drift.grows else "vanishing")
-    code, severity = (code, "error") if drift.severity == "error" else ("drifting", "warning")
-    return anatomy.finding(code, severity, layer, f"{what}.", cause(case))
+        return f"{effect}. Of those, {change - drift.excess.max():.1f} do no harm."
+    return f"{effect}."

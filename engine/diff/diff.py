@@ -9,7 +9,8 @@ from ..checkpoints.readers.stored import Stored
 from ..errors import InputError
 from ..experiments.options import OPTIONS
 from ..models.adapter import Setup
-from ..models.redraws import Region
+from ..models.plan import Plan, Regions
+from ..models.regions import Region
 from ..names import named, some
 from ..notation.data import Data
 from ..numbers import dimensions, finite
@@ -67,7 +68,7 @@ def diff(
         pairing = _paired(ours, theirs, notes)
         partners = [x for match in pairing.matches for x in _partners(match)]
         readers, pairs = (_reader(ours.tensors), _reader(theirs.tensors)), []
-        done, total = 0, sum(x.a.size for x in partners) * (1 + fix)
+        done, total = 0, sum(x.a.size for x in partners) * (2 if fix else 1)
         for x in partners:
             pairs.append(_pair(*x.starts(*readers), x.match.by))
             progress((done := done + x.a.size) / total)
@@ -164,7 +165,8 @@ def _remedy(
         progress(done / len(redrawn) / 2)
     if not regions:
         return Remedy("A has no finite values to go by.", None, [x.b.name for x in different])
-    code = side.listing.code({t.name: condensed(t, parts) for t, parts in regions.items()})
+    changes = {x.name: Regions(condensed(x, parts)) for x, parts in regions.items()}
+    code = side.listing.code(Plan("This makes B start as A does", changes))
     read, remaining = _reader(side.listing.after(code)), []
     for done, x in enumerate(redrawn):
         if contrast(*x.starts(readers[0], read)):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ..checkpoints.readers.stored import Stored
-from ..models.redraws import Region
+from ..models.regions import Region
 from ..schemes.distributions import Constant, Distribution
 from ..schemes.structured import Orthogonal, Structured
 from .pairing.slices import Slice

@@ -9,10 +9,10 @@ from typing import Self
 from ..arrays import Array
 from ..checkpoints.readers.stored import Stored
 from ..models.common.branches import branches
-from ..models.common.numpy_listing import numbered, statements
+from ..models.common.numpy_code import statements
 from ..models.common.seeds import seeded
-from ..models.redraws import Redraws
-from ..names import split
+from ..models.plan import Plan
+from ..names import in_tree_order, split
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +37,16 @@ class SavedListing:
             [t.name for t in tensors if t.dtype == dtype] for dtype in {t.dtype for t in tensors}
         ]
         by_alphabet = all(
-            run in (sorted(run), sorted(run, key=_steps), sorted(run, key=numbered)) for run in runs
+            run in (sorted(run), sorted(run, key=_steps), sorted(run, key=in_tree_order))
+            for run in runs
         )
         if by_alphabet:
-            tensors = sorted(tensors, key=lambda tensor: numbered(tensor.name))
+            tensors = sorted(tensors, key=lambda tensor: in_tree_order(tensor.name))
         return cls(tensors, not by_alphabet or all(t.name.isdecimal() for t in tensors), seed)
 
-    def code(self, redraws: Redraws) -> str:
+    def code(self, plan: Plan) -> str:
         ranks = {tensor.name: len(tensor.shape) for tensor in self.tensors}
-        body = branches(statements(redraws, self.tensors), ranks)
+        body = branches(statements(plan, {x.name: x.kernel for x in self.tensors}), ranks)
         return "\n".join(["import numpy as np", "", "for name, p in weights.items():", *body])
 
     def after(self, code: str) -> Sequence[Stored]:

@@ -11,10 +11,9 @@ from pathlib import Path
 from ..checkpoints.checkpoint import open_checkpoint
 from ..checkpoints.readers.stored import Stored
 from ..errors import InputError, quoted
-from ..models.adapter import Setup, is_model, listing_of, subject_of
+from ..models.adapter import Listing, Setup, is_model, listing_of, subject_of
 from ..models.common.kernels import audited
 from ..models.provenance import Provenance
-from ..models.redraws import Listing
 from ..models.target import Target, built
 from ..models.trace import Parameter, Trace, Write
 from ..models.user_errors import is_installed
@@ -86,9 +85,7 @@ def _open(source: object, setup: Setup, resources: ExitStack) -> Side:
             raise InputError(f"name what builds the model, as in {quoted(text + ':build', 200)}")
         if not _is_target(text):
             checkpoint = resources.enter_context(open_checkpoint(text))
-            # The layout is taken tensor by tensor from the names, so no flag is needed for it.
-            notes = tuple(note for note in checkpoint.notes if "--layout" not in note)
-            return Side(text, SavedListing.of(checkpoint.tensors, setup.seed), notes)
+            return Side(text, SavedListing.of(checkpoint.tensors, setup.seed), checkpoint.notes)
         source = Target(text)
     inputs = None
     if isinstance(source, tuple | list) and len(source) == 2 and is_model(source[0]):

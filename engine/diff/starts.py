@@ -12,7 +12,8 @@ from ..checkpoints.readers.stored import Stored
 from ..kernel import Kernel
 from ..schemes.distributions import Constant
 from ..weights.dtypes import rounding_of
-from .fitting import Fit, fit, known_schemes
+from ..weights.known import Fit, known_schemes
+from .fitting import fit
 from .pairing.layers import LayerWeights, Weights
 from .pairing.slices import Slice
 from .samples import Sample, difference
@@ -48,8 +49,12 @@ class StartingValues:
         """Side by side, the sum of each section's slices."""
         with np.errstate(all="ignore"):
             sums = [reduce(np.add, map(self._matrix, section)) for section in sections]
-        rounding = max(rounding_of(piece.tensor.dtype) for piece in self.weights.slices)
-        return Sample(np.hstack(sums) if len(sums) > 1 else sums[0], rounding)
+        return Sample(np.hstack(sums) if len(sums) > 1 else sums[0], rounding_of(self._dtype))
+
+    @property
+    def _dtype(self) -> str:
+        """The narrowest."""
+        return max((piece.tensor.dtype for piece in self.weights.slices), key=rounding_of)
 
     def _matrix(self, piece: Slice) -> Array:
         matrix = piece.matrix(self.read(piece.tensor))
@@ -133,7 +138,8 @@ class StartingValues:
         fan_in = layer.main.first.units if layer.kind == "cell" else layer.inputs
         has_default = layer.kind != "vector" and drawn.tensor.role != "embedding"
         torch = drawn.tensor.layout == "torch"
-        return fit(sample, known_schemes(kernels, fan_in * has_default, torch), orthogonal)
+        known = known_schemes(tuple(kernels), fan_in if has_default else 0, torch)
+        return fit(sample, known, orthogonal, self._dtype)
 
     def scheme_of(self, section: int) -> str:
         fits = [fit for fit in self.fits[section] if fit.distribution != Constant(0)]

@@ -1,15 +1,16 @@
 """What the probe asks of a framework, and how it finds the adapter for a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Protocol
 
+from ..checkpoints.readers.stored import Stored
 from ..errors import InputError, quoted
 from ..notation.data import Data
 from .common.practice import Practice, Schedule
 from .plan import Plan
-from .redraws import Listing
-from .trace import Trace
+from .trace import Objective, Trace
 from .updates import Learner
 
 _ADAPTERS = {
@@ -50,7 +51,9 @@ class Subject(Protocol):
     def trace(self, seed: int, code: str | None = None, histograms: bool = False) -> Trace:
         """One pass forward and one back. With `code`, through a copy on which it has been run."""
 
-    def practise(self, schedule: Schedule, code: str | None = None) -> Practice:
+    def practise(
+        self, seed: int, schedule: Schedule, objective: Objective, code: str | None
+    ) -> Practice:
         """Trains a copy with Adam, after running `code` on it."""
 
     def code(self, plan: Plan, trace: Trace) -> str:
@@ -58,6 +61,26 @@ class Subject(Protocol):
 
     def altered(self, code: str) -> set[str]:
         """The parameters and buffers whose values `code` changes on a copy."""
+
+
+class Listing(Protocol):
+    """A model as named parameters. No method leaves the model changed."""
+
+    @property
+    def framework(self) -> str: ...
+
+    @property
+    def tensors(self) -> Sequence[Stored]:
+        """Each has a layout, and a role where the model tells one."""
+
+    @property
+    def ordered(self) -> bool:
+        """Whether they are in the order of definition, and not in that of the alphabet."""
+
+    def code(self, plan: Plan) -> str: ...
+
+    def after(self, code: str) -> Sequence[Stored]:
+        """The tensors of a copy on which the code has been run."""
 
 
 def is_model(value: object) -> bool:

@@ -1,9 +1,13 @@
-"""A fix as data: which tensors change, and how."""
+"""A fix as data: which tensors change, and how. `check` and `diff` both speak this language."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from ..results.findings import Finding
+from ..kernel import Kernel
+from ..schemes.distributions import Constant, Distribution
+from ..schemes.structured import Orthogonal
+from .regions import Region
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,28 @@ class Rows:
     stop: int
 
 
-Change = Draw | Orthogonalize | Fill | Scale | Patch | Rows
+@dataclass(frozen=True)
+class Regions:
+    """Draws each region from its own distributions. Where they overlap, the later one holds."""
+
+    regions: Sequence[Region]
+
+
+Change = Draw | Orthogonalize | Fill | Scale | Patch | Rows | Regions
+
+
+def regions_of(change: Fill | Orthogonalize | Regions, kernel: Kernel) -> Sequence[Region]:
+    """A constant and an orthogonal matrix are regions that cover the whole."""
+    if isinstance(change, Regions):
+        return change.regions
+    shape = kernel.shape
+    draw: Distribution
+    if isinstance(change, Fill):
+        draw = Constant(float(f"{change.value:.3g}"))
+    else:
+        draw = Orthogonal((shape[0], math.prod(shape[1:])), 1.0)
+    return [Region(tuple(map(range, shape)), (draw,))]
+
 
 _STATISTICS = {"running_mean": Fill(0), "running_var": Fill(1), "num_batches_tracked": Fill(0)}
 
@@ -65,12 +90,3 @@ class Plan:
     """What it does, in a sentence."""
     changes: Mapping[str, Change]
     """The change to each parameter or buffer."""
-
-
-@dataclass(frozen=True)
-class Fault:
-    """A finding, with the changes that would mend it."""
-
-    finding: Finding
-    changes: Mapping[str, Change | None] = field(default_factory=dict)
-    """The change to each parameter. None asks for a fresh start, as its place calls for."""

@@ -11,10 +11,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from ..errors import printable
-from ..names import named
+from ..names import module_of, named
 from ..weights.signs import is_lost, shows_no_training, signs_of_training, untouched
 from ..weights.tensors import mostly_trained
-from .trace import Layer, Parameter, Trace, module_of
+from .trace import Layer, Parameter, Trace
 
 LOUD_HEAD_GAIN = 2.0
 """No usual scheme draws a head this large."""

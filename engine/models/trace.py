@@ -1,12 +1,11 @@
 """What one pass through a real model leaves behind: figures and wiring, and never a tensor."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from ..arrays import Array
 from ..errors import InputError, quoted
 from ..names import named
 from ..network.profile import Profile
-from ..results.findings import Finding
+from ..results.findings import Cause, Finding
 from ..results.histogram import Histogram
 from ..results.statistics import Moments
 from ..weights.summary import Summary
@@ -32,16 +31,6 @@ OTHER_INPUTS = -1
 """Stands among a layer's parents for every input but the first, which is layer 0."""
 
 
-@lru_cache(maxsize=1 << 14)
-def role_of(name: str) -> str:
-    """A name without the number of its block: `h.*.mlp.fc1` for `h.5.mlp.fc1`."""
-    return re.sub(r"(?<![^._/(\[])\d+(?![^._/)\]])", "*", name)
-
-
-def module_of(name: str) -> str:
-    return name.rpartition(".")[0]
-
-
 @dataclass(frozen=True)
 class Use:
     """A parameter at work. Its role comes from the function that it was given to."""
@@ -55,6 +44,8 @@ class Use:
     fan_in: float = math.nan
     """How many inputs really meet in one output."""
     layout: str = "torch"
+    computed: Moments | None = None
+    """For a matrix that is not direct, the figures of what the function got."""
 
 
 @dataclass(frozen=True)
@@ -146,8 +137,8 @@ class Layer:
         """Whether it passes nothing for an input of zero, as a ReLU does."""
         return bool(self.activation and self.activation.flat_at_zero and not self.merges)
 
-    def finding(self, code: str, severity: str, message: str, in_code: bool = False) -> Finding:
-        return Finding(code, severity, self.index, message, self.name, in_code)
+    def finding(self, code: str, severity: str, effect: str, cause: Cause) -> Finding:
+        return Finding(code, severity, self.index, effect, cause, self.name)
 
     def __str__(self) -> str:
         return f"{named(self.name)} (layer {self.index})"
@@ -184,7 +175,7 @@ class Parameter:
     updates: int = 0
     """How many times it has been changed in place, if the framework counts that."""
     stuck: bool = False
-    """Whether it has no gradient, and some steps of training did not give it one."""
+    """Whether it has next to no gradient, and some steps of training did not move it."""
 
     @property
     def learns(self) -> bool:
@@ -260,25 +251,27 @@ class Trace:
     recurrences: tuple[Recurrence, ...] = ()
     zero_buffers: tuple[str, ...] = ()
     """The buffers that are all zeros, and that the pass relies on without filling them."""
-    spoilers: Mapping[str, str] = field(default_factory=dict)
+    nan_sources: Mapping[str, str] = field(default_factory=dict)
     """For `activation` and `gradient`, the operation that made the first inf or nan."""
     unregistered: tuple[str, ...] = ()
     """Parameters that get a gradient, but that the model does not list among its own."""
     severed: bool = False
     """Whether a reentrant checkpoint ran with no input that needs a gradient."""
+    notes: tuple[str, ...] = ()
+    """One for each kind of figure that initx failed to take."""
 
     @cached_property
     def size(self) -> int:
         return sum(parameter.tensor.values.size for parameter in self.parameters.values())
 
     @property
-    def spoilt(self) -> bool:
+    def overflowed(self) -> bool:
         """Whether a pass that began with finite weights has an inf or a nan."""
         keys = ("activation_rms", "gradient_rms", "weight_gradient_std")
         sizes = [layer.figures[key] for layer in self.layers if not layer.masked for key in keys]
         stored = (parameter.tensor.values for parameter in self.parameters.values())
-        spoilt = math.inf in sizes or not math.isfinite(self.loss or 0)
-        return spoilt and all(values.finite == values.size for values in stored)
+        lost = math.inf in sizes or not math.isfinite(self.loss or 0)
+        return lost and all(values.finite == values.size for values in stored)
 
     def with_writes(self, writes: Mapping[str, Write]) -> "Trace":
         written = {

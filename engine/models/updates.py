@@ -5,15 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-
-@dataclass(frozen=True)
-class Lesson:
-    """The steps that each width takes, all on one batch."""
-
-    steps: int
-    optimizer: str
-    """adam or sgd. It serves, at `lr`, where the user brings no optimizer."""
-    lr: float
+from .common.practice import Schedule
 
 
 @dataclass
@@ -55,7 +47,7 @@ class Learner(Protocol):
     def bytes(self) -> int:
         """The memory that its parameters take."""
 
-    def read(self, seed: int, lesson: Lesson) -> list[Movement]:
+    def read(self, seed: int, schedule: Schedule) -> list[Movement]:
         """Trains the model, and returns its layers in the order in which they run."""
 
 

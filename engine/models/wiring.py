@@ -6,15 +6,17 @@ back from an output gives a trunk. What is left over falls into branches in the 
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import chain, takewhile
+from itertools import islice, takewhile
 from operator import or_
 
 from .trace import Layer, Trace
 
 _NEGLIGIBLE = 0.01
+"""A path with this share of another's signal, or of its weight in the loss, is no main one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,7 @@ class Route:
 
     @cached_property
     def body(self) -> tuple[Layer, ...]:
-        """The layers before the head, which is the last matrix and what follows it.
+        """The layers before the head, which is the last with weights and what follows it.
 
         It is no head if it only repeats the layer before it, activation and width included.
         """
@@ -34,7 +36,7 @@ class Route:
         if self.layers[-1].activation and shapes[-1:] == shapes[-2:-1]:
             return self.layers
         for position in reversed(range(len(self.layers))):
-            if self.layers[position].using("matrix"):
+            if self.layers[position].weights:
                 return self.layers[:position]
             if self.layers[position].merges:
                 break
@@ -50,6 +52,10 @@ class _Reach:
     matrices: int
     steps: int
 
+    @property
+    def length(self) -> tuple[int, int]:
+        return self.matrices, self.steps
+
 
 class Wiring:
     def __init__(self, trace: Trace) -> None:
@@ -57,6 +63,8 @@ class Wiring:
         self.main: dict[Layer, Layer] = {}
         self.children: dict[Layer, list[Layer]] = {layer: [] for layer in trace.layers}
         self._reaches: dict[Layer, _Reach] = {}
+        self._weighted: dict[Layer, Layer | None] = {}
+        self._fed: dict[tuple[Layer, bool], list[Layer]] = {}
         sources: dict[str, int] = {}  # by name: a table that each step looks up is one source
         for layer in (layer for layer in trace.layers if layer.signal):
             parents = self.parents(layer)
@@ -74,18 +82,23 @@ class Wiring:
         """How many matrices lie on the way to it, its own included."""
         return self._reaches[layer].matrices
 
-    def behind(self, layer: Layer) -> Iterator[Layer]:
-        """Its main parent, that one's, and so on."""
+    def back_from(self, layer: Layer) -> Iterator[Layer]:
+        """The layer, its main parent, that one's, and so on."""
+        yield layer
         while layer in self.main:
-            layer = self.main[layer]
-            yield layer
+            yield (layer := self.main[layer])
+
+    def behind(self, layer: Layer) -> Iterator[Layer]:
+        return islice(self.back_from(layer), 1, None)
 
     def nearest_weights(self, layer: Layer) -> Layer | None:
         """The layer itself if it has weights, else the first behind it that does."""
-        return next((x for x in chain([layer], self.behind(layer)) if x.weights), None)
+        return layer if layer.weights else self._weighted.get(layer)
 
     def fed(self, layer: Layer, through_norms: bool = False) -> list[Layer]:
         """The next layers that do something, past dropout, pooling and the like."""
+        if (layer, through_norms) in self._fed:
+            return self._fed[layer, through_norms]
         found, waiting, seen = [], list(self.children[layer]), set()
         while waiting:
             if (child := waiting.pop()) not in seen:
@@ -95,6 +108,7 @@ class Wiring:
                     found.append(child)
                 else:
                     waiting += self.children[child]
+        self._fed[layer, through_norms] = found
         return found
 
     def rescaled(self, layer: Layer) -> bool:
@@ -115,7 +129,7 @@ class Wiring:
         ends = set()
         for merge in (layer for layer in self.trace.layers if layer.merges and layer in self.trunk):
             for parent in self.parents(merge):
-                for layer in (parent, *self.behind(parent)):
+                for layer in self.back_from(parent):
                     if layer in self.trunk:
                         break
                     if layer.using("matrix", "scale"):
@@ -124,32 +138,51 @@ class Wiring:
         return ends
 
     def _connect(self, layer: Layer, parents: list[Layer], sources: int) -> None:
-        ancestors, matrices, steps = 0, int(bool(layer.using("matrix"))), 1
+        ancestors, matrices, steps = 0, int(bool(layer.using("matrix"))), int(any(layer.kind))
         for parent in parents:
             self.children[parent].append(layer)
             sources |= self._reaches[parent].sources
             ancestors |= self._reaches[parent].ancestors | 1 << parent.index
         if parents:
             main = self.main[layer] = self._main_of(parents)
+            self._weighted[layer] = self.nearest_weights(main)
             matrices, steps = matrices + self.depth(main), steps + self._reaches[main].steps
         self._reaches[layer] = _Reach(sources, ancestors, matrices, steps)
 
     def _main_of(self, parents: list[Layer]) -> Layer:
-        live = [p for p in parents if p.figures["activation_std"] != 0] or parents
-        direct = [p for p in live if not any(self._bypasses(other, p) for other in live)] or live
+        if len(parents) == 1:
+            return parents[0]
+        direct = self._direct([p for p in parents if p.figures["activation_std"] != 0] or parents)
         # What remains comes from separate inputs, or by equal routes as query, key and value do.
+        # The deepest is the main one, unless it carries next to no signal or next to no gradient.
         floor = _NEGLIGIBLE * max(p.figures["activation_std"] for p in direct)
         strong = [p for p in direct if not p.figures["activation_std"] < floor]
-        # The coarsest level of a feature pyramid is the deepest, and gets next to no gradient.
         floor = _NEGLIGIBLE * max(_or_zero(p.sensitivity) for p in strong)
         strong = [p for p in strong if not p.sensitivity < floor]
         return max(strong, key=lambda p: (self.depth(p), _or_zero(p.sensitivity)))
 
-    def _bypasses(self, one: Layer, other: Layer) -> bool:
-        short, long = self._reaches[one], self._reaches[other]
-        if long.sources & ~short.sources:  # as when a branch takes in a condition
-            return bool(long.ancestors >> one.index & 1)
-        return (short.matrices, short.steps) < (long.matrices, long.steps)
+    def _direct(self, parents: list[Layer]) -> list[Layer]:
+        """Those that no other goes around, by a shorter way from the same inputs.
+
+        A branch that takes in a further input, such as a condition, is gone around by the parent
+        that it comes from.
+        """
+        shortest: dict[int, tuple[int, int]] = {}
+        members: dict[int, int] = defaultdict(int)
+        for parent in parents:
+            reach = self._reaches[parent]
+            shortest[reach.sources] = min(shortest.get(reach.sources, reach.length), reach.length)
+            members[reach.sources] |= 1 << parent.index
+
+        def bypassed(reach: _Reach) -> bool:
+            return any(
+                reach.ancestors & members[sources]
+                if reach.sources & ~sources
+                else way < reach.length
+                for sources, way in shortest.items()
+            )
+
+        return [parent for parent in parents if not bypassed(self._reaches[parent])] or parents
 
     def _routes(self) -> Iterator[Route]:
         """The deepest output has the whole of its way back. The others end where they join it."""
@@ -159,7 +192,7 @@ class Wiring:
             *sorted(outputs, key=lambda layer: -self.depth(layer)),
             *reversed(self._reaches),
         ):
-            layers = list(takewhile(lambda x: x not in covered, chain([last], self.behind(last))))
+            layers = list(takewhile(lambda x: x not in covered, self.back_from(last)))
             if layers:
                 covered.update(layers)
                 yield Route(tuple(layers[::-1]), trunk=last.index in self.trace.outputs)

@@ -1,10 +1,11 @@
 """A finding, and the verdict that several add up to."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 from ..errors import printable
+from .formats import restored
 
 SEVERITIES = ("error", "warning", "note")
 
@@ -18,23 +19,60 @@ _VERDICTS = {
 
 
 @dataclass(frozen=True)
+class Cause:
+    """Why something happened, and what to change."""
+
+    reason: str = ""
+    remedy: str = ""
+    evidence: str = ""
+    """The figures that show it."""
+    blamed: str | None = None
+    """The parameter at fault, if one is."""
+    in_code: bool = False
+    """Whether the mistake is in a model's code, so that no redraw should hide it."""
+    explains: float | None = field(default=None, compare=False)
+    """For a drift, the decades of it that this accounts for."""
+
+
+@dataclass(frozen=True)
 class Finding:
     code: str
     severity: str
     layer: int | None
-    message: str
+    effect: str
+    """What happened."""
+    cause: Cause = field(default_factory=Cause)
     name: str | None = None
-    """The module or tensor, for a real model."""
-    in_code: bool = field(default=False, compare=False)
-    """Whether the mistake is in a model's code, so that no redraw should hide it."""
+    """The module or tensor to go and look at, for a real model."""
+    remarks: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.severity not in SEVERITIES:
             raise ValueError("there is no such severity")
 
+    @property
+    def message(self) -> str:
+        """The cause and the remedy come first, since a small screen shows little more."""
+        cause = self.cause
+        parts = cause.reason, cause.remedy, self.effect, cause.evidence, *self.remarks
+        return " ".join(filter(None, parts))
+
+    def remarking(self, *remarks: str) -> Self:
+        return replace(self, remarks=(*self.remarks, *filter(None, remarks)))
+
     def to_dict(self, named: bool = False) -> dict[str, Any]:
-        keys = ("code", "severity", "layer", "message", *["name"] * named)
-        return {key: getattr(self, key) for key in keys}
+        return {
+            **{key: getattr(self, key) for key in ("code", "severity", "layer", "message")},
+            **({"name": self.name} if named else {}),
+            "effect": self.effect,
+            "cause": dict(vars(self.cause)),
+            "remarks": list(self.remarks),
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        """A document that holds only the message gets that as its effect."""
+        return restored(cls, {"effect": stored["message"], **stored})
 
     def __str__(self) -> str:
         return printable(f"{self.severity} {self.code}: {self.message}")
@@ -46,11 +84,11 @@ def by_severity(findings: Iterable[Finding]) -> tuple[Finding, ...]:
 
 def in_brief(findings: Iterable[Finding]) -> Iterator[Finding]:
     """For reading one after another: a cause is not told twice in a row."""
-    last = ""
+    last = Cause()
     for finding in findings:
-        what, _, why = finding.message.partition(". ")
-        yield replace(finding, message=f"{what}. Same cause.") if why and why == last else finding
-        last = why
+        same = last.reason and finding.cause == last
+        yield replace(finding, cause=Cause("The cause is the same.")) if same else finding
+        last = finding.cause
 
 
 def no_error(findings: Iterable[Finding]) -> bool:

@@ -58,6 +58,8 @@ class Training:
     input_cosine: float | None
     jacobian_rank: float | None
     message: str = ""
+    account: str = ""
+    """The message without the commands that it recommends."""
 
     def best(self, optimizer: str | None = None) -> Attempt:
         """The most accurate attempt, of one optimizer or of all. The lower loss breaks a tie."""
@@ -85,6 +87,8 @@ class Race(Report):
     """One for each run."""
     chance: float = 0.0
     baseline_accuracy: float = 0.0
+    low_bar: bool = False
+    """Whether the baseline is so near chance that an outcome says little."""
 
     @classmethod
     def _own_fields(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -93,7 +97,7 @@ class Race(Report):
         return {"trainings": trainings} | marks
 
     def _own_keys(self) -> dict[str, Any]:
-        return {"ok": self.ok, "chance": self.chance, "baseline_accuracy": self.baseline_accuracy}
+        return {key: getattr(self, key) for key in ("ok", "chance", "baseline_accuracy", "low_bar")}
 
     def _run_keys(self, index: int) -> dict[str, Any]:
         return {"training": self.trainings[index].to_dict()}

@@ -14,8 +14,9 @@ from ..experiments.options import OPTIONS
 from ..machine import TooLargeError, available_memory
 from ..models.adapter import Setup, is_model, learner_of
 from ..models.building import building
+from ..models.common.practice import Schedule
 from ..models.target import Target, find
-from ..models.updates import Learner, Lesson, Movement
+from ..models.updates import Learner, Movement
 from ..models.user_errors import as_input_error
 from ..notation.data import Data
 from ..numbers import megabytes
@@ -61,9 +62,9 @@ class BuiltFamily:
         self._names: list[str] = []
         self._last: Callable[[], object] = lambda: None
 
-    def read(self, width: int, trial: int, lesson: Lesson) -> list[Movement]:
+    def read(self, width: int, trial: int, schedule: Schedule) -> list[Movement]:
         if self._on_host and not trial:
-            self._require_room(_COPIES[lesson.optimizer])
+            self._require_room(_COPIES[schedule.optimizer])
         with _within_memory(width):
             learner = self._learner(width, trial)
             others = (w for w, size in self._bytes.items() if size == self._bytes[width])
@@ -73,8 +74,9 @@ class BuiltFamily:
                     f"{same:,} and at {width:,}"
                 )
             self.settings |= learner.settings
+            movements = learner.read(self._setup.seed + trial, schedule)
             self.notes = learner.notes
-            return self._renamed(learner.read(self._setup.seed + trial, lesson))
+            return self._renamed(movements)
 
     def _renamed(self, movements: list[Movement]) -> list[Movement]:
         """A tied head may have its table's name, and Keras numbers its layers on across models."""

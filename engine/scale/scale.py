@@ -6,7 +6,8 @@ from itertools import product
 from typing import Any, Protocol
 
 from ..errors import InputError, quoted
-from ..models.updates import Lesson, Movement
+from ..models.common.practice import Schedule
+from ..models.updates import Movement
 from ..notation import syntax
 from ..numbers import counted
 from ..results.race import TITLES
@@ -27,7 +28,7 @@ class Family(Protocol):
     settings: dict[str, Any]
     title: str
 
-    def read(self, width: int, trial: int, lesson: Lesson) -> list[Movement]:
+    def read(self, width: int, trial: int, schedule: Schedule) -> list[Movement]:
         """Builds it, trains it and lets it go. The widths come in rising order."""
 
 
@@ -44,7 +45,7 @@ def scale(
     """`build` is a function of the width or a Target. Without one, the network is simulated."""
     span = WIDTHS if widths is None else _read_widths(widths)
     name = "adam" if optimizer is None else syntax.choice(*RATES)(optimizer, "optimizer")
-    lesson = Lesson(
+    schedule = Schedule(
         STEPS if steps is None else syntax.whole(1, MAX_STEPS)(steps, "steps"),
         name,
         RATES[name] if lr is None else syntax.number(0, strict=True)(lr, "lr"),
@@ -55,16 +56,16 @@ def scale(
         if build is None:
             from .simulated import SimulatedFamily
 
-            family = SimulatedFamily(span, lesson, **given)
+            family = SimulatedFamily(span, schedule, **given)
         else:
             from ..check.check import one_at_a_time
             from .built import BuiltFamily
 
             undo.enter_context(one_at_a_time)
             family = BuiltFamily(build, span, (optimizer, lr) != (None, None), undo, **given)
-        layers, left_out = _measured(family, span, lesson, progress)
+        layers, left_out = _measured(family, span, schedule, progress)
 
-    settings = {"steps": lesson.steps, "optimizer": name, "lr": lesson.lr} | family.settings
+    settings = {"steps": schedule.steps, "optimizer": name, "lr": schedule.lr} | family.settings
     sgd = "sgd" in str(settings["optimizer"]).lower()
     found = breaches(span, layers, sgd)
     faults = {breach.index: breach.rule for breach in reversed(found)}
@@ -79,13 +80,13 @@ def scale(
 
 
 def _measured(
-    family: Family, widths: tuple[int, ...], lesson: Lesson, progress: Callable[[float], None]
+    family: Family, widths: tuple[int, ...], schedule: Schedule, progress: Callable[[float], None]
 ) -> tuple[list[Trend], int]:
     """The layers that every width has, and how many others there are."""
     by_name: dict[str, dict[int, list[Movement]]] = {}
     done, work = 0, family.trials * sum(width**2 for width in widths)
     for width, trial in product(widths, range(family.trials)):
-        for movement in family.read(width, trial, lesson):
+        for movement in family.read(width, trial, schedule):
             by_name.setdefault(movement.name, {}).setdefault(width, []).append(movement)
         progress((done := done + width**2) / work)
     layers = [Trend.of(by_width) for by_width in by_name.values() if len(by_width) == len(widths)]

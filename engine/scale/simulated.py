@@ -23,7 +23,8 @@ from ..errors import InputError
 from ..experiments.examples import experiment_from
 from ..experiments.experiment import Experiment
 from ..kernel import Kernel
-from ..models.updates import Lesson, Movement, UpdateLog
+from ..models.common.practice import Schedule
+from ..models.updates import Movement, UpdateLog
 from ..network import operations as ops
 from ..network.architecture import kernels_in
 from ..notation import syntax
@@ -35,7 +36,7 @@ from ..training.attempts import take_step
 from ..training.memory import budget
 from ..training.model import Classifier, Head
 from ..training.optimizers import OPTIMIZERS
-from ..training.regimen import Regimen, for_training
+from ..training.rules import RaceRules, for_training
 
 DEPTH, INPUTS = 3, 50
 """The defaults. Depth adds noise to a slope, and no new kind of layer."""
@@ -48,7 +49,7 @@ class SimulatedFamily:
     def __init__(
         self,
         widths: tuple[int, ...],
-        lesson: Lesson,
+        schedule: Schedule,
         parametrization: object = "standard",
         classes: object = None,
         labels: object = None,
@@ -61,11 +62,13 @@ class SimulatedFamily:
         chosen = _read_parametrization(str(parametrization).casefold(), "parametrization")
         self._mup, self._base = chosen == "mup", widths[0]
         options["input"], labels = read_together(options.get("input"), labels)
-        self._regimen = Regimen.parse(lesson.steps, lesson.optimizer, lesson.lr, classes, labels)
+        self._rules = RaceRules.parse(
+            schedule.steps, schedule.optimizer, schedule.lr, classes, labels
+        )
         given = _experiment(options)
         self._experiments = {width: _widened(given, width) for width in widths}
         try:
-            budget(self._experiments[widths[-1]].changed(trials=1), self._regimen)
+            budget(self._experiments[widths[-1]].changed(trials=1), self._rules)
         except InputError as error:
             raise InputError(f"at width {widths[-1]:,}, {error}") from None
 
@@ -74,7 +77,7 @@ class SimulatedFamily:
         if "width" in given.given:
             self.notes += ("--widths sets the widths, so --width has no effect",)
         self.settings = narrowest.to_dict() | {"parametrization": chosen}
-        self.settings["classes"] = self._regimen.task(narrowest).classes
+        self.settings["classes"] = self._rules.task(narrowest).classes
         network = narrowest.network
         body = "transformer block" if network.transformer else f"{network.activation} layer"
         self.title = (
@@ -83,15 +86,15 @@ class SimulatedFamily:
 
     @np.errstate(all="ignore")  # overflow is a result here, not an accident
     @one_blas_thread()
-    def read(self, width: int, trial: int, lesson: Lesson) -> list[Movement]:
+    def read(self, width: int, trial: int, schedule: Schedule) -> list[Movement]:
         experiment = self._experiments[width]
-        (scheme,), task = experiment.schemes, self._regimen.task(experiment)
+        (scheme,), task = experiment.schemes, self._rules.task(experiment)
         model = Classifier(experiment, scheme, experiment.seed_of(scheme, trial), task.classes)
         m = width / self._base if self._mup else 1
-        rates = self._parametrize(model, experiment, m, lesson.optimizer)
-        optimizer = OPTIMIZERS[lesson.optimizer](model.parameters, lesson.lr * rates)
+        rates = self._parametrize(model, experiment, m, schedule.optimizer)
+        optimizer = OPTIMIZERS[schedule.optimizer](model.parameters, schedule.lr * rates)
 
-        log = UpdateLog(lesson.steps, lambda values: moments(values).rms)
+        log = UpdateLog(schedule.steps, lambda values: moments(values).rms)
         taps = _Taps(log, 1 / math.sqrt(m))
         model.layers = [
             taps.around(layer, _names(number, experiment.network.transformer))
@@ -101,7 +104,7 @@ class SimulatedFamily:
         model.head = Head(cast(ops.Dense, head), 1 / m)
 
         batch = next(task.batches())
-        for log.step in range(lesson.steps + 1):
+        for log.step in range(schedule.steps + 1):
             if log.step:
                 take_step(model, optimizer, batch)
             if log.watching:

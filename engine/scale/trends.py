@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import linear_regression
 from typing import Self
 
-from ..models.trace import role_of
 from ..models.updates import Movement
+from ..names import role_of
 from ..numbers import finite
 from ..results.scaling import FIGURES, LayerScaling
 

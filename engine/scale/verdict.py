@@ -12,6 +12,7 @@ from statistics import median
 from ..errors import InputError
 from ..names import named
 from ..numbers import counted
+from ..results.findings import Cause
 from ..results.scaling import WidthFinding
 from .trends import Trend
 
@@ -173,13 +174,14 @@ def _finding(layers: Sequence[Trend], alike: Sequence[Breach], sgd: bool) -> Wid
         Scale="Divide" if grows else "Multiply",
         power={0.5: "√width", 1: "the width"}.get(power or 0, f"width^{power or 0:g}"),
     )
-    more = f" The same goes for {counted(others, 'later layer')}." * (others > 0)
     return WidthFinding(
         "grows_with_width" if grows else "shrinks_with_width",
         "error",
         breach.index,
-        f"At {named(name)}, the {breach.evidence}. {mend}{more}",
+        "",
+        Cause(f"At {named(name)}, the {breach.evidence}.", mend),
         name,
+        (f"The same goes for {counted(others, 'later layer')}.",) if others else (),
         rule=breach.rule,
         power=power and math.copysign(power, breach.power),
     )

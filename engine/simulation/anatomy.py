@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..diagnosis.anatomy import Anatomy, Makeup, Matrix, Series
-from ..diagnosis.drift import ERROR_DECADES
+from ..diagnosis.decades import ERROR_DECADES
 from ..diagnosis.symptoms import first
 from ..experiments.experiment import Experiment
 from ..kernel import Kernel
@@ -17,7 +17,7 @@ from ..network.operations import Activate, Norm, Operation
 from ..network.precision import FORMATS
 from ..network.profile import LINEAR
 from ..numbers import short
-from ..results.findings import Finding
+from ..results.findings import Cause, Finding
 from ..results.run import Figures
 from ..schemes.distributions import Constant
 from ..schemes.scheme import Scheme
@@ -39,7 +39,7 @@ def anatomy_of(experiment: Experiment, scheme: Scheme) -> Anatomy:
             weights.mean,
             weights.std,
             network.activation.profile if activated else LINEAR,
-            network.dropout * activated,
+            network.dropout if activated else 0.0,
             recipe.bias.std if recipe.bias else 0.0,
             max(weights.bounds, key=abs) if copies else 0.0,
             normed=network.norm != "none" and not residual,
@@ -53,7 +53,7 @@ def anatomy_of(experiment: Experiment, scheme: Scheme) -> Anatomy:
             width,
             matrices=tuple(matrix(kernel, activated) for kernel in kernels),
             activation=network.activation.profile if activated else None,
-            merges=residual * activated * (1 + network.transformer),
+            merges=(2 if network.transformer else 1) if residual and activated else 0,
             norms=kinds.count(Norm),
             post_norm=Norm in kinds and not network.normalized_stream,
             norm_count=(rows if network.norm == "batch" else width) if Norm in kinds else math.inf,
@@ -70,13 +70,13 @@ def anatomy_of(experiment: Experiment, scheme: Scheme) -> Anatomy:
     distinct = {id(layer): layer for layer in network.layers}
     made = {key: makeup(layer) for key, layer in distinct.items()}
     source = Makeup(math.prod(experiment.input_shape), network.kernel.inputs)
-    same_width = ", or delta_orthogonal" * (network.kernel.inputs <= network.width)
+    same_width = ", or delta_orthogonal" if network.kernel.inputs <= network.width else ""
     hints = {
         "gain": "`initx tune` finds what holds",
         "branches": "--residual zero" if network.residual == "scaled" else "--residual scaled",
-        "padding": f"use a larger --spatial{same_width}",
-        "mse": "--loss random leaves that out",
-        "width": "widen it; --trials shows the spread",
+        "padding": f"Use a larger --spatial{same_width}.",
+        "mse": "Use --loss random to leave the output out.",
+        "width": "Widen it, or see the spread with --trials.",
     }
     return Anatomy(
         [source, *(made[id(layer)] for layer in network.layers)],
@@ -97,12 +97,10 @@ def symmetry(experiment: Experiment, scheme: Scheme) -> Iterator[Finding]:
     parted = recipe.bias or network.dropout
     skipped = network.residual != "none" and not (network.projects or network.transformer)
     if isinstance(recipe.weights, Constant) and network.width > 1 and not (parted or skipped):
-        message = (
-            f"Every weight is {recipe.weights.value:g}, so from layer 1 all units are the same"
-            f"{' inside each branch' * network.transformer}. Equal units get equal gradients and "
-            "never part in training. Use he_normal."
-        )
-        yield Finding("symmetric", "error", 1, message)
+        where = "inside each branch" if network.transformer else "of each layer"
+        effect = f"All units {where} are the same. They get equal gradients, and so never part."
+        cause = Cause(f"Every weight is {recipe.weights.value:g}.", "Use he_normal.")
+        yield Finding("symmetric", "error", 1, effect, cause)
 
 
 def remarks(experiment: Experiment, figures: Figures) -> Iterator[Finding]:
@@ -111,20 +109,21 @@ def remarks(experiment: Experiment, figures: Figures) -> Iterator[Finding]:
     sizes, gradients = figures["activation_rms"], figures["gradient_std"]
     layer = first(sizes > math.sqrt(float(sums.max) / math.prod(experiment.output_shape)))
     if layer is not None and sizes[layer] < math.inf:
-        message = (
-            f"The sum of the squared activations passes {sums.dtype} at layer {layer}, so a plain "
-            "np.std or an mse loss turns inf there, while the values themselves are still finite."
+        cause = Cause(f"The activations' squares add up to more than {sums.dtype} holds.")
+        effect = (
+            f"From layer {layer} a plain np.std or an mse loss turns inf, while the values "
+            "themselves are still finite."
         )
-        yield Finding("variance_overflow", "warning", layer, message)
+        yield Finding("variance_overflow", "warning", layer, effect, cause)
     output, depth = figures["activation_std"][-1], experiment.network.depth
     if experiment.loss == "mse" and output > 10**ERROR_DECADES:
-        lead = "The mse gradient is (output − target) / batch, so the"
+        cause = Cause("The mse gradient is (output − target) / batch.")
         if output == math.inf:
-            message = f"{lead} overflowed output makes every gradient inf or nan."
-            yield Finding("double_penalty", "note", depth, message)
+            effect = "So the overflowed output makes every gradient inf or nan."
+            yield Finding("double_penalty", "note", depth, effect, cause)
         elif gradients.max() / 10 > gradients[-1]:
-            message = (
-                f"{lead} exploded output starts it at {short(gradients[-1])}, and the weights "
+            effect = (
+                f"So the exploded output starts it at {short(gradients[-1])}, and the weights "
                 "grow it again."
             )
-            yield Finding("double_penalty", "note", depth, message)
+            yield Finding("double_penalty", "note", depth, effect, cause)

@@ -6,7 +6,7 @@ the large ones in its own way.
 
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache, partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -57,13 +57,6 @@ def one_blas_thread() -> Iterator[None]:
                 _limit.close()
 
 
-def _start(target: Callable[[], None]) -> None:
-    try:
-        threading.Thread(target=target, daemon=True).start()
-    except RuntimeError as error:  # no room for its stack
-        raise MemoryError from error
-
-
 class Pool:
     """Threads that take jobs in order, and start with the first.
 
@@ -83,7 +76,10 @@ class Pool:
             if self._closed:
                 raise CancelledError
             while self._started < self._size:
-                _start(self._serve)
+                try:
+                    threading.Thread(target=self._serve, daemon=True).start()
+                except RuntimeError as error:  # no room for its stack
+                    raise MemoryError from error
                 self._started += 1
             self._jobs.put((partial(work, *arguments), outcome))
 
@@ -123,37 +119,28 @@ def side_by_side(
     `work` gets a function to call now and then, which raises once the work is to stop. The caller's
     thread only waits, so Ctrl-C reaches it even in the middle of a long matrix product.
     """
-    pending, taking, stop = iter(jobs), threading.Lock(), threading.Event()
-    finished: SimpleQueue[tuple[Job, Result] | BaseException | None] = SimpleQueue()
+    stop, jobs = threading.Event(), list(jobs)
+    finished: SimpleQueue[tuple[Job, Result] | BaseException] = SimpleQueue()
 
     def check() -> None:
         if stop.is_set():
             raise CancelledError
 
-    def take() -> Job | None:
-        with taking:
-            return next(pending, None)
-
-    def serve() -> None:
+    def do(job: Job) -> None:
         try:
             with one_blas_thread():
-                while (job := take()) is not None:
-                    finished.put((job, work(job, check)))
+                finished.put((job, work(job, check)))
         except BaseException as error:
             finished.put(error)
-        finished.put(None)
 
-    try:
-        for _ in range(workers):
-            _start(serve)
-        machine.note_threads(workers)
-        while workers:
-            item = finished.get()
-            if isinstance(item, BaseException):
-                raise item
-            if item is None:
-                workers -= 1
-            else:
+    with closing(Pool(workers)) as pool:
+        try:
+            for job in jobs:
+                pool.submit(do, job)
+            machine.note_threads(workers)
+            for _ in jobs:
+                if isinstance(item := finished.get(), BaseException):
+                    raise item
                 yield item
-    finally:
-        stop.set()
+        finally:
+            stop.set()

@@ -14,7 +14,7 @@ from ..network.precision import FORMATS
 from ..numbers import megabytes
 from .geometry import PROBES
 from .optimizers import OPTIMIZERS
-from .regimen import Regimen
+from .rules import RaceRules
 
 _SMALL_LAYER_BYTES = 200e3  # past this, a layer's arithmetic outweighs its numpy calls
 _COPIES = 8
@@ -36,7 +36,7 @@ class RaceBudget:
     bytes: float
 
 
-def budget(experiment: Experiment, regimen: Regimen) -> RaceBudget:
+def budget(experiment: Experiment, rules: RaceRules) -> RaceBudget:
     """Raises TooLargeError, with the estimate and what to reduce, if it cannot fit."""
     network, batch = experiment.network, experiment.batch
     format = FORMATS[experiment.dtype]
@@ -44,27 +44,27 @@ def budget(experiment: Experiment, regimen: Regimen) -> RaceBudget:
     counts = Counter(map(id, network.layers))
     layers = [(layer, counts[id(layer)]) for layer in network.distinct_layers]
     matrices = [(k.size + k.outputs, n) for layer, n in layers for k in kernels_in(layer)]
-    matrices.append((network.widths[-1] * regimen.classes, 1))
+    matrices.append((network.widths[-1] * rules.classes, 1))
     tensors = [(itemsize * tensor_values(network, batch, layer), n) for layer, n in layers]
     weights, largest = itemsize * sum(size * n for size, n in matrices), max(tensors)[0]
 
     # The parameters, their gradients and the optimizer's state; rounding takes three copies more.
-    moments = max(OPTIMIZERS[name].moments for name in regimen.rates)
+    moments = max(OPTIMIZERS[name].moments for name in rules.rates)
     state = weights * (2 + moments + 3 * format.rounds)
-    tape = sum(size * n for size, n in tensors) + 4 * (largest + itemsize * batch * regimen.classes)
+    tape = sum(size * n for size, n in tensors) + 4 * (largest + itemsize * batch * rules.classes)
     tape += itemsize * window_values(network, batch) * bool(network.kernel.window)
     example = 8 * math.prod(experiment.input_shape[1:])
     passing = 40 * max(matrices)[0] + example * (3 * batch + 6 * PROBES)
-    attempts = sum(map(len, regimen.rates.values())) * len(experiment.schemes)
-    losses = regimen.steps * attempts * (_LOSS_BYTES + 8 * experiment.trials)
-    shared: float = losses + example * regimen.classes * (not experiment.input)
+    attempts = sum(map(len, rules.rates.values())) * len(experiment.schemes)
+    losses = rules.steps * attempts * (_LOSS_BYTES + 8 * experiment.trials)
+    shared: float = losses + example * rules.classes * (not experiment.input)
 
     small = largest + itemsize * max(matrices)[0] < _SMALL_LAYER_BYTES
-    together = min(_COPIES, max(map(len, regimen.rates.values()))) if small else 1
+    together = min(_COPIES, max(map(len, rules.rates.values()))) if small else 1
     starts = len(experiment.schemes) * experiment.trials
-    groups = starts * sum(math.ceil(len(rates) / together) for rates in regimen.rates.values())
-    sent = example * regimen.classes if experiment.input is None else experiment.input.rows.nbytes
-    long = groups * regimen.steps * sum(n for _, n in matrices) > _LONG_LAYER_STEPS
+    groups = starts * sum(math.ceil(len(rates) / together) for rates in rules.rates.values())
+    sent = example * rules.classes if experiment.input is None else experiment.input.rows.nbytes
+    long = groups * rules.steps * sum(n for _, n in matrices) > _LONG_LAYER_STEPS
     apart = small and long and sent < _SENT_BYTES
     choices = [(together, workers) for workers in range(min(machine.cores(), groups + 1), 0, -1)]
     for copies, workers in (*choices, (1, 1)):

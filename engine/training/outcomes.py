@@ -59,10 +59,21 @@ class Yardstick:
 def explained(
     training: Training, run: Run, experiment: Experiment, scheme: Scheme, yardstick: Yardstick
 ) -> Training:
-    """With its message."""
+    """With its account, and the message that adds the commands to turn to."""
+    account = _account(training, run, experiment, scheme, yardstick)
+    advice = "`initx tune --train` looks for a start that trains."
+    if not run.ok:
+        advice = f"`initx propagate` names the cause, and {advice}"
+    message = account if training.outcome == "trains" else f"{account} {advice}"
+    return replace(training, account=account, message=message)
+
+
+def _account(
+    training: Training, run: Run, experiment: Experiment, scheme: Scheme, yardstick: Yardstick
+) -> str:
     reach = f"reaches {percent(training.accuracy)}"
     if training.outcome == "trains":
-        return replace(training, message=_success(training, run, yardstick, reach))
+        return _success(training, run, yardstick, reach)
 
     if all(attempt.diverged for attempt in training.attempts):
         what = "every attempt diverges"
@@ -73,28 +84,26 @@ def explained(
         what = f"it does not learn: it {reach} where chance is {percent(yardstick.chance)}"
 
     if not run.ok:
-        advice = "`initx propagate` names the cause, and `initx tune --train` looks for a cure."
-        return replace(training, message=f"It is {run.headline} at step 0, and {what}. {advice}")
+        return f"It is {run.headline} at step 0, and {what}."
     network = experiment.network
     curved = not (yardstick.notes or yardstick.reached(yardstick.linear, TRAINS))
     bends = not network.positions and network.activation.name != "linear"
     if reason := _lost_geometry(training, experiment):
         start = isometric_start(network)
         untried = start and start != scheme.having(seed_offset=0)
-        advice = f"Try {f'--init {start}, or ' if untried else ''}`initx tune --train`."
+        advice = f"Try --init {start}." if untried else ""
     elif curved and bends and not scheme.recipe(network.kernel).bias:
         reason = "The task is not linear, and this start has no biases."
         advice = f"Try a start that has some, such as --init {SOUND_START}."
     else:
         reason = "Nothing is lost at step 0 that would explain it."
-        advice = "Try more --steps or another --lr, or `initx tune --train`."
-    message = f"It is {run.headline} at step 0, and yet {what}. {reason} {advice}"
-    return replace(training, message=message)
+        advice = "Try more --steps or another --lr."
+    return f"It is {run.headline} at step 0, and yet {what}. {reason} {advice}".strip()
 
 
 def _success(training: Training, run: Run, yardstick: Yardstick, reach: str) -> str:
     best = training.best()
-    despite = f", though it is {run.headline} at step 0" * (not run.ok)
+    despite = "" if run.ok else f", though it is {run.headline} at step 0"
     message = f"It trains{despite}: it {reach} with {best.title}."
     for name in dict.fromkeys(attempt.optimizer for attempt in training.attempts):
         other = training.best(name)

@@ -19,7 +19,7 @@ from .memory import budget
 from .model import Classifier
 from .outcomes import SOUND_START, Yardstick, explained
 from .processes import runners
-from .regimen import Rates, Regimen, for_training
+from .rules import RaceRules, Rates, for_training
 from .tasks import Standardized, Task
 
 Watcher = Callable[[int, list[Attempt]], None]
@@ -44,34 +44,34 @@ class _Job(NamedTuple):
 
 def race(
     experiment: Experiment,
-    regimen: Regimen,
+    rules: RaceRules,
     progress: Progress = lambda share: None,
     watch: Watcher = lambda index, attempts: None,
 ) -> Race:
     """`progress` and `watch` are called as the steps go, and may raise to abandon the race."""
     experiment = for_training(experiment)
-    plan, schemes = budget(experiment, regimen), experiment.schemes
-    task = regimen.task(experiment)
+    plan, schemes = budget(experiment, rules), experiment.schemes
+    task = rules.task(experiment)
     report = propagate(experiment, progress=lambda share: progress(0))
 
     entries = [
         (index, trial) for trial in range(experiment.trials) for index in range(len(schemes))
     ]
-    groups = list(_groups(regimen.rates, plan.copies))
+    groups = list(_groups(rules.rates, plan.copies))
     jobs = [_Job(*entry, *group) for entry in entries for group in groups]
-    tracker = _Tracker(len(entries) * sum(map(len, regimen.rates.values())), progress)
+    tracker = _Tracker(len(entries) * sum(map(len, rules.rates.values())), progress)
     jobs += [_Job(*entry) for entry in entries]
-    jobs += [_Job(None, 0, *group) for group in _groups(regimen.baseline_rates, plan.copies)]
+    jobs += [_Job(None, 0, *group) for group in _groups(rules.baseline_rates, plan.copies)]
 
     def work(job: _Job, check: Callable[[], None]) -> _Result:
         def advance(attempts: list[Attempt]) -> None:
             check()
-            shares = (1 if a.diverged else len(a.losses) / regimen.steps for a in attempts)
+            shares = (1 if a.diverged else len(a.losses) / rules.steps for a in attempts)
             tracker.update(job, 0 if job.scheme is None else sum(shares))
             if attempts and job.scheme is not None and job.trial == 0:
                 watch(job.scheme, attempts)
 
-        result = cast(_Result, run(partial(_do, job, experiment, task, regimen.steps), advance))
+        result = cast(_Result, run(partial(_do, job, experiment, task, rules.steps), advance))
         advance([] if isinstance(result, Geometry) else result)
         return result
 
@@ -105,12 +105,13 @@ def race(
         training = _training(trials, geometries[index], start.seed, yardstick)
         trainings.append(explained(training, start, experiment, scheme, yardstick))
     return Race(
-        report.experiment | regimen.to_dict() | {"classes": task.classes},
+        report.experiment | rules.to_dict() | {"classes": task.classes},
         report.runs,
         report.notes + task.notes + yardstick.notes,
         tuple(trainings),
         yardstick.chance,
         yardstick.baseline,
+        bool(yardstick.notes),
     )
 
 

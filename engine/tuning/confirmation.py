@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..diagnosis.drift import ERROR_DECADES
+from ..diagnosis.decades import ERROR_DECADES
 from ..experiments.experiment import Experiment
 from ..results.run import BANDED, Run
 from ..simulation.propagate import Progress, propagate

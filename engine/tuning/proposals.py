@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..arrays import Array
-from ..diagnosis.drift import ERROR_DECADES, WARNING_DECADES
+from ..diagnosis.decades import ERROR_DECADES, WARNING_DECADES
 from ..errors import InputError
 from ..experiments.experiment import Experiment
 from ..experiments.options import OPTIONS

@@ -7,7 +7,7 @@ from ..experiments.experiment import Experiment
 from ..results.race import Race, Training
 from ..simulation.propagate import Progress
 from ..training.race import race
-from ..training.regimen import Regimen
+from ..training.rules import RaceRules
 from .confirmation import Confirmation
 
 SEEDS = 3
@@ -39,7 +39,7 @@ class Entrant:
 
 def raced(
     experiment: Experiment,
-    regimen: Regimen,
+    rules: RaceRules,
     confirmations: Iterable[Confirmation],
     seeds: Iterator[int],
     progress: Progress,
@@ -50,7 +50,7 @@ def raced(
         proposed = confirmation.proposal.applied_to(experiment)
         for trials in (1, max(SEEDS, experiment.trials)):
             seeded = replace(proposed, trials=trials, seed=next(seeds))
-            entrant = Entrant(confirmation, race(seeded, regimen, progress))
+            entrant = Entrant(confirmation, race(seeded, rules, progress))
             if not (ample := entrant.ok and entrant.lead >= 0):
                 break
         entrants.append(entrant)

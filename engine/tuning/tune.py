@@ -1,10 +1,10 @@
-"""Recommends the smallest change that holds or, given a regimen, the smallest that trains."""
+"""Recommends the smallest change that holds or, given a rules, the smallest that trains."""
 
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..diagnosis.causes import unscaled_input
+from ..diagnosis.suspects import unscaled_input
 from ..errors import listed
 from ..experiments.experiment import DEFAULT_SCHEMES, Experiment
 from ..experiments.options import MAX_TRIALS
@@ -15,7 +15,7 @@ from ..schemes.scheme import Scheme
 from ..simulation.propagate import Progress, propagate
 from ..theory.blur import blur_warning
 from ..training.memory import budget
-from ..training.regimen import Regimen, for_training
+from ..training.rules import RaceRules, for_training
 from .confirmation import FAILING, Confirmation, holding, simulated
 from .proposals import Proposal, proposals
 from .racing import Entrant, raced, winner
@@ -24,36 +24,37 @@ _NAMES = {"he_normal": "He's", "lecun_normal": "LeCun's"}
 
 
 def tune(
-    experiment: Experiment, progress: Progress = lambda share: None, regimen: Regimen | None = None
+    experiment: Experiment, progress: Progress = lambda share: None, rules: RaceRules | None = None
 ) -> Tuning:
     """Never recommends what it has not confirmed. `progress` starts anew with each proposal."""
-    if regimen:
+    if rules:
         experiment = for_training(experiment)
-        budget(experiment, regimen), regimen.task(experiment)  # each refuses before any work
+        budget(experiment, rules), rules.task(experiment)  # each refuses before any work
     before = propagate(experiment, progress=progress)
     # Each simulation gets seeds that neither the user's run nor an earlier proposal has seen.
     offset = max(scheme.seed_offset for scheme in experiment.schemes)
     seeds = itertools.count(experiment.seed + offset + MAX_TRIALS, MAX_TRIALS)
     result = Tuning(before.experiment, before.runs, before.notes)
-    advice = unscaled_input(before.runs[0].figures)
-    first = advice and f" {advice} Then tune again."
+    unscaled = unscaled_input(before.runs[0].figures)
+    first = f" {unscaled.reason} {unscaled.remedy} Then tune again." if unscaled else ""
 
-    if regimen:
-        result, chosen = _by_training(result, experiment, regimen, seeds, progress)
+    if rules:
+        result, chosen = _by_training(result, experiment, rules, seeds, progress)
     else:
         ladder = proposals(experiment, lambda: progress(0))
         if chosen := next(holding(experiment, ladder, seeds, progress), None):
             result = replace(result, reason=_why_it_holds(experiment, chosen))
     if not chosen:
         return replace(result, reason=(result.reason or _nothing_holds(experiment)) + first)
-    result = replace(result, reason=result.reason + first * bool(chosen.proposal.changes))
+    if chosen.proposal.changes:
+        result = replace(result, reason=result.reason + first)
     return _recommending(result, experiment, chosen)
 
 
 def _by_training(
     result: Tuning,
     experiment: Experiment,
-    regimen: Regimen,
+    rules: RaceRules,
     seeds: Iterator[int],
     progress: Progress,
 ) -> tuple[Tuning, Confirmation | None]:
@@ -65,7 +66,7 @@ def _by_training(
         (simulated(experiment, Proposal(scheme), seeds, progress) for scheme in own),
         holding(experiment, others, seeds, progress),
     )
-    entrants = raced(experiment, regimen, confirmations, seeds, progress)
+    entrants = raced(experiment, rules, confirmations, seeds, progress)
     if not entrants:
         return replace(result, candidates=()), None
 
@@ -73,7 +74,7 @@ def _by_training(
     race = (best or entrants[0]).race
     result = replace(
         result,
-        experiment=result.experiment | {key: race.experiment[key] for key in regimen.to_dict()},
+        experiment=result.experiment | {key: race.experiment[key] for key in rules.to_dict()},
         notes=tuple(dict.fromkeys(result.notes + race.notes)),
         candidates=tuple(
             Candidate(

@@ -1,14 +1,9 @@
 """Whether a tensor's values could be a draw from a distribution, within sampling error."""
 
 import math
-from contextlib import suppress
-from functools import cache, lru_cache
 
-from ..errors import InputError
 from ..kernel import Kernel
-from ..numbers import exact
 from ..schemes.distributions import Distribution, Normal, TruncatedNormal, Uniform
-from ..schemes.scheme import Scheme
 from ..schemes.structured import DeltaOrthogonal, Orthogonal
 from .dtypes import rounding_of
 from .summary import Summary
@@ -17,61 +12,12 @@ SIGMAS = 5.5
 """How many standard errors are allowed. About one right draw in 25 million falls outside."""
 
 _UNLIKELY = 1e-8
-_FEWEST = 16  # fewer values are consistent with nearly anything
 
-_FIXED = (
-    "normal:std=0.01",
-    "normal:std=0.02",
-    "normal:std=1",
-    "truncated_normal:std=0.02",
-    "random_normal",
-    "random_uniform",
-)
-_BY_FANS = (
-    "torch.default",
-    "torch.kaiming_normal",
-    "torch.kaiming_normal:mode=fan_out",
-    "torch.kaiming_normal:nonlinearity=linear",
-    "torch.kaiming_uniform",
-    "torch.xavier_normal",
-    "torch.xavier_uniform",
-    "he_normal",
-    "glorot_normal",
-    "lecun_normal",
-    "lecun_uniform",
-    "orthogonal",
-    "identity",
-    "torch.dirac",
-)
+EXACT = 1e-4
+"""How well a sum of squares can be known, in the wide formats."""
 
-_scheme = cache(Scheme.parse)
-
-
-def consistent_schemes(values: Summary, kernel: Kernel, dtype: str) -> tuple[str, ...]:
-    """The well-known schemes whose mean, std and range these values have."""
-    if values.constant:
-        return ({0.0: "zeros", 1.0: "ones"}.get(values.low, f"constant:value={exact(values.low)}"),)
-    if values.finite < max(values.size, _FEWEST):
-        return ()
-    # Most schemes are off by far more than sampling error, which spares them the exact tests.
-    rms, slack = values.rms, math.inf if values.zeros else 0.15 + SIGMAS / math.sqrt(values.size)
-    return tuple(
-        name
-        for name, expected, expected_rms in _candidates(kernel)
-        if abs(rms / expected_rms - 1) < slack
-        and has_moments(values, expected, kernel, dtype)
-        and has_range(values, expected, dtype)
-    )
-
-
-@lru_cache(maxsize=1024)
-def _candidates(kernel: Kernel) -> list[tuple[str, Distribution, float]]:
-    found = []
-    for name in (*_BY_FANS, *_FIXED) if len(kernel.shape) > 1 else _FIXED:
-        with suppress(InputError):
-            expected = _scheme(name).recipe(kernel).weights
-            found.append((name, expected, expected.rms))
-    return found
+FEWEST_VALUES = 16
+"""Fewer are consistent with nearly anything."""
 
 
 def has_moments(values: Summary, expected: Distribution, kernel: Kernel, dtype: str) -> bool:
@@ -90,7 +36,7 @@ def has_moments(values: Summary, expected: Distribution, kernel: Kernel, dtype: 
         return False
     ratio = math.hypot(values.std, shift) / expected.std
     if isinstance(expected, Orthogonal | DeltaOrthogonal):  # their sum of squares is exact
-        return abs(ratio - 1) <= max(rounding, 1e-4)
+        return abs(ratio - 1) <= max(rounding, EXACT)
     if not isinstance(expected, Normal | TruncatedNormal | Uniform):
         return _chi_square_allows(ratio, drawn, rounding)
     # An embedding's padding row is set to zero after the draw.

@@ -1,27 +1,19 @@
-"""One audited tensor, and the faults that show in stored values alone."""
+"""One tensor: its shape, the figures of its values, and what they show."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 from ..arrays import Array
 from ..kernel import Kernel
-from ..names import named, some
 from ..numbers import finite, short
-from ..results.findings import Finding
 from .dtypes import is_real
-from .matching import consistent_schemes
+from .known import consistent_schemes
 from .summary import TINY, Summary, summarize
 from .units import UnitLikeness, UnitTally
 
 HUGE = 1e12
-OUTLIER_STDS = 12
-"""A billion normal values reach about 6."""
-
-TRAINED_STDS = 1000
-"""How far from a matrix's other values training may take one."""
 
 
 @dataclass(frozen=True)
@@ -114,77 +106,7 @@ def garbage(tensor: Tensor, masks: bool = True) -> str | None:
     return None
 
 
-def uninitialized(tensor: Tensor, masks: bool = True) -> Iterator[Finding]:
-    if evidence := garbage(tensor, masks):
-        message = (
-            f"{named(tensor.name)} looks like raw memory, as to_empty and torch.empty leave it, "
-            f"or like the remains of an overflow: {evidence}."
-        )
-        yield Finding("uninitialized", "error", None, message, tensor.name)
-
-
-def outliers(tensor: Tensor, stds: float = OUTLIER_STDS) -> Iterator[Finding]:
-    """The extreme value is measured against the others, since it inflates the std itself."""
-    values = tensor.values
-    others = values.size - values.zeros - 1
-    if not tensor.matrix or others < 64 or not values.std > 0 or values.finite < values.size:
-        return
-    extreme = max(values.low, values.high, key=lambda value: abs(value - values.mean))
-    z = abs(extreme - values.mean) / values.std
-    rest = math.sqrt(max(values.size - z * z, 0) / others)
-    if z > stds * rest and not garbage(tensor) and not values.masked > 1:
-        cause = "Training can do that; an initializer does not."
-        if stds >= TRAINED_STDS:
-            cause = "Even training seldom does that."
-        message = (
-            f"{named(tensor.name)} holds {short(extreme)}, where its other values have a std of "
-            f"{short(rest * values.std)}. {cause}"
-        )
-        yield Finding("outliers", "warning", None, message, tensor.name)
-
-
 def mostly_trained(tensors: Iterable[Tensor]) -> bool:
     """Whether most of the matrices that are large enough to tell look trained."""
     votes = [t.trained for t in tensors if t.real and t.units.trained is not None]
     return 2 * sum(votes) > len(votes)
-
-
-def outliers_among(tensors: Sequence[Tensor]) -> Iterator[Finding]:
-    """A warning for each tensor with outliers, but one note for all that training explains."""
-    all_trained, explained = mostly_trained(tensors), []
-    for tensor in tensors:
-        if not (all_trained or tensor.trained):
-            yield from outliers(tensor)
-        elif extreme := list(outliers(tensor, TRAINED_STDS)):
-            yield from extreme
-        elif any(outliers(tensor)):
-            explained.append(tensor.name)
-    if explained:
-        message = (
-            f"Values over {OUTLIER_STDS} stds from the rest are usual in trained weights, "
-            f"and there are some in {some(explained)}."
-        )
-        yield Finding("outliers", "note", None, message, explained[0])
-
-
-def symmetric(tensor: Tensor, severity: str = "error") -> Finding:
-    values = tensor.values
-    what = f"is {short(values.low)} throughout" if values.constant else "repeats one row"
-    message = (
-        f"{named(tensor.name)} {what}, so its units all compute the same function of their "
-        "input. Draw it at random."
-    )
-    return Finding("symmetric", severity, None, message, tensor.name)
-
-
-def duplicates(tensors: Iterable[Tensor], advice: str) -> Iterator[Finding]:
-    """Random matrices that are equal."""
-    groups: dict[object, list[str]] = {}
-    for tensor in tensors:
-        if tensor.drawn:
-            groups.setdefault((tensor.kernel.shape, tensor.values), []).append(tensor.name)
-    for original, *copies in groups.values():
-        if copies:
-            are = "is an exact copy" if len(copies) == 1 else "are exact copies"
-            message = f"{some(copies)} {are} of {named(original)}. {advice}"
-            yield Finding("duplicate_weights", "warning", None, message, copies[0])

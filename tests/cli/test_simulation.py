@@ -34,7 +34,15 @@ def test_json_has_the_documented_keys_and_null_for_what_is_not_finite(cli):
     assert document["schema"] == 1
     assert run["resolved"].startswith("keras.random_normal:stddev=1.5")
     assert set(run) >= {"scheme", "seed", "verdict", "ok", "findings", "failing_fraction"}
-    assert set(run["findings"][0]) == {"code", "severity", "layer", "message"}
+    assert set(run["findings"][0]) == {
+        "code",
+        "severity",
+        "layer",
+        "message",
+        "effect",
+        "cause",
+        "remarks",
+    }
     assert set(run["layers"][0]) >= {"predicted_gradient_std", "activation_std_p05"}
     assert run["layers"][4]["activation_std"] is run["layers"][0]["weight_std"] is None
 

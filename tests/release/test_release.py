@@ -16,6 +16,9 @@ INTERFACES = {
 
 # A later release may judge better, so only the keys of these are held, and not their values.
 JUDGED = {"findings", "fix", "verdict", "failing_fraction"}
+# What CHANGELOG.md says has changed, with the step to upgrade.
+RENAMED = {"normal": "normal:std=1"}
+NEW_DEFAULTS = {("inspect", "layout"): "None"}
 ADVISED = {"arguments", "code", "bias_code", "reason"}
 
 
@@ -45,6 +48,8 @@ def assert_holds(now, then, where, values=True):
         assert now == pytest.approx(then, rel=2e-3, abs=1e-6 * ("mean" in where)), where
     elif then is None and ".loss." in where:
         pass  # a model that returns plain logits had no first loss, and may have one now
+    elif where.endswith("_scheme"):
+        assert now == RENAMED.get(then, then), where
     elif values and not (isinstance(then, str) and then.count(" ") > 3):
         assert now == then, where
 
@@ -63,6 +68,7 @@ def test_every_public_name_remains(folder):
 @pytest.mark.parametrize(("folder", "function", "then"), each("arguments"))
 def test_a_function_takes_the_same_arguments_and_needs_no_new_one(folder, function, then):
     now = pin_release.arguments()[function]
+    then = [[name, kind, NEW_DEFAULTS.get((function, name), value)] for name, kind, value in then]
     positional = [argument for argument in then if argument[1] == "POSITIONAL_OR_KEYWORD"]
     assert now[: len(positional)] == positional
     assert [argument for argument in then if argument not in now] == []
@@ -109,4 +115,7 @@ def test_what_a_release_saved_opens_whole(path):
     stored, result = json.loads(path.read_text()), initx.load(path)
     assert stored.items() <= result.to_dict().items()
     for run, then in zip(getattr(result, "runs", ()), stored.get("runs", ()), strict=True):
-        assert then.items() <= (run.to_dict() | {"training": then.get("training")}).items()
+        now = run.to_dict() | {"training": then.get("training")}
+        for finding, old in zip(now.pop("findings"), then.pop("findings"), strict=True):
+            assert old.items() <= finding.items()
+        assert then.items() <= now.items()

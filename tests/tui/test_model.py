@@ -80,7 +80,7 @@ def test_it_opens_on_the_worst_finding_with_the_fix_in_view(explore, size):
     assert ("PyTorch · 147k parameters" in header, "…" in header) == (size[0] > 80, False)
     assert screen.row("3 h.5.mlp.proj")
     assert screen.row(" proj ✕") and screen.row("▾ mlp ✕")
-    assert "unlike_peers: 'weight' is loud [b]." in screen.words
+    assert f"unlike_peers: {LOUD}" in screen.words
     assert screen.row("weight 64×64 std 12.3")
     assert screen.row("Activation std", "Gradient std")
     assert screen.row(FIX.splitlines()[-1])

@@ -13,7 +13,7 @@ NETWORK = {"depth": 3, "width": 16}
 
 @pytest.fixture
 def short(monkeypatch):
-    monkeypatch.setattr("initx.engine.training.regimen.STEPS", 80)
+    monkeypatch.setattr("initx.engine.training.rules.STEPS", 80)
 
 
 def test_a_race_ends_as_train_does_and_is_saved_and_reopened(explore, short):

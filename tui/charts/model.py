@@ -3,13 +3,13 @@
 All of them in one line would be a sawtooth, since unlike layers differ by decades when sound.
 """
 
-import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from ...engine.names import role_of
 from ...engine.results.check import Check
 from .lines import ChartedRun
 
@@ -28,16 +28,10 @@ class Selection:
         return min(bisect_left(self.layers, layer), len(self.layers) - 1)
 
 
-def _role(name: str) -> str:
-    """For a result that has none: `h.3.ln_1` is like `h.4.ln_1`, and `conv3` like `conv4`."""
-    starred, count = re.subn(r"\b\d+\b", "*", name)
-    return starred if count else re.sub(r"\d+", "*", name)
-
-
 class ModelCharts:
     def __init__(self, check: Check) -> None:
         self._run, self._fix = check.runs[0], check.fix
-        self._roles = self._run.roles or list(map(_role, self._run.names))
+        self._roles = self._run.roles or list(map(role_of, self._run.names))
         self._peers: dict[str, list[int]] = defaultdict(list)
         for layer, role in enumerate(self._roles):
             self._peers[role].append(layer)

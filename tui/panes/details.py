@@ -1,7 +1,6 @@
 """One module of a model: its findings, its parameters beside their peers, and its histograms."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 from textual.app import ComposeResult
@@ -41,8 +40,7 @@ class DetailsPane(Pane):
         inside = [module] if module.parameters else module.walk()
         parameters = list({p["name"]: p for m in inside for p in m.parameters}.values())
         findings = module.findings or [f for m in module.walk() for f in m.findings]
-        own = f"'{module.path}."  # the title has that part of a name
-        lines = paragraphs(replace(f, message=f.message.replace(own, "'")) for f in findings)
+        lines = paragraphs(findings)
         rows = list(map(self._parameter, parameters[:_MOST_PARAMETERS]))
         if (hidden := len(parameters) - _MOST_PARAMETERS) > 0:
             rows.append([(f"and {counted(hidden, 'more parameter')}", "dim")])

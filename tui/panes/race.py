@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 
 from ...engine.numbers import percent, short
 from ...engine.results.race import TITLES, Attempt, Training
-from ...engine.training.regimen import Rates
+from ...engine.training.rules import Rates
 from ..charts.cells import Line, Span
 from ..charts.lines import ChartedRun
 from ..charts.losses import loss_chart
@@ -144,8 +144,13 @@ def _explanation(lane: Lane) -> list[Span]:
         about = "Each scheme trains from its own start on an easy task, at several learning rates."
         return [(lane.error, "error") if lane.error else (about, "dim")]
     race, training = lane.race, lane.training
+    spans = [(training.account or training.message, "")]
+    if training.account and training.outcome != "trains":
+        spans.append(("Press t to look for a start that trains.", ""))
+    if race.low_bar:
+        spans.append(("The baseline is near chance, so compare the accuracies.", "accent"))
     return [
-        (training.message.replace("`initx tune --train`", "press t"), ""),
+        *spans,
         *((_by_rate(training, optimizer), "dim") for optimizer in race.optimizers),
         (
             f"Chance is {percent(race.chance)}, and the baseline is "
@@ -154,5 +159,4 @@ def _explanation(lane: Lane) -> list[Span]:
             f"{short(training.jacobian_rank)}.",
             "dim",
         ),
-        *((note, "accent") for note in race.notes if "low bar" in note),
     ]

@@ -4,7 +4,7 @@ from ...engine.experiments.experiment import TRAINING_DEFAULTS
 from ...engine.numbers import counted
 from ...engine.results.race import Race
 from ...engine.results.report import summary_of
-from ...engine.training.regimen import for_training
+from ...engine.training.rules import for_training
 from .. import keys
 from ..charts.cells import Line
 from ..panes.race import CurvesPane, OutcomesPane, entries
@@ -28,8 +28,8 @@ class RaceScreen(PaneScreen):
             rates = {o: tuple(a.lr for a in attempts if a.optimizer == o) for o in saved.optimizers}
             self._steps = max(1, *(len(a.losses) for t in saved.trainings for a in t.attempts))
         else:
-            regimen = session.races.regimen(session.experiment)
-            rates, self._steps = regimen.rates, regimen.steps
+            rules = session.races.rules(session.experiment)
+            rates, self._steps = rules.rates, rules.steps
         self._curves = CurvesPane(session, 1, rates, self._steps)
         self._outcomes = OutcomesPane(session, 2, rates)
         super().__init__(session, [self._curves, self._outcomes], self._curves)
@@ -80,11 +80,11 @@ class RaceScreen(PaneScreen):
         self.show()
 
     def action_tune(self) -> None:
-        self.session.tune(self.session.races.regimen(self.session.experiment))
+        self.session.tune(self.session.races.rules(self.session.experiment))
 
     def action_command(self) -> None:
         experiment = for_training(self.session.experiment)
-        flags = self.session.races.regimen(experiment).arguments
+        flags = self.session.races.rules(experiment).arguments
         self.app.push_screen(texts.command(self.session, experiment.command("train", flags)))
 
     def action_leave(self) -> None:

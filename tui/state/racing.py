@@ -7,7 +7,7 @@ from ...engine.errors import InputError
 from ...engine.experiments.experiment import Experiment
 from ...engine.results.race import Attempt, Race, Training
 from ...engine.training.race import race
-from ...engine.training.regimen import OPTIONS, Regimen, for_training
+from ...engine.training.rules import OPTIONS, RaceRules, for_training
 from .comparison import Comparison, alone
 from .simulations import Job
 
@@ -36,11 +36,11 @@ class _Heat:
     """Some schemes that train side by side, off the UI's thread."""
 
     def __init__(
-        self, experiment: Experiment, regimen: Regimen, changed: Callable[[], None]
+        self, experiment: Experiment, rules: RaceRules, changed: Callable[[], None]
     ) -> None:
         self._so_far: list[dict[tuple[str, float], Attempt]] = [{} for _ in experiment.schemes]
         self.job: Job[Race] = Job(
-            lambda job: race(experiment, regimen, job.progress, self._watch), changed
+            lambda job: race(experiment, rules, job.progress, self._watch), changed
         )
 
     def _watch(self, index: int, attempts: list[Attempt]) -> None:
@@ -61,11 +61,11 @@ class Races:
         self._changed = changed
         self._heats: dict[Experiment, tuple[_Heat, int]] = {}
 
-    def regimen(self, experiment: Experiment) -> Regimen:
+    def rules(self, experiment: Experiment) -> RaceRules:
         """That of a saved race, or else the default. Raises InputError if there is no task."""
         if experiment.input and not self._options["labels"]:
             raise InputError("a race on --input needs its classes; run initx train with --labels")
-        return Regimen.parse(**self._options)
+        return RaceRules.parse(**self._options)
 
     @property
     def jobs(self) -> list[Job[Race]]:
@@ -80,7 +80,7 @@ class Races:
         if new := [single for single in dict.fromkeys(singles) if single not in self._heats]:
             self._drop(lambda single, job: single not in singles)
             entered = replace(experiment, schemes=tuple(single.schemes[0] for single in new))
-            heat = _Heat(entered, self.regimen(experiment), self._changed)
+            heat = _Heat(entered, self.rules(experiment), self._changed)
             self._heats |= {single: (heat, index) for index, single in enumerate(new)}
         return [heat.lane(index) for heat, index in map(self._heats.__getitem__, singles)]
 

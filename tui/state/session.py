@@ -23,7 +23,7 @@ from .view import View, following
 if TYPE_CHECKING:
     from ...engine.results.loading import Result
     from ...engine.results.tuning import Tuning
-    from ...engine.training.regimen import Regimen
+    from ...engine.training.rules import RaceRules
     from .racing import Races
 
 _UNDO_STEPS = 100
@@ -181,7 +181,7 @@ class Session:
             self._commit(self.comparison.adding(scheme))
         self.look(selected=self.experiment.schemes.index(scheme))
 
-    def tune(self, regimen: "Regimen | None" = None) -> None:
+    def tune(self, rules: "RaceRules | None" = None) -> None:
         """Starts the search for a scheme that holds on this network, or that also trains."""
         from ...engine.tuning.tune import tune
 
@@ -191,7 +191,7 @@ class Session:
         self._being_tuned = self.experiment.comparing([])
         experiment = self.experiment.comparing([self.scheme])
         self.tuning = Job(
-            lambda job: tune(experiment, job.progress, regimen), lambda: self.on_change()
+            lambda job: tune(experiment, job.progress, rules), lambda: self.on_change()
         )
 
     def stop_tuning(self) -> None:

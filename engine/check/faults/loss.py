@@ -3,18 +3,24 @@
 import math
 from collections.abc import Collection, Iterator
 
-from ...models.plan import Fault, Fill
+from ...diagnosis.decades import WARNING_DECADES
+from ...models.plan import Fill
 from ...models.provenance import LOUD_HEAD_GAIN, Provenance
 from ...models.trace import Layer, Trace
 from ...models.wiring import Wiring
-from ...numbers import short
+from ...numbers import decades, short
+from ...results.findings import Cause
+from .fault import Fault
 
-_WARNING_NATS, _ERROR_NATS = 2.5, 5.0
-"""How far a first cross-entropy may lie above ln(classes). Logits of std 1 add a half; at 5 the
-right class gets under 1% of an even share."""
+_WARNING_NATS, _ERROR_NATS = 2.5, 10.0
+"""How far a first cross-entropy may lie above ln(classes). Logits of std 1 add a half. Below 10,
+most models make up for it in their first steps."""
 
 _TRAINED_NATS = 25.0
 """A trained head is sure of itself, and where it is wrong that costs ten nats or so."""
+
+_MOST_NATS_PER_STD = 30.0
+"""Logits of std s cost a few times s. Far more means that the loss gets larger ones."""
 
 _RARE = 0.02
 """A share of positive targets below which a head needs a prior."""
@@ -24,8 +30,10 @@ _LEAST_PRIOR = 0.01
 
 def not_finite(trace: Trace) -> Iterator[Fault]:
     if trace.loss is not None and not math.isfinite(trace.loss):
-        message = f"The loss is {trace.loss}, though every layer is finite. Look at the labels."
-        yield Fault(trace.layers[-1].finding("overflow", "error", message, in_code=True))
+        cause = Cause(
+            "Every layer is finite, and the loss is not.", "Look at the labels.", in_code=True
+        )
+        yield Fault(trace.layers[-1].finding("overflow", "error", f"It is {trace.loss}.", cause))
 
 
 def confident_head(wiring: Wiring) -> Layer | None:
@@ -36,7 +44,9 @@ def confident_head(wiring: Wiring) -> Layer | None:
     return wiring.nearest_weights(wiring.trace.layers[loss.layer])
 
 
-def initial_loss(wiring: Wiring, provenance: Provenance, unscaled_input: str) -> Iterator[Fault]:
+def initial_loss(
+    wiring: Wiring, provenance: Provenance, unscaled_input: Cause | None
+) -> Iterator[Fault]:
     """A trained head is sure with reason, so made-up labels are no evidence against it."""
     loss, head = wiring.trace.cross_entropy, confident_head(wiring)
     weight = head and wiring.trace.weight(head)
@@ -49,23 +59,30 @@ def initial_loss(wiring: Wiring, provenance: Provenance, unscaled_input: str) ->
     if trained and loss.excess < _TRAINED_NATS:
         return
     loud = weight.gain > LOUD_HEAD_GAIN
-    if loss.guessed and not (loud or unscaled_input):  # large outputs may be what is wanted
+    # Outputs that need not be logits may be meant to be somewhat large.
+    if loss.guessed and not (loud or unscaled_input or loss.excess > _ERROR_NATS):
         return
-    what = (
+    effect = (
         f"{'If the outputs are logits, the' if loss.guessed else 'The'} first cross-entropy is "
         f"{'about ' if loss.estimated else ''}{short(loss.value)}, where a uniform guess among "
-        f"{loss.classes:,} classes gives {short(math.log(loss.classes))}. The outputs of {head} "
-        f"have std {short(std)}, from weights of std {short(tensor.values.std)} on an input of "
-        f"size {short(head.seen_rms)}."
+        f"{loss.classes:,} classes gives {short(math.log(loss.classes))}."
     )
-    in_code = "" if loud else unscaled_input
-    if loss.excess > 30 * std:
-        in_code = "Something after it makes them far larger, so look for a temperature or a factor."
+    cause = Cause(
+        f"The outputs of {head} are too large, so the model starts out sure of wrong answers.",
+        "Bring them to a std below 1.",
+        f"They have a std of {short(std)}, from weights of std {short(tensor.values.std)} on an "
+        f"input of size {short(head.seen_rms)}.",
+        tensor.name,
+    )
+    if loss.excess > _MOST_NATS_PER_STD * std:
+        reason = f"Something after {head} makes its outputs far larger."
+        cause = Cause(reason, "Look for a temperature or a factor.", cause.evidence, in_code=True)
+    elif unscaled_input and not loud:
+        cause = unscaled_input
     sure = not trained and (loud or not loss.guessed)
     severity = "error" if sure and loss.excess > _ERROR_NATS else "warning"
-    message = f"{what} {in_code or 'Bring the logits to a std below 1.'}"
-    finding = head.finding("initial_loss", severity, message, bool(in_code))
-    yield Fault(finding, {} if in_code else {tensor.name: None})
+    finding = head.finding("initial_loss", severity, effect, cause)
+    yield Fault(finding, {} if cause.in_code else {tensor.name: None})
 
 
 def missing_prior(wiring: Wiring, trained: Collection[str]) -> Iterator[Fault]:
@@ -77,11 +94,14 @@ def missing_prior(wiring: Wiring, trained: Collection[str]) -> Iterator[Fault]:
         prior = max(layer.positives, _LEAST_PRIOR)
         logit = math.log(prior / (1 - prior))
         start = (1 + math.tanh(layer.figures["activation_mean"] / 2)) / 2
-        if start > 10 * prior and not any(use.name in trained for use in head.weights):
-            message = (
-                f"Only {layer.positives:.2%} of the targets are positive, but {head} starts by "
-                f"giving each a probability of {start:.2g}, so the negatives swamp the loss. Start "
-                f"its bias at {logit:.3g}, the logit of {prior:.2g}."
+        if decades(start, prior) > WARNING_DECADES and not any(
+            use.name in trained for use in head.weights
+        ):
+            cause = Cause(
+                f"Only {layer.positives:.2%} of the targets are positive, and {head} has no bias "
+                "for that.",
+                f"Start its bias at {logit:.3g}, the logit of {prior:.2g}.",
             )
+            effect = f"It gives each a probability of {start:.2g}, so the negatives swamp the loss."
             changes = {use.name: Fill(logit) for use in head.using("shift")}
-            yield Fault(head.finding("initial_loss", "warning", message), changes)
+            yield Fault(head.finding("initial_loss", "warning", effect, cause), changes)

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...diagnosis.drift import ERROR_DECADES
-from ...models.plan import Fault, Orthogonalize
+from ...diagnosis.decades import ERROR_DECADES, RESIZED_DECADES
+from ...models.plan import Orthogonalize
 from ...models.trace import Recurrence, Trace
 from ...names import named
 from ...numbers import factor, short
-from ...results.findings import Finding
+from ...results.findings import Cause
+from .fault import Fault
 
 _FORGOTTEN_DECADES = 3
 """A step is out of reach once its gradient is this far below the last step's."""
 
 _FORGETFUL_RATE = 0.7
 """The most decades that a step may lose. PyTorch's defaults lose 0.2 to 0.3, and they train."""
-_SMALL_GAIN = 0.3
 
 
 @dataclass(frozen=True)
@@ -52,14 +52,14 @@ class Memory:
         name, rate, gain = self.name, self.decades_per_step, trace.parameters[self.name].gain
         if rate * self.steps > ERROR_DECADES:
             code, what = "gradient_exploding", f"gains {rate * (self.steps - 1):.1f} decades over"
-        elif -rate > _FORGETFUL_RATE and gain < _SMALL_GAIN and name not in trained:
+        elif -rate > _FORGETFUL_RATE and gain < 10**-RESIZED_DECADES and name not in trained:
             code, what = "gradient_vanishing", f"is lost after {self.reach} of"
         else:
             return
-        message = (
-            f"Back through time the gradient {what} {self.steps} steps ({factor(rate)} a step). "
-            f"The recurrent matrix {named(name)} has a gain of {short(gain)}, where 1 keeps the "
-            "state's size. Start it orthogonal."
+        reason = f"The recurrent matrix {named(name)} has a gain of {short(gain)}, and needs 1."
+        cause = Cause(reason, "Start it orthogonal.", blamed=name)
+        effect = (
+            f"Back through time the gradient {what} {self.steps} steps, at {factor(rate)} a step."
         )
         changes = dict.fromkeys((name, *self.alike), Orthogonalize())
-        yield Fault(Finding(code, "error", None, message, name), changes)
+        yield Fault.of(code, "error", effect, cause, changes)

@@ -1,163 +1,146 @@
 """Compares each parameter with its like in other blocks."""
 
 import math
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from ...models.plan import Change, Draw, Fault, Fill, Scale
-from ...models.trace import role_of
+from ...models.plan import Change, Draw, Fill, Scale
 from ...models.wiring import Wiring
 from ...names import named
-from ...numbers import factor, short
-from ...results.findings import Finding
+from ...numbers import decades, factor, short
+from ...results.findings import Cause
+from ...weights.matching import FEWEST_VALUES
 from ...weights.tensors import Tensor, garbage
+from ..likeness import Likeness
+from .fault import Fault
 
 _GAP = 5.0
 """The least factor between a parameter and its nearest peer. A scale that falls with depth, as
 1/√depth does, moves in smaller steps."""
-_TRAINED_GAP = 30.0
-_ERROR_FACTOR = 30.0
-_FEWEST_VALUES = 16
+_GROSS = 30.0
+"""The same in a trained model, and the factor from which a matrix can be an error."""
 
 
 @dataclass(frozen=True)
 class Peers:
-    others: tuple[Tensor, ...]
+    count: int
+    example: Tensor
+    std: float
     size: float
     """The RMS that they suggest for it."""
+    constant: bool
     unlike: bool
 
     @property
-    def constant(self) -> bool:
-        return 2 * sum(tensor.values.constant for tensor in self.others) > len(self.others)
+    def start(self) -> Change:
+        """What makes a parameter start as they do."""
+        return Fill(self.example.values.mean) if self.constant else Draw(self.size)
 
     def to_dict(self) -> dict[str, float]:
-        stds = [tensor.values.std for tensor in self.others]
-        return {"count": len(stds), "std": median(stds)}
+        return {"count": self.count, "std": self.std}
 
 
-def peers_of(wiring: Wiring, trained: Collection[str]) -> dict[str, Peers]:
-    """The peers of each parameter that has at least two."""
-    groups = defaultdict(list)
-    for name, parameter in wiring.trace.parameters.items():
-        if parameter.tensor.real and role_of(name) != name:
-            groups[_kind(wiring, parameter.tensor)].append(parameter.tensor)
-    found: dict[str, Peers] = {}
-    for group in groups.values():
-        gap = _TRAINED_GAP if any(tensor.name in trained for tensor in group) else _GAP
-        sound = [t for t in group if t.values.rms > 0 and not garbage(t, masks=False)]
-        shapes = {tensor.kernel.shape for tensor in group}
-        within = {s: _Comparison([t for t in sound if t.kernel.shape == s], gap) for s in shapes}
-        across = _Comparison(sound, gap) if len(shapes) > 1 else None
-        for tensor in group:
-            peers = within[tensor.kernel.shape].peers(tensor)
-            if across and not (peers or _at_an_end(wiring, tensor)):
-                peers = across.peers(tensor)
-            if peers:
-                found[tensor.name] = peers
+def peers_of(wiring: Wiring, likeness: Likeness, trained: Collection[str]) -> dict[str, Peers]:
+    """For each parameter, the most alike of which there are at least two."""
+    tensors = {name: parameter.tensor for name, parameter in wiring.trace.parameters.items()}
+    places = {name: keys for name, keys in likeness.items() if tensors[name].real}
+    members: dict[Hashable, list[Tensor]] = defaultdict(list)
+    for name, keys in places.items():
+        if tensors[name].values.rms > 0 and not garbage(tensors[name], masks=False):
+            for key in keys:
+                members[key].append(tensors[name])
+    groups: dict[Hashable, _Group] = {}
+    found = {}
+    for name, keys in places.items():
+        seconded = False
+        for key in keys:
+            if key not in groups:
+                gap = _GROSS if any(x.name in trained for x in members[key]) else _GAP
+                groups[key] = _Group(members[key], gap)
+            if peers := groups[key].peers(tensors[name], seconded):
+                found[name] = peers
+                break
+            # What two blocks do alike is by design, whatever less alike layers do.
+            seconded |= groups[key].is_pair
     return found
 
 
-def _kind(wiring: Wiring, tensor: Tensor) -> tuple[object, ...]:
-    """What peers have in common, beside their name."""
-    kernel, role = tensor.kernel, role_of(tensor.name)
-    shape = len(kernel.shape), kernel.window, kernel.inputs == 1
-    if tensor.name not in wiring.trace.first_uses:
-        return role, shape
-    layer, use = wiring.trace.first_uses[tensor.name]
-    # A bias is often drawn by the fan-in of its matrix.
-    fans = [matrix.fan_in for matrix in layer.using("matrix") if use.role == "shift"]
-    return role, shape, use.role, layer in wiring.branch_ends, *fans
-
-
-def _at_an_end(wiring: Wiring, tensor: Tensor) -> bool:
-    """A first layer and a head often have scales of their own."""
-    layer, _ = wiring.trace.first_uses.get(tensor.name, (None, None))
-    return bool(layer and layer.signal and (wiring.depth(layer) < 2 or layer in wiring.heads))
-
-
-class _Comparison:
-    """Some tensors of one role. Unlike shapes may share a std, or a gain by either fan."""
+class _Group:
+    """Like tensors. Unlike shapes may share a std, or a gain by either fan."""
 
     def __init__(self, tensors: Sequence[Tensor], gap: float) -> None:
-        levels = {
-            tensor.name: [math.log10(tensor.values.rms) + unit for unit in _units(tensor)]
-            for tensor in tensors
-        }
-        by_rule = ({name: logs[rule] for name, logs in levels.items()} for rule in range(3))
-        odd = set.intersection(*(_apart(logs, math.log10(gap)) for logs in by_rule))
-        self._usual = [tensor for tensor in tensors if tensor.name not in odd]
-        # What is odd at the same place in every block is so by design.
-        places = defaultdict(list)
-        for tensor in tensors:
-            places[_place(tensor.name)].append(tensor.name)
-        self._odd = odd - {
-            n for names in places.values() if len(names) > 1 and odd >= set(names) for n in names
-        }
-        usual = [[levels[tensor.name][rule] for tensor in self._usual] or [0] for rule in range(3)]
-        self._rule = min(range(3), key=lambda rule: max(usual[rule]) - min(usual[rule]))
-        self._level = median(usual[self._rule])
+        logs = {x.name: [math.log10(x.values.rms) + unit for unit in _units(x)] for x in tensors}
+        rules = range(3 if len({tensor.kernel.shape for tensor in tensors}) > 1 else 1)
+        clusters = [_clusters({n: x[rule] for n, x in logs.items()}, gap) for rule in rules]
+        self.is_pair = len(tensors) == 2 and any(len(by_rule) == 1 for by_rule in clusters)
+        self._odd = set.intersection(*map(_minority, clusters))
+        self._usual = {tensor.name: tensor for tensor in tensors if tensor.name not in self._odd}
+        if usual := list(self._usual.values()):
+            levels = [[logs[tensor.name][rule] for tensor in usual] for rule in rules]
+            self._rule = min(rules, key=lambda rule: max(levels[rule]) - min(levels[rule]))
+            self._level = median(levels[self._rule])
+            self._std = median(tensor.values.std for tensor in usual)
+            self._constant = 2 * sum(tensor.values.constant for tensor in usual) > len(usual)
 
-    def peers(self, tensor: Tensor) -> Peers | None:
-        others = tuple(other for other in self._usual if other is not tensor)
-        if len(others) < 2:
+    def peers(self, tensor: Tensor, seconded: bool) -> Peers | None:
+        if (count := len(self._usual) - (tensor.name in self._usual)) < 2:
             return None
-        return Peers(
-            others, 10 ** (self._level - _units(tensor)[self._rule]), tensor.name in self._odd
-        )
+        others = (x for x in self._usual.values() if x is not tensor)
+        example = next(x for x in others if x.values.constant or not self._constant)
+        size = 10 ** (self._level - _units(tensor)[self._rule])
+        unlike = tensor.name in self._odd and not seconded
+        return Peers(count, example, self._std, size, self._constant, unlike)
 
 
 def _units(tensor: Tensor) -> list[float]:
     return [0, math.log10(tensor.kernel.fan_in) / 2, math.log10(tensor.kernel.fan_out) / 2]
 
 
-def _place(name: str) -> str:
-    """The role, but with the last of several numbers, which counts within a block."""
-    numbers = re.findall(r"(?<=\.)\d+(?=\.)", f".{name}.")
-    return role_of(name) + numbers[-1] if len(numbers) > 1 else name
-
-
-def _apart(logs: Mapping[str, float], gap: float) -> set[str]:
-    """The names that a gap parts from a cluster that holds most of them."""
+def _clusters(logs: Mapping[str, float], gap: float) -> list[list[str]]:
     clusters: list[list[str]] = []
     for name in sorted(logs, key=logs.__getitem__):
-        if not clusters or logs[name] - logs[clusters[-1][-1]] > gap:
+        if not clusters or logs[name] - logs[clusters[-1][-1]] > math.log10(gap):
             clusters.append([])
         clusters[-1].append(name)
+    return clusters
+
+
+def _minority(clusters: list[list[str]]) -> set[str]:
+    """The names outside a cluster that holds most of them."""
     largest = max(clusters, key=len, default=[])
-    return logs.keys() - set(largest) if 2 * len(largest) > len(logs) else set()
+    others = {name for cluster in clusters if cluster is not largest for name in cluster}
+    return others if len(largest) > len(others) else set()
 
 
 def unlike_peers(
-    wiring: Wiring, peers: dict[str, Peers], trained: Collection[str]
+    wiring: Wiring, peers: Mapping[str, Peers], trained: Collection[str], grows: bool
 ) -> Iterator[Fault]:
-    trace = wiring.trace
+    """`grows` says that the signal drifts upwards, as it does where one matrix drowns the rest."""
     for name, others in peers.items():
-        tensor, layer = trace.parameters[name].tensor, trace.first_uses.get(name, (None,))[0]
-        values, count, ratio = tensor.values, len(others.others), tensor.values.rms / others.size
+        tensor, (layer, _) = wiring.trace.parameters[name].tensor, wiring.trace.first_uses[name]
+        values, off = tensor.values, decades(tensor.values.rms, others.size)
         if (
-            values.size < _FEWEST_VALUES
-            or not 0 < ratio < math.inf
+            values.size < FEWEST_VALUES
+            or math.isnan(off)
             or (name in trained and not tensor.matrix)
         ):
             continue
-        change: Change = Fill(others.others[0].values.mean) if others.constant else Scale(1 / ratio)
+        change = others.start if others.constant else Scale(10**-off)
         if values.constant and not others.constant and len(tensor.kernel.shape) > 1:
-            what = f"is {short(values.low)} throughout, where its {count} peers are drawn at random"
-            change = Draw(others.size)
-        elif others.unlike and not (ratio < 1 and layer in wiring.heads):
-            what = (
-                f"has a size of {short(values.rms)}, {factor(math.log10(ratio))} the "
-                f"{short(others.size)} of its {count} peers"
-            )
+            reason = f"{named(name)} is {short(values.low)} throughout, and its peers are random."
+            change = others.start
+        elif others.unlike and not (off < 0 and layer in wiring.heads):
+            reason = f"{named(name)} is {factor(off)} the size of its peers."
         else:
             continue
-        drowns = ratio > _ERROR_FACTOR and layer and not wiring.rescaled(layer)
-        message = (
-            f"{named(name)} {what}, such as {named(others.others[0].name)}. Start it as they start."
+        effect = (
+            f"It has a size of {short(values.rms)}, where {others.count} parameters that do the "
+            f"same job, such as {named(others.example.name)}, have {short(others.size)}."
         )
-        severity = "error" if drowns else "warning"
-        yield Fault(Finding("unlike_peers", severity, None, message, name), {name: change})
+        drowns = grows and 10**off > _GROSS and not wiring.rescaled(layer)
+        cause = Cause(reason, "Start it as they start.", blamed=name)
+        yield Fault.of(
+            "unlike_peers", "error" if drowns else "warning", effect, cause, {name: change}
+        )

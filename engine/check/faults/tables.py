@@ -5,16 +5,18 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from ...models.plan import Draw, Fault, Rows
+from ...models.plan import Draw, Rows
 from ...models.provenance import Provenance
 from ...models.trace import Layer, Parameter
 from ...models.wiring import Wiring
 from ...names import named
 from ...numbers import factor, short
-from ...results.findings import Finding
+from ...results.findings import Cause
+from ...weights.matching import FEWEST_VALUES
+from .fault import Fault
 
 _ROW_GAP = 3.0
-_FEWEST_VALUES = 16
+"""Between the sizes of two rows that are next in size. Those of one draw lie far closer."""
 
 _DROWNING = 10.0
 """From this ratio of two stds, the smaller term has under 1% of their sum's variance."""
@@ -27,10 +29,10 @@ def loud_rows(wiring: Wiring, provenance: Provenance) -> Iterator[Fault]:
     for name, parameter in wiring.trace.parameters.items():
         sizes = np.zeros(0) if parameter.rows is None else parameter.rows
         ordered = np.sort(sizes[sizes > 0])
-        if len(ordered) < _FEWEST_VALUES or parameter.tensor.kernel.shape[-1] < _FEWEST_VALUES:
+        if len(ordered) < FEWEST_VALUES or parameter.tensor.kernel.shape[-1] < FEWEST_VALUES:
             continue
-        steps = (ordered[1:] / ordered[:-1])[_FEWEST_VALUES // 2 :]
-        quiet = ordered[: _FEWEST_VALUES // 2 + steps.argmax() + 1]
+        steps = (ordered[1:] / ordered[:-1])[FEWEST_VALUES // 2 :]
+        quiet = ordered[: FEWEST_VALUES // 2 + steps.argmax() + 1]
         loud = np.flatnonzero(sizes > quiet[-1])
         if not (steps.max() > _ROW_GAP and loud[-1] - loud[0] == len(loud) - 1):
             continue
@@ -42,13 +44,15 @@ def loud_rows(wiring: Wiring, provenance: Provenance) -> Iterator[Fault]:
             added = loud[0] >= learned.stop or (at_end and few and not parameter.written)
         if added:
             size, usual = float(np.median(sizes[loud])), float(np.median(quiet))
-            message = (
-                f"Rows {loud[0]} to {loud[-1]} of {named(name)} have a size of {short(size)}, "
-                f"{factor(math.log10(size / usual))} the {short(usual)} of its other rows. Rows "
-                "that are added to a table should start like the old ones."
+            cause = Cause(
+                f"Rows {loud[0]} to {loud[-1]} of {named(name)} are "
+                f"{factor(math.log10(size / usual))} the size of its other rows.",
+                "Start rows that are added to a table like the old ones.",
+                blamed=name,
             )
-            finding = Finding("unlike_peers", "warning", None, message, name)
-            yield Fault(finding, {name: Rows(int(loud[0]), int(loud[-1]) + 1)})
+            effect = f"They have a size of {short(size)}, and the others one of {short(usual)}."
+            change = Rows(int(loud[0]), int(loud[-1]) + 1)
+            yield Fault.of("unlike_peers", "warning", effect, cause, {name: change})
 
 
 def drowned(wiring: Wiring, trained: Collection[str]) -> Iterator[Fault]:
@@ -61,13 +65,10 @@ def drowned(wiring: Wiring, trained: Collection[str]) -> Iterator[Fault]:
         ratio = loud.values.std / (quiet.values.std or math.inf)
         if min(ratio, max(drawn.values()) / min(drawn.values())) > _DROWNING:
             odd, usual = (quiet, loud) if quiet.values.std < _SMALLEST_STD else (loud, quiet)
-            message = (
-                f"{named(loud.name)} has a std of {short(loud.values.std)} and drowns "
-                f"{named(quiet.name)}, of std {short(quiet.values.std)}, to which it is added. "
-                "Start both at the same std."
-            )
-            finding = Finding("drowned", "warning", None, message, odd.name)
-            yield Fault(finding, {odd.name: Draw(usual.values.std)})
+            reason = f"{named(loud.name)} drowns {named(quiet.name)}, to which it is added."
+            cause = Cause(reason, "Start both at the same std.", blamed=odd.name)
+            effect = f"Their stds are {short(loud.values.std)} and {short(quiet.values.std)}."
+            yield Fault.of("drowned", "warning", effect, cause, {odd.name: Draw(usual.values.std)})
 
 
 def _summed_tables(wiring: Wiring) -> Iterator[dict[Parameter, float]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...models.plan import Change, Draw, Fill, Patch, Rows, Scale
-from ...models.trace import module_of
+from ...names import module_of
 from ...weights.signs import is_lost
 from ...weights.tensors import garbage
 from ..examination import Examination

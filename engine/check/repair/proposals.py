@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ...models.plan import Change, Draw, Fault, Plan
+from ...diagnosis.decades import NOTABLE_DECADES
+from ...models.plan import Change, Draw, Plan
 from ...numbers import decades
 from ..examination import Examination
+from ..faults.fault import Fault
 from .permits import Permits
 from .starts import Starts
-
-_ALIKE_DECADES = 0.2
 
 
 class Proposer:
@@ -42,7 +42,7 @@ class Proposer:
             name: change
             for name, site in sites.items()
             if any(
-                site == line and abs(decades(trace.values(name).rms, size)) < _ALIKE_DECADES
+                site == line and abs(decades(trace.values(name).rms, size)) < NOTABLE_DECADES
                 for line, size in wrong
             )
             for change in [starts.alone(name)]
@@ -53,11 +53,11 @@ class Proposer:
         """A later fault may be only the effect of an earlier one, so each kind waits its turn."""
         examination, starts = self._examination, self._starts
         yield _asked(examination.stored)
-        yield _asked(examination.carried)
-        findings = (fault.finding for fault in examination.carried)
-        if any(finding.severity != "note" and not finding.in_code for finding in findings):
+        yield _asked(examination.in_passes)
+        findings = (fault.finding for fault in examination.in_passes)
+        if any(finding.severity != "note" and not finding.cause.in_code for finding in findings):
             yield dict.fromkeys(sorted(starts.far_matrices | starts.far_others))
-        yield _asked(examination.blemishes)
+        yield _asked(examination.minor)
 
     def damped(self) -> Plan:
         starts = self._starts

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
+from ...diagnosis.decades import RESIZED_DECADES
 from ...diagnosis.judge import matrices_in
 from ...errors import InputError, listed
 from ...models.plan import Change, Draw, Orthogonalize, Plan, Rows
@@ -13,14 +14,18 @@ from ...results.check import Fix, Outcome
 from ...results.findings import SEVERITIES, Finding, verdict_of
 from ...results.run import BANDED
 from ..examination import Examination
+from ..first_steps import stepped
 from .permits import Permits
 from .proposals import Proposer
-from .training import NotConfirmedError, Trainer, stepped
+from .training import NotConfirmedError, Trainer
 
 _DRAWS = 3
 _ROUNDS = 4
 _LOCAL = {"unlike_peers", "loud_adapter", "drowned", "outliers", "duplicate_weights"}
 """Findings that are no reason to draw everything again."""
+_OF_THE_GRADIENT = {"no_gradient"} | {
+    f"gradient_{what}" for what in ("vanishing", "exploding", "underflow", "overflow")
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +39,9 @@ class _Attempt:
     def alarms(self) -> list[Finding]:
         """The alarms that a redraw could mend."""
         found = (finding for draw in self.draws for finding in draw.alarms)
-        return [finding for finding in found if finding.severity == "error" or not finding.in_code]
+        return [
+            finding for finding in found if finding.severity == "error" or not finding.cause.in_code
+        ]
 
     @property
     def ok(self) -> bool:
@@ -54,14 +61,12 @@ class Search:
         if not alarms:
             return None
         # A redraw could hide a mistake in the code, but a fault in the stored values comes first.
-        if all(f.in_code for f in alarms) or (
-            alarms[0].in_code and not (before.ok or before.stored)
+        if all(f.cause.in_code for f in alarms) or (
+            alarms[0].cause.in_code and not (before.ok or before.stored)
         ):
-            where, (_, _, remedy) = named(alarms[0].name or ""), alarms[0].message.rpartition(". ")
-            return Fix(
-                f"No redraw is offered, as the mistake at {where} is in the code. {remedy}",
-                _outcome(before),
-            )
+            where, remedy = named(alarms[0].name or ""), alarms[0].cause.remedy
+            reason = f"No redraw is offered, as the mistake at {where} is in the code. {remedy}"
+            return Fix(reason, _outcome(before))
         try:
             if before.provenance.unproven:  # then a fix that keeps the answers comes first
                 self._permits = Permits(before, self._kept, wary=True)
@@ -95,7 +100,9 @@ class Search:
         """The attempts in turn, from the one that changes the fewest values on."""
         proposer = Proposer(self.before, self._permits)
         yield from self._local_attempts(proposer)
-        if all(finding.code in _LOCAL for finding in self.before.alarms if not finding.in_code):
+        if all(
+            finding.code in _LOCAL for finding in self.before.alarms if not finding.cause.in_code
+        ):
             return
         grows = any(drift.grows and drift.severity for drift in self.before.drifts)
         if grows and (plan := proposer.damped()).changes:
@@ -130,7 +137,7 @@ class Search:
                 extra = Proposer(attempt.draws[-1], self._permits).local()
                 if extra.keys() - plan.changes.keys():
                     yield (attempt := self._try(_with(plan, extra)))
-            rates = [_rate(draw) for draw in attempt.draws if draw.drift > 0.5]
+            rates = [_rate(draw) for draw in attempt.draws if draw.drift > RESIZED_DECADES]
             if not (rates and attempt.alarms):
                 return
             times = round(times / 10 ** (sum(rates) / len(attempt.draws)), 3)
@@ -164,13 +171,13 @@ class Search:
             return None
         mended = attempt.draws[0]
         left = dict.fromkeys(finding.code for finding in (*attempt.alarms, *mended.alarms))
-        result = f"only a warning of {listed(left, 'and')}" if left else "no alarm"
-        draws = f" in {len(attempt.draws)} draws" * (len(attempt.draws) > 1)
+        result = f"only the warning {listed(map(named, left), 'and')}" if left else "no alarm"
+        draws = f" in {len(attempt.draws)} draws" if len(attempt.draws) > 1 else ""
         without = "diverges" if training.before is None else f"is {short(training.before)}"
         reason = (
-            f"{attempt.plan.what}. On a copy that leaves {result}{draws}. After {training.steps} "
-            f"steps of training the loss is {short(training.after)}, and without the fix it "
-            f"{without}."
+            f"{attempt.plan.what}. Tried on a copy, this leaves {result}{draws}. After "
+            f"{training.steps} steps of training the loss is {short(training.after)}, and without "
+            f"the fix it {without}."
         )
         if self._permits.trusts(attempt.plan.changes):
             reason += " It takes the weights for fresh, as none shows a sign of training."
@@ -205,7 +212,9 @@ class Search:
                 f"No fix is offered, as a change to {some(withheld)} could cost what the model has "
                 f"learned: {before.provenance.why}. {_remedy(before)}"
             )
-        return Fix(f"{reason} {before.unscaled_input}".strip(), _outcome(before))
+        if cause := before.unscaled_input:
+            reason = f"{reason} {cause.reason} {cause.remedy}"
+        return Fix(reason, _outcome(before))
 
 
 def _with(plan: Plan, extra: Mapping[str, Change]) -> Plan:
@@ -226,7 +235,7 @@ def _passes_for_fresh(examination: Examination) -> bool:
     """
     biased = any(not x.tensor.matrix for x in examination.trace.parameters.values())
     errors = (finding.code for finding in examination.findings if finding.severity == "error")
-    return not examination.provenance.why or (biased and any("gradient" in x for x in errors))
+    return not examination.provenance.why or (biased and not _OF_THE_GRADIENT.isdisjoint(errors))
 
 
 def _remedy(examination: Examination) -> str:

@@ -4,10 +4,11 @@ import math
 from functools import cached_property
 
 from ...diagnosis.anatomy import Matrix
-from ...diagnosis.causes import FAR_DECADES
+from ...diagnosis.decades import FAR_DECADES, RESIZED_DECADES
 from ...kernel import Kernel
-from ...models.plan import Change, Draw, Fill, statistic_start
-from ...models.trace import Layer, Use, module_of
+from ...models.plan import Change, Draw, Fill, Scale, statistic_start
+from ...models.trace import Layer, Use
+from ...names import module_of
 from ...numbers import decades
 from ..anatomy import matrices
 from ..examination import Examination
@@ -17,8 +18,6 @@ _USUAL_SIZES = {"table": (1e-3, 5.0), "scale": (0.0, 5.0), "shift": (0.0, 5.0)}
 """The sizes between which a parameter of each role lies, under any common scheme."""
 _SMALL_STD = 0.02
 """The std of a table, a transformer's branches, and a head that was too sure of itself."""
-_RESIZED_DECADES = 0.5
-"""Sound schemes differ by less: PyTorch's default is 0.39 decades below He's."""
 _LOUD_BIAS = 0.3
 _HEAD_GAIN = 0.5
 """About that of PyTorch's default, which keeps the first loss near that of a uniform guess."""
@@ -39,7 +38,7 @@ class Starts:
         trace, peers = self._trace, self._examination.peers.get(name)
         is_head = self._head and trace.parameters[name] is trace.weight(self._head)
         if peers and not (self._all_raw or is_head):
-            return Fill(peers.others[0].values.mean) if peers.constant else Draw(peers.size)
+            return peers.start
         return self.alone(name)
 
     def alone(self, name: str) -> Change:
@@ -50,7 +49,7 @@ class Starts:
     def resizes(self, name: str, change: Change) -> bool:
         """Whether a change gives a parameter a size far from the one that it has."""
         size = change.std if isinstance(change, Draw) else getattr(change, "value", 0)
-        return size > 0 and abs(decades(size, self._trace.values(name).rms)) > _RESIZED_DECADES
+        return size > 0 and abs(decades(size, self._trace.values(name).rms)) > RESIZED_DECADES
 
     @cached_property
     def statistics(self) -> dict[str, Change]:
@@ -66,9 +65,8 @@ class Starts:
         """Each matrix at `times` the gain that it needs, and the vectors that must change too."""
         uses = self._trace.first_uses
         changes = {name: self._vector(*uses[name], bias_std) for name in uses}
-        for layer, use, matrix in reversed(
-            self._matrices
-        ):  # a shared one is drawn for its first use
+        # A shared matrix is drawn for its first use.
+        for layer, use, matrix in reversed(self._matrices):
             changes[use.name] = self._matrix(layer, use, matrix, times) or changes[use.name]
         return {name: change for name, change in changes.items() if change}
 
@@ -87,13 +85,15 @@ class Starts:
         """Sound zeros and a sound head stay, and a tied head keeps its embedding's scale."""
         wiring, root, lost = self._wiring, math.sqrt(use.fan_in), use.name in self.lost
         if layer is self._head:
-            return Draw(min(_SMALL_STD, 1 / root))
+            return None if use.computed else Draw(min(_SMALL_STD, 1 / root))
         if wiring.trace.first_uses[use.name][1].role == "table" or (use.zero and not lost):
             return None
         if layer in wiring.heads and layer not in wiring.body:
             far = abs(matrix.mismatch) > FAR_DECADES
-            return self._at_gain(use, _HEAD_GAIN) if lost or far else None
+            return self._at_gain(use, _HEAD_GAIN) if (lost or far) and use.direct else None
         gain = matrix.needed_gain * (self._damping if use.name in self.branch_ends else times)
+        if use.computed:
+            return Scale(gain / matrix.gain) if matrix.gain else None
         if self._transformer and layer not in wiring.trunk and gain > _SMALL_STD * root * times:
             return Draw(_SMALL_STD * times)
         uncentred = bool(matrix.activation.limits and matrix.activation.offset)
@@ -140,8 +140,14 @@ class Starts:
 
     @cached_property
     def _matrices(self) -> list[tuple[Layer, Use, Matrix]]:
+        """A computed weight counts if one parameter sets its scale: its only one, or a gain."""
         return [
-            (x, *pair) for x in self._trace.layers for pair in matrices(self._wiring, x).items()
+            (layer, use, matrix)
+            for layer in self._trace.layers
+            for use, matrix in matrices(self._wiring, layer).items()
+            if use.direct
+            or len(layer.weights) == 1
+            or not self._trace.parameters[use.name].tensor.matrix
         ]
 
     @property

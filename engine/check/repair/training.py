@@ -1,17 +1,17 @@
 """Holds a fix against training: a few steps on a copy with it, and as many without it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ...errors import InputError
 from ...models.adapter import Subject
 from ...models.common.practice import Practice, Schedule
-from ...models.trace import Trace
 from ...models.user_errors import OutOfMemoryError
 from ...names import some
 from ...numbers import short
 from ...results.check import FinalLosses
 from ..examination import Examination
+from ..first_steps import RATE
 
 _LARGE_MODEL = 20_000_000
 """From this many weights each pass is slow, and one draw varies little from another."""
@@ -22,26 +22,6 @@ _NOISE = 0.02
 _LEARNED = 0.1
 """The share of its first loss that a model must lose to have learned, and the share of that gain
 below which another has not."""
-
-_FIRST_STEPS = (2, 4, 8)
-"""Each step frees the weights behind one more zero."""
-
-
-def stepped(subject: Subject, trace: Trace, seed: int, code: str | None = None) -> Trace:
-    """Takes the first steps on a copy, if any parameter may be waiting for zeros to move."""
-    stuck = {name for name, p in trace.parameters.items() if p.gradient and not p.learns}
-    learns = any(parameter.learns for parameter in trace.parameters.values())
-    if not (learns and any(layer.zero for layer in trace.layers)) or trace.spoilt:
-        return trace
-    zeros = {name for name, p in trace.parameters.items() if p.tensor.values.zero}
-    needed = stuck | zeros | {use.name for x in trace.layers if x.zero for use in x.uses}
-    for steps in _FIRST_STEPS:
-        if stuck:
-            schedule = Schedule(seed, trace.objective, steps, 1e-3, lambda: None, needed)
-            moved = subject.practise(schedule, code).update_ratios
-            stuck = {name for name in stuck if not moved.get(name)}
-    marked = {name: replace(p, stuck=name in stuck) for name, p in trace.parameters.items()}
-    return replace(trace, parameters=marked)
 
 
 class NotConfirmedError(Exception):
@@ -65,11 +45,11 @@ class Trainer:
     @property
     def rate(self) -> float:
         """Adam's usual rate, and a tenth of it for a large or a trained model."""
-        return 1e-4 if self.before.trained or self.large else 1e-3
+        return RATE / 10 if self.before.trained or self.large else RATE
 
     def practise(self, code: str | None, steps: int, rate: float) -> Practice:
-        schedule = Schedule(self.seed, self.before.trace.objective, steps, rate, self.on_step)
-        return self.subject.practise(schedule, code)
+        schedule = Schedule(steps, "adam", rate, self.on_step)
+        return self.subject.practise(self.seed, schedule, self.before.trace.objective, code)
 
     def confirm(self, code: str) -> tuple[FinalLosses, bool]:
         """The losses, and whether the model learns only with the fix.

@@ -7,7 +7,7 @@ from typing import Self
 
 from ...arrays import Array, Shape
 from ...checkpoints.readers.stored import Stored
-from ...models.redraws import Index, Region, picker, subscript
+from ...models.regions import Index, Region, picker, subscript
 from ...schemes.distributions import Distribution
 
 

@@ -1,4 +1,4 @@
-"""A plan as code that changes each parameter in NumPy, for Keras, Flax and Equinox.
+"""A plan as code that changes each parameter in NumPy, for Keras, Flax, Equinox and files.
 
 NumPy draws without compiling anything, where JAX compiles a program for every shape.
 """
@@ -7,13 +7,17 @@ import math
 import re
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ...diagnosis.causes import SCHEME_OF_GAIN
+from ...arrays import Shape
+from ...diagnosis.suspects import SCHEME_OF_GAIN
 from ...kernel import Kernel
 from ...names import some
-from ..plan import Change, Draw, Fill, Orthogonalize, Patch, Plan, Rows, Scale
+from ...schemes.distributions import Distribution, TruncatedNormal, Uniform
+from ...schemes.structured import Identity, Structured
+from ..plan import Change, Draw, Fill, Orthogonalize, Patch, Plan, Regions, Rows, Scale, regions_of
+from ..regions import Region, subscript
 from ..trace import Trace
 from .kernels import summed_axes
 
@@ -41,8 +45,10 @@ class Dialect:
     initializers: Initializers | None
 
     def code(self, plan: Plan, trace: Trace) -> str:
-        changes = {name: plan.changes[name] for name in trace.parameters if name in plan.changes}
-        return "\n".join([*self.loop(_statements(changes, trace)), *self._advice(changes, trace)])
+        """The program, and then the initializers that would do the same."""
+        kernels = {name: parameter.tensor.kernel for name, parameter in trace.parameters.items()}
+        changes = {name: plan.changes[name] for name in kernels if name in plan.changes}
+        return "\n".join([*self.loop(statements(plan, kernels)), *self._advice(changes, trace)])
 
     def _advice(self, changes: Mapping[str, Change], trace: Trace) -> Iterator[str]:
         if self.initializers is None:
@@ -70,15 +76,14 @@ def _split(name: str) -> tuple[str, str]:
     return leaf, block
 
 
-def _statements(changes: Mapping[str, Change], trace: Trace) -> dict[str, str]:
-    """The statement for each whole parameter. A stacked one is changed block by block."""
+def statements(plan: Plan, kernels: Mapping[str, Kernel]) -> dict[str, str]:
+    """The lines that change each whole parameter `p`. A stacked one is changed block by block."""
     blocks: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for name, change in changes.items():
+    for name in filter(plan.changes.__contains__, kernels):
         leaf, block = _split(name)
-        tensor = trace.parameters[name].tensor
-        statement = _statement(change, tensor.kernel, "block" if block else "p")
+        statement = _statement(plan.changes[name], kernels[name], "block" if block else "p")
         blocks[leaf][statement].append(block)
-    counts = Counter(_split(name)[0] for name in trace.parameters)
+    counts = Counter(_split(name)[0] for name in kernels)
 
     def loop(leaf: str, statement: str, indices: list[str]) -> str:
         if indices == [""]:
@@ -88,23 +93,17 @@ def _statements(changes: Mapping[str, Change], trace: Trace) -> dict[str, str]:
         return f"for block in {chosen}:\n{textwrap.indent(statement, '    ')}"
 
     return {
-        leaf: "\n".join(loop(leaf, *each) for each in statements.items())
-        for leaf, statements in blocks.items()
+        leaf: "\n".join(loop(leaf, *each) for each in own.items()) for leaf, own in blocks.items()
     }
 
 
 def _statement(change: Change, kernel: Kernel, p: str) -> str:
     by_row = kernel.layout == "torch"
     match change:
-        case Fill(value):
-            return f"{p}[...] = {value:.3g}"
+        case Fill() | Orthogonalize() | Regions():
+            return "\n".join(_lines(regions_of(change, kernel), kernel.shape, p))
         case Scale(factor):
             return f"{p} *= {factor:.3g}"
-        case Orthogonalize():
-            return (
-                f"u, _, v = np.linalg.svd(np.random.normal(size={p}.shape), full_matrices=False)\n"
-                f"{p}[...] = u @ v"
-            )
         case Patch(limit):
             bad = f"~np.isfinite({p})" if limit == math.inf else f"~(abs({p}) < {limit:.3g})"
             return f"bad = {bad}\n{p}[bad] = {p}[~bad].mean()"
@@ -123,6 +122,39 @@ def _statement(change: Change, kernel: Kernel, p: str) -> str:
         inputs = tuple(sorted(summed_axes(kernel)))
         line += f"\n{p} -= {p}.mean({inputs[0] if len(inputs) == 1 else inputs}, keepdims=True)"
     return line
+
+
+def _lines(regions: Sequence[Region], shape: Shape, p: str) -> Iterator[str]:
+    for region in regions:
+        index = subscript(region.index, shape)
+        for place, draw in enumerate(region.draws):
+            *before, values = _drawn(draw, region, p + index)
+            yield from before
+            yield f"{p}{index or '[...]'} {'+=' if place else '='} {values}"
+
+
+def _drawn(draw: Distribution, region: Region, p: str) -> list[str]:
+    """An expression for the values, after the statement that it needs, if any."""
+    low, high = draw.bounds
+    if isinstance(draw, Structured):
+        gain = "" if f"{draw.gain:.4g}" == "1" else f"{draw.gain:.4g} * "
+        reshaped = "" if draw.shape == region.shape else f".reshape({p}.shape)"
+        if isinstance(draw, Identity):
+            return [f"{gain}np.eye{draw.shape}{reshaped}"]
+        return [
+            f"u, _, v = np.linalg.svd(np.random.normal(size={draw.shape}), full_matrices=False)",
+            f"{gain}(u @ v){reshaped}" if reshaped else f"{gain}u @ v",
+        ]
+    if low == high:
+        return [f"{low:.4g}"]
+    if isinstance(draw, Uniform):
+        return [f"np.random.uniform({low:.4g}, {high:.4g}, {p}.shape)"]
+    if isinstance(draw, TruncatedNormal):
+        return [
+            f"z = np.random.normal(size=2 * {p}.size + 100)",
+            f"{draw.scale:.4g} * np.resize(z[abs(z) < {draw.upper:g}], {p}.shape)",
+        ]
+    return [f"np.random.normal({draw.mean:.4g}, {draw.std:.4g}, {p}.shape)"]
 
 
 def _initializer(change: Change, std: float, spelling: Initializers) -> str | None:

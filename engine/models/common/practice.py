@@ -8,7 +8,6 @@ import numpy as np
 
 from ...arrays import Array
 from ...numbers import finite
-from ..trace import Objective
 
 SMOOTHING = 0.1
 """The smoothing of made-up labels, lest huge logits learn one batch by heart the fastest."""
@@ -16,11 +15,13 @@ SMOOTHING = 0.1
 
 @dataclass(frozen=True)
 class Schedule:
-    seed: int
-    objective: Objective
+    """The steps that a model takes, all on one batch."""
+
     steps: int
-    rate: float
-    on_step: Callable[[], None]
+    optimizer: str
+    """adam or sgd. It serves, at `lr`, where the user brings no optimizer."""
+    lr: float
+    on_step: Callable[[], None] = lambda: None
     only: Collection[str] | None = None
     """The parameters that have to be trained, if not all do. Leaving the others saves memory."""
 

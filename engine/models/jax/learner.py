@@ -19,19 +19,17 @@ from ...results.statistics import moments
 from ..adapter import Setup
 from ..common.kernels import array_of
 from ..common.nonlinearities import centred, score_rows
-from ..updates import Lesson, Movement, Scaled, UpdateLog, followed
+from ..common.practice import Schedule
+from ..updates import Movement, Scaled, UpdateLog, followed
 from ..user_errors import as_input_error
 from .model import Arrays, filled, name_of, named
-from .practice import NumpyOptimizer
+from .practice import NumpyOptimizer, Update, train
 from .program import Arguments, Program
 from .recording.graph import Node, Part, Place, Value
 from .recording.layers import Site
 from .recording.primitives import ADDITIONS, MOVES, PRODUCTS
 from .recording.uses import applications
 from .subject import JaxSubject, subject
-
-Update = Callable[[Arrays, Arrays], Arrays]
-"""One step of an optimizer: from the learned parameters and their gradients to new ones."""
 
 _LINEAR = {*MOVES, *ADDITIONS, "mul", "sub", "neg", "select_n", "stack"}
 
@@ -56,11 +54,11 @@ class JaxLearner:
         return sum(leaf.nbytes for leaf in self.subject.program.model.parameters.values())
 
     @np.errstate(all="ignore")  # overflow is a result here, not an accident
-    def read(self, seed: int, lesson: Lesson) -> list[Movement]:
-        program, log = self.subject.program, UpdateLog(lesson.steps, lambda x: moments(x).rms)
+    def read(self, seed: int, schedule: Schedule) -> list[Movement]:
+        program, log = self.subject.program, UpdateLog(schedule.steps, lambda x: moments(x).rms)
         movements, learned = dict(_movements(program)), program.model.learned
         others = program.arguments(program.model.parameters, seed)
-        update = self.update or NumpyOptimizer(lesson.optimizer, lesson.lr).update
+        update = self.update or NumpyOptimizer(schedule.optimizer, schedule.lr).update
         idle = {x.part for site in movements for x in site.applied}
         held: dict[Place, Any] = {_watched(site).place: None for site in movements}
         seen = {s: x for s in movements if s.seen and (x := s.seen.unmoved()).place}
@@ -76,24 +74,26 @@ class JaxLearner:
 
             return program.forward(others.leaves(learned), held, meet)
 
+        def observer(step: int, learned: Arrays) -> Arrays | None:
+            log.step = step
+            gradients, values = passes(learned, others, held, False)
+            if not step:
+                held.update({place: values[place] for place, x in held.items() if x is not None})
+                for site, movement in movements.items():
+                    log.start(site, movement, _output(site, values))
+                for site, value in seen.items():
+                    movements[site].seen = moments(value.among(values)).rms
+            elif log.watching:
+                second = cache(partial(passes, learned, others, held, True))
+                for site in movements:
+                    own = partial(_own, site, second) if site.applied else None
+                    learns = any(x.part not in idle for x in site.applied)
+                    log.see(site, _output(site, values), own, learns)
+            idle.difference_update([part for part in idle if _has_gradient(part, gradients)])
+            return gradients if step < schedule.steps else None
+
         with as_input_error(lambda: f"in training on input {program.inputs}"):
-            for log.step in range(lesson.steps + 1):
-                gradients, values = passes(learned, others, held, False)
-                if not log.step:
-                    held = {p: None if x is None else values[p] for p, x in held.items()}
-                    for site, movement in movements.items():
-                        log.start(site, movement, _output(site, values))
-                    for site, value in seen.items():
-                        movements[site].seen = moments(value.among(values)).rms
-                elif log.watching:
-                    second = cache(partial(passes, learned, others, held, True))
-                    for site in movements:
-                        own = partial(_own, site, second) if site.applied else None
-                        learns = any(x.part not in idle for x in site.applied)
-                        log.see(site, _output(site, values), own, learns)
-                if log.step < lesson.steps:
-                    idle = {part for part in idle if not _has_gradient(part, gradients)}
-                    learned = dict(update(learned, gradients))
+            train(learned, update, schedule.steps + 1, observer)
         return list(movements.values())
 
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from ...names import in_tree_order
 from ..adapter import Setup
-from ..common.numpy_listing import NumpyListing, numbered
+from ..common.numpy_listing import NumpyListing
 from ..common.seeds import seeded
 from .inputs import JaxInputs, read_inputs
 from .subject import library_of, pure_model
@@ -20,7 +21,7 @@ def listing(model: Any, given: object, setup: Setup) -> NumpyListing:
         pure = pure_model(library, model, inputs, setup)
     names = list(pure.parameters)
     if library != "equinox":  # Flax sorts them as text
-        names.sort(key=numbered if library == "linen" else lambda name: _places(model, name))
+        names.sort(key=in_tree_order if library == "linen" else lambda name: _places(model, name))
     parameters = {name: pure.parameters[name] for name in names}
     ordered = library != "linen"
     return NumpyListing(

@@ -14,6 +14,7 @@ from ...results.statistics import moments
 from ..common import outputs as common
 from ..common.figures import Gauge
 from ..common.kernels import array_of, audited, kernel_of, row_sizes
+from ..common.lapses import Lapses
 from ..common.nonlinearities import score_rows, softmax_of
 from ..common.rounding import Gradient, only_rounding
 from ..trace import (
@@ -45,14 +46,14 @@ def measure(program: Program, parameters: Arrays, seed: int, histograms: bool = 
     leaves = {name: array_of(leaf) for name, leaf in parameters.items()}
     values = {part.name: leaves[part.leaf][part.block] for part in kernels}
 
-    layers: list[Layer] = []
+    layers, lapses = list[Layer](), Lapses()
     for site in program.sites:
         layer = replace(site.layer, figures=defaultdict(lambda: math.nan), histograms={})
         layer.uses = list(_uses(site, done, values, kernels))
         layers.append(layer)
-        _take_figures(program, site, done, gauge, layers)
+        lapses.attempt("a layer", layer.name, _take_figures, program, site, done, gauge, layers)
 
-    cross_entropy = _cross_entropy(program, done)
+    cross_entropy = lapses.attempt("the cross-entropy", "", _cross_entropy, program, done)
     heads = {use.name for use in layers[cross_entropy.layer].weights} if cross_entropy else set()
     listed = heads | {use.name for layer in layers for use in layer.using("table")}
     gradients = _gradients(program, done, kernels)
@@ -80,7 +81,8 @@ def measure(program: Program, parameters: Arrays, seed: int, histograms: bool = 
         min((str(site.value.dtype) for site in program.sites[1:]), key=_is_wide),
         max((moments(x).std for x in real), default=0.0),
         program.objective,
-        tuple(_recurrences(program, parameters, seed)),
+        lapses.attempt("a recurrence", "", tuple, _recurrences(program, parameters, seed)) or (),
+        notes=lapses.notes,
     )
     gauge.weights(trace, values.__getitem__)
     return trace
@@ -123,9 +125,11 @@ def _uses(
     site: Site, done: Pass, values: Mapping[str, Array], kernels: Mapping[Part, Kernel]
 ) -> Iterator[Use]:
     for use, x in zip(site.layer.uses, site.applied, strict=True):
-        operand = values[use.name] if use.direct or not x.operand.place else done.value(x.operand)
+        fetched = x.operand.place and not use.direct
+        operand = done.value(x.operand) if fetched else values[use.name]
         zero = use.role != "shift" and not (operand.flat[0] or operand.any())
-        yield replace(use, zero=zero, layout=kernels[x.part].layout)
+        computed = moments(operand) if use.role == "matrix" and fetched else None
+        yield replace(use, zero=zero, layout=kernels[x.part].layout, computed=computed)
 
 
 def _take_figures(

@@ -1,6 +1,7 @@
 """A few steps of Adam on one batch. The update is taken in NumPy, so nothing compiles again."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,6 +12,12 @@ from ..common.practice import Practice, Schedule, update_ratio
 from .measure import kernels_of
 from .model import Arrays
 from .program import Program
+
+Update = Callable[[Arrays, Arrays], Arrays]
+"""One step of an optimizer: from the learned parameters and their gradients to new ones."""
+
+Observer = Callable[[int, Arrays], Arrays | None]
+"""Makes a step's passes with these parameters, and returns their gradients; None ends the run."""
 
 
 class NumpyOptimizer:
@@ -33,17 +40,25 @@ class NumpyOptimizer:
         return {name: x.astype(parameters[name].dtype) for name, x in self.wide.items()}
 
 
+def train(parameters: Arrays, update: Update, steps: int, observer: Observer) -> None:
+    """The one loop that trains a model on JAX."""
+    for step in range(steps):
+        if not (gradients := observer(step, parameters)):
+            return
+        parameters = {**parameters, **update(parameters, gradients)}
+
+
 @np.errstate(all="ignore")
-def practise(program: Program, parameters: Arrays, schedule: Schedule) -> Practice:
-    """Lowers the objective that the program has compiled in."""
-    adam, now, losses = NumpyOptimizer("adam", schedule.rate), dict(parameters), []
-    for step in range(schedule.steps):
-        done = program.run(now, schedule.seed + step)
+def practise(program: Program, parameters: Arrays, seed: int, schedule: Schedule) -> Practice:
+    adam, losses = NumpyOptimizer(schedule.optimizer, schedule.lr), []
+
+    def observer(step: int, now: Arrays) -> Arrays | None:
+        done = program.run(now, seed + step)
         losses.append(float(done.loss))
-        if not (math.isfinite(losses[-1]) and done.parameters):
-            break
-        now |= adam.update(now, done.parameters)
         schedule.on_step()
+        return done.parameters if math.isfinite(losses[-1]) else None
+
+    train(parameters, adam.update, schedule.steps, observer)
     ratios = {}
     for part in kernels_of(program):
         if part.leaf in adam.wide and program.leaves[part.leaf] in program.reached:

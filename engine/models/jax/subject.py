@@ -13,15 +13,15 @@ from ..common.kernels import array_of, checksum
 from ..common.practice import Practice, Schedule
 from ..common.seeds import seeded
 from ..plan import Plan
-from ..trace import Trace
+from ..trace import Objective, Trace
 from ..user_errors import as_input_error
 from .inputs import JaxInputs, read_inputs
 from .measure import kernels_of, measure, pushes_of
 from .model import Arrays, PureModel
+from .nan_sources import nan_sources
 from .practice import practise
 from .program import Program
 from .recording.graph import Part
-from .spoilers import spoilers
 from .versions import require_known
 
 _ORDINARY = 1e6
@@ -51,13 +51,16 @@ class JaxSubject:
         trace = measure(self.program, parameters, seed, histograms)
         # What has only grown out of range has no culprit, and is not worth a second compilation.
         sizes = (layer.figures["activation_rms"] for layer in trace.layers if not layer.masked)
-        if code or not trace.spoilt or any(_ORDINARY < size < math.inf for size in sizes):
+        if code or not trace.overflowed or any(_ORDINARY < size < math.inf for size in sizes):
             return trace
-        found = spoilers(self.program, parameters, seed, pushes_of(self.program, seed))
-        return replace(trace, spoilers=found)
+        found = nan_sources(self.program, parameters, seed, pushes_of(self.program, seed))
+        return replace(trace, nan_sources=found)
 
-    def practise(self, schedule: Schedule, code: str | None = None) -> Practice:
-        return practise(self.program, self.parameters(schedule.seed, code), schedule)
+    def practise(
+        self, seed: int, schedule: Schedule, objective: Objective, code: str | None
+    ) -> Practice:
+        """The program has its objective compiled in."""
+        return practise(self.program, self.parameters(seed, code), seed, schedule)
 
     def code(self, plan: Plan, trace: Trace) -> str:
         return self.program.model.dialect.code(plan, trace)

@@ -22,7 +22,7 @@ from ..plan import Plan
 from ..pytorch import subject as pytorch
 from ..pytorch.mirror import Mirror
 from ..pytorch.values import array_of
-from ..trace import Layer, Trace, Use
+from ..trace import Layer, Objective, Trace, Use
 from .variables import Variables, built, is_seed
 
 
@@ -56,8 +56,10 @@ class KerasSubject:
                 parameters[name] = replace(old, tensor=tensor, rows=rows)
         return replace(trace, parameters=parameters)
 
-    def practise(self, schedule: Schedule, code: str | None = None) -> Practice:
-        return self.mirrored.practise(schedule, _on_original(code))
+    def practise(
+        self, seed: int, schedule: Schedule, objective: Objective, code: str | None
+    ) -> Practice:
+        return self.mirrored.practise(seed, schedule, objective, _on_original(code))
 
     def code(self, plan: Plan, trace: Trace) -> str:
         return self.variables.dialect.code(plan, trace)
@@ -91,7 +93,8 @@ class KerasSubject:
             return use
         if use.role == "matrix" and isinstance(owner, keras.layers.EinsumDense):
             use = replace(use, fan_in=kernel_of(weight.shape, self._axes(use.name), "keras").fan_in)
-        return replace(use, direct=True, layout="keras" if use.role == "matrix" else use.layout)
+        layout = "keras" if use.role == "matrix" else use.layout
+        return replace(use, direct=True, layout=layout, computed=None)
 
     def _axes(self, name: str) -> Axes | None:
         """The axes of a kernel that is not `…window, in, out`."""

@@ -1,38 +1,43 @@
 """A plan as a few lines of PyTorch."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+
+from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from ...kernel import Kernel
-from ...names import some
-from ...weights.signs import is_lost
+from ...schemes.distributions import Distribution, TruncatedNormal, Uniform
+from ...schemes.structured import Identity, Structured
 from ..common.branches import branches
-from ..plan import Change, Fill, Orthogonalize, Patch, Plan, Rows, Scale, statistic_start
-from ..trace import Trace
+from ..plan import Change, Fill, Orthogonalize, Patch, Plan, Regions, Rows, Scale, regions_of
+from ..regions import Region, subscript
 
 
-def code_of(plan: Plan, trace: Trace, buffers: Mapping[str, int], lazy: bool) -> str:
-    """`buffers` has the number of axes of each of the model's buffers."""
-    tensors = [parameter.tensor for parameter in trace.parameters.values()]
-    kernels = {tensor.name: tensor.kernel for tensor in (*tensors, *trace.buffers)}
-    statements = {name: _statement(change, kernels[name]) for name, change in plan.changes.items()}
-    lines = program(statements, {tensor.name: len(tensor.kernel.shape) for tensor in tensors}, lazy)
-    lines += _loop("named_buffers", statements, buffers)
-    computed = [name for name in buffers if statistic_start(name) is None]
-    if computed and any(is_lost(tensor) for tensor in tensors):
-        lines.append(f"# Buffers may be raw memory too; compute them again: {some(computed)}.")
+def code_of(plan: Plan, model: nn.Module, kernels: Mapping[str, Kernel]) -> str:
+    """`kernels` has the shapes that lazy parameters will get, and the layouts."""
+    lines = ["import torch", ""]
+    if any(map(is_lazy, model.parameters())):
+        lines.append("# Run this after a first forward pass, which gives lazy layers their shapes.")
+    for method in ("named_parameters", "named_buffers"):
+        tensors, ranks, statements = dict(getattr(model, method)()), {}, {}
+        for name, tensor in tensors.items():
+            kernel = kernels.get(name) or Kernel(() if is_lazy(tensor) else tuple(tensor.shape))
+            ranks[name] = len(kernel.shape)
+            if name in plan.changes:
+                statements[name] = _statement(plan.changes[name], kernel, tensor)
+        if body := branches(statements, ranks):
+            lines += [f"for name, p in model.{method}():", *body]
     return "\n".join(lines)
 
 
-def _statement(change: Change, kernel: Kernel) -> str:
+def _statement(change: Change, kernel: Kernel, tensor: Tensor) -> str:
     match change:
-        case Fill(value):
-            named = {0.0: "zeros_(p)", 1.0: "ones_(p)"}.get(value)
-            return "torch.nn.init." + (named or f"constant_(p, {value:.3g})")
+        case Fill() | Orthogonalize() | Regions():
+            regions = regions_of(change, kernel)
+            return "\n".join(line for x in regions for line in _lines(x, kernel, tensor))
         case Scale(factor):
             return f"p.data *= {factor:.3g}"
-        case Orthogonalize():
-            return "torch.nn.init.orthogonal_(p)"
         case Patch(limit):
             bad = "~p.isfinite()" if limit == math.inf else f"~(p.abs() < {limit:.3g})"
             return f"bad = {bad}\np.data[bad] = p.data[~bad].mean()"
@@ -51,15 +56,42 @@ def _statement(change: Change, kernel: Kernel) -> str:
     if by_fan and (nonlinearity := {"1.41": "relu", "1": "linear"}.get(f"{change.gain:.3g}")):
         line = f'torch.nn.init.kaiming_normal_(p, nonlinearity="{nonlinearity}")'
     inputs = "list(range(1, p.ndim))" if torch_layout else "0"
-    return line + f"\np.data -= p.data.mean({inputs}, keepdim=True)" * change.centred
+    return f"{line}\np.data -= p.data.mean({inputs}, keepdim=True)" if change.centred else line
 
 
-def program(statements: Mapping[str, str], ranks: Mapping[str, int], lazy: bool) -> list[str]:
-    """One loop that gives each parameter `p` of `model` its statement. `ranks` has their axes."""
-    first = ["# Run this after a first forward pass, which gives lazy layers their shapes."] * lazy
-    return ["import torch", "", *first, *_loop("named_parameters", statements, ranks)]
+def _lines(region: Region, kernel: Kernel, tensor: Tensor) -> Iterator[str]:
+    index = subscript(region.index, kernel.shape)
+    target = f"p.data{index}" if index else "p"
+    first, *others = region.draws
+    if isinstance(first, Structured):
+        identity = isinstance(first, Identity)
+        gain = "" if f"{first.gain:.4g}" == "1" else f"{first.gain:.4g}"
+        # orthogonal_ sees the first axis against the rest, and has no QR for 16 bits.
+        plain = is_lazy(tensor) or (tensor.is_contiguous() and tensor.element_size() >= 4)
+        if not identity and plain and first.shape[0] == region.shape[0]:
+            yield f"torch.nn.init.orthogonal_({target}{gain and f', gain={gain}'})"
+        else:
+            matrix = f"torch.eye{first.shape}"
+            if not identity:
+                matrix = f"torch.nn.init.orthogonal_(torch.empty{first.shape})"
+            reshaped = "" if first.shape == region.shape else f".reshape({region.shape})"
+            yield f"p.data{index}.copy_({gain and f'{gain} * '}{matrix}{reshaped})"
+    else:
+        yield _call(first, target)
+    for draw in others:
+        yield f"p.data{index} += {_call(draw, f'torch.empty_like({target})')}"
 
 
-def _loop(method: str, statements: Mapping[str, str], ranks: Mapping[str, int]) -> list[str]:
-    body = branches(statements, ranks)
-    return [f"for name, p in model.{method}():", *body] if body else []
+def _call(draw: Distribution, target: str) -> str:
+    low, high = draw.bounds
+    if low == high:
+        named = {0.0: "zeros_", 1.0: "ones_"}.get(low)
+        call = f"{named}({target})" if named else f"constant_({target}, {low:.4g})"
+    elif isinstance(draw, Uniform):
+        call = f"uniform_({target}, {low:.4g}, {high:.4g})"
+    elif isinstance(draw, TruncatedNormal):
+        call = f"trunc_normal_({target}, std={draw.scale:.4g}, a={low:.4g}, b={high:.4g})"
+    else:
+        mean = f"mean={draw.mean:.4g}, " if draw.mean else ""
+        call = f"normal_({target}, {mean}std={draw.std:.4g})"
+    return f"torch.nn.init.{call}"

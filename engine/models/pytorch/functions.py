@@ -44,9 +44,8 @@ def name_of(function: object) -> str:
     return str(getattr(function, "__name__", ""))
 
 
-def is_query(function: Any) -> bool:
+def is_query(function: Any, name: str) -> bool:
     """Whether a call only asks about a tensor, as `size()` and most attributes do."""
-    name = name_of(function)
     return name in _QUERIES or (name == "__get__" and name_of(function.__self__) not in _VIEWS)
 
 

@@ -99,7 +99,7 @@ class Ledger(TorchFunctionMode):
             return func(*args, **kwargs)
         if name in ("__get__", "__set__"):
             return self._attribute(func, args)
-        if functions.is_query(func):
+        if functions.is_query(func, name):
             return func(*args, **kwargs)
         targets = list(filter(measurable, functions.written(name, args, kwargs)))
         operands = functions.read(name, args, {k: v for k, v in kwargs.items() if k != "out"})

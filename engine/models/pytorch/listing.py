@@ -1,6 +1,6 @@
-"""A PyTorch model as named parameters, and the code that draws some of them again."""
+"""A PyTorch model as named parameters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,13 +10,11 @@ from torch.nn.parameter import is_lazy
 
 from ...checkpoints.readers.stored import Stored
 from ...errors import InputError, quoted
-from ...schemes.distributions import Distribution, TruncatedNormal, Uniform
-from ...schemes.structured import Identity, Structured
 from ..adapter import Setup
 from ..common.numpy_listing import as_stored
-from ..redraws import Redraws, Region, subscript
+from ..plan import Plan
 from ..user_errors import as_input_error
-from .code import program
+from .code import code_of
 from .inputs import TorchInputs, read_inputs
 from .recording.flow import version_of
 from .restore import restored, seeded
@@ -41,13 +39,8 @@ class TorchListing:
     def tensors(self) -> Sequence[Stored]:
         return self._listed(self._values)
 
-    def code(self, redraws: Redraws) -> str:
-        statements = {
-            name: "\n".join(line for x in regions for line in _lines(x, self._values[name]))
-            for name, regions in redraws.items()
-        }
-        ranks = {name: values.ndim for name, values in self._values.items()}
-        return "\n".join(program(statements, ranks, lazy=bool(self.inputs)))
+    def code(self, plan: Plan) -> str:
+        return code_of(plan, self.model, {tensor.name: tensor.kernel for tensor in self.tensors})
 
     def after(self, code: str) -> Sequence[Stored]:
         return self._listed(self._changed(code))
@@ -89,41 +82,3 @@ def _values(model: nn.Module) -> dict[str, torch.Tensor]:
         if obstacle := obstacle_in(parameter):
             raise InputError(f"{quoted(name)} {obstacle}")
     return {name: p.data for name, p in model.named_parameters() if not is_lazy(p)}
-
-
-def _lines(region: Region, parameter: torch.Tensor) -> Iterator[str]:
-    index = subscript(region.index, tuple(parameter.shape))
-    target = f"p.data{index}" if index else "p"
-    first, *others = region.draws
-    if isinstance(first, Structured):
-        identity = isinstance(first, Identity)
-        gain = "" if f"{first.gain:.4g}" == "1" else f"{first.gain:.4g}"
-        # orthogonal_ sees the first axis against the rest, and has no QR for 16 bits.
-        plain = parameter.is_contiguous() and parameter.element_size() >= 4
-        if not identity and plain and first.shape[0] == region.shape[0]:
-            yield f"torch.nn.init.orthogonal_({target}{gain and f', gain={gain}'})"
-        else:
-            matrix = f"torch.eye{first.shape}"
-            if not identity:
-                matrix = f"torch.nn.init.orthogonal_(torch.empty{first.shape})"
-            reshaped = "" if first.shape == region.shape else f".reshape({region.shape})"
-            yield f"p.data{index}.copy_({gain and f'{gain} * '}{matrix}{reshaped})"
-    else:
-        yield _call(first, target)
-    for draw in others:
-        yield f"p.data{index} += {_call(draw, f'torch.empty_like({target})')}"
-
-
-def _call(draw: Distribution, target: str) -> str:
-    low, high = draw.bounds
-    if low == high:
-        named = {0.0: "zeros_", 1.0: "ones_"}.get(low)
-        call = f"{named}({target})" if named else f"constant_({target}, {low:.4g})"
-    elif isinstance(draw, Uniform):
-        call = f"uniform_({target}, {low:.4g}, {high:.4g})"
-    elif isinstance(draw, TruncatedNormal):
-        call = f"trunc_normal_({target}, std={draw.scale:.4g}, a={low:.4g}, b={high:.4g})"
-    else:
-        mean = f"mean={draw.mean:.4g}, " if draw.mean else ""
-        call = f"normal_({target}, {mean}std={draw.std:.4g})"
-    return f"torch.nn.init.{call}"

@@ -16,37 +16,44 @@ from ..common.practice import SMOOTHING, Practice, Schedule, blind_loss, update_
 from ..trace import Objective
 from .inputs import TorchInputs
 from .losses import outputs_of, summed_loss
+from .training import Observer, train
 
 
 def practise(
-    model: nn.Module, inputs: TorchInputs, guard: TorchFunctionMode, schedule: Schedule
+    model: nn.Module,
+    inputs: TorchInputs,
+    guard: TorchFunctionMode,
+    schedule: Schedule,
+    objective: Objective,
 ) -> Practice:
     """Changes the model's weights. Narrow formats are updated in float32, as people train them."""
-    parameters = trained_by(schedule, model)
+    parameters, losses = trained_by(schedule, model), _Losses(objective, schedule)
     changes: dict[str, _Change] = {}
-    losses, blind = [], None
-    for _ in range(schedule.steps):
-        torch.clear_autocast_cache()
-        given = inputs.mapped(torch.clone)
-        with guard:
-            output = model(*given.args, **given.kwargs)
-        loss, blind = loss_of(outputs_of(output), schedule.objective)
-        del output
-        losses.append(float(loss.detach()))
-        if not (math.isfinite(losses[-1]) and loss.requires_grad and parameters):
-            break
-        # The model may hold a tensor of a graph that still waits for the user's backward pass.
-        wanted = list(parameters.values())
-        gradients = torch.autograd.grad(loss, wanted, retain_graph=True, allow_unused=True)
-        del loss
-        for (name, parameter), returned in zip(parameters.items(), gradients, strict=True):
-            # Checkpointing that is written by hand may leave a gradient in `.grad`.
-            gradient, parameter.grad = parameter.grad if returned is None else returned, None
-            if gradient is not None and gradient.is_floating_point():
+
+    def update() -> None:
+        for name, parameter in parameters.items():
+            if parameter.grad is not None and parameter.is_floating_point():
                 changes[name] = changes.get(name) or _Change(parameter)
-                changes[name].step(gradient.to_dense(), schedule.rate)
-        schedule.on_step()
-    return Practice(tuple(losses), {name: change.ratio for name, change in changes.items()}, blind)
+                changes[name].step(parameter.grad.to_dense(), schedule.lr)
+
+    train(model, inputs, guard, list(parameters.values()), [update], schedule.steps, losses)
+    ratios = {name: change.ratio for name, change in changes.items()}
+    return Practice(tuple(losses.values), ratios, losses.blind)
+
+
+class _Losses(Observer):
+    def __init__(self, objective: Objective, schedule: Schedule) -> None:
+        self._objective, self._schedule = objective, schedule
+        self.values: list[float] = []
+        self.blind: float | None = None
+
+    def loss(self, output: object) -> Tensor | None:
+        loss, self.blind = loss_of(outputs_of(output), self._objective)
+        self.values.append(float(loss.detach()))
+        return loss if math.isfinite(self.values[-1]) else None
+
+    def differentiated(self) -> None:
+        self._schedule.on_step()
 
 
 def trained_by(schedule: Schedule, model: nn.Module) -> dict[str, nn.Parameter]:

@@ -10,11 +10,13 @@ from torch import nn
 from torch.nn.parameter import is_lazy
 
 from ...errors import InputError, quoted
+from ...names import some
+from ...weights.signs import is_lost
 from ..adapter import Setup
 from ..common.kernels import checksum
 from ..common.practice import Practice, Schedule
-from ..plan import Plan
-from ..trace import Trace, Write
+from ..plan import Plan, statistic_start
+from ..trace import Objective, Trace, Write
 from ..user_errors import as_input_error
 from .code import code_of
 from .inputs import TorchInputs, read_inputs
@@ -56,15 +58,17 @@ class TorchSubject:
         except BorrowedGradientError:
             trace = run(how := replace(how, input_gradient=False))
         # A fix that leaves a nan has failed, whichever operation makes it.
-        return run(replace(how, vigilant=True)) if trace.spoilt and not code else trace
+        return run(replace(how, vigilant=True)) if trace.overflowed and not code else trace
 
-    def practise(self, schedule: Schedule, code: str | None = None) -> Practice:
+    def practise(
+        self, seed: int, schedule: Schedule, objective: Objective, code: str | None
+    ) -> Practice:
         with (
-            self._prepared(schedule.seed, code, trained_by(schedule, self.model).values()) as guard,
+            self._prepared(seed, code, trained_by(schedule, self.model).values()) as guard,
             as_input_error(lambda: "in training"),
         ):
-            torch.manual_seed(schedule.seed)  # the same dropout, whatever the code has drawn
-            return practise(self.model, self._fresh_inputs(), guard, schedule)
+            torch.manual_seed(seed)  # the same dropout, whatever the code has drawn
+            return practise(self.model, self._fresh_inputs(), guard, schedule, objective)
 
     def altered(self, code: str) -> set[str]:
         def checksums(code: str) -> dict[str, int]:
@@ -94,8 +98,12 @@ class TorchSubject:
             yield guard
 
     def code(self, plan: Plan, trace: Trace) -> str:
-        buffers = {name: buffer.ndim for name, buffer in self.model.named_buffers()}
-        return code_of(plan, trace, buffers, self._lazy)
+        tensors = [parameter.tensor for parameter in trace.parameters.values()]
+        code = code_of(plan, self.model, {x.name: x.kernel for x in (*tensors, *trace.buffers)})
+        computed = [name for name, _ in self.model.named_buffers() if not statistic_start(name)]
+        if computed and any(map(is_lost, tensors)):
+            code += f"\n# Buffers may be raw memory too; compute them again: {some(computed)}."
+        return code
 
     @property
     def _lazy(self) -> bool:

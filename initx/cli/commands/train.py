@@ -33,12 +33,12 @@ def command(
     """
     from ...engine.notation.labels import read_together
     from ...engine.training.race import race
-    from ...engine.training.regimen import Regimen
+    from ...engine.training.rules import RaceRules
 
     flags["input"], race_flags["labels"] = read_together(flags["input"], race_flags["labels"])
-    experiment, regimen = experiment_from(**flags), Regimen.parse(**race_flags)
+    experiment, rules = experiment_from(**flags), RaceRules.parse(**race_flags)
     with progress("training") as advance:
-        result = race(experiment, regimen, advance)
+        result = race(experiment, rules, advance)
     printer.emit(result, _lines(printer, result), result.notes)
     return 1 if check and not result.ok else 0
 

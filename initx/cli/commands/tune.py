@@ -13,7 +13,7 @@ from ..streams import progress
 
 if TYPE_CHECKING:
     from ...engine.results.tuning import Tuning
-    from ...engine.training.regimen import Regimen
+    from ...engine.training.rules import RaceRules
 
 
 def command(
@@ -38,20 +38,20 @@ def command(
       initx tune --activation gelu --format json
     """
     from ...engine.notation.labels import read_together
-    from ...engine.training.regimen import Regimen, for_training
+    from ...engine.training.rules import RaceRules, for_training
     from ...engine.tuning.tune import tune
 
     flags["input"], race_flags["labels"] = read_together(flags["input"], race_flags["labels"])
-    experiment, regimen = experiment_from(**flags), Regimen.if_wanted(train, **race_flags)
-    experiment = for_training(experiment) if regimen else experiment
+    experiment, rules = experiment_from(**flags), RaceRules.if_wanted(train, **race_flags)
+    experiment = for_training(experiment) if rules else experiment
     with progress("tuning") as advance:
-        tuning = tune(experiment, advance, regimen)
-    printer.emit(tuning, _lines(printer, tuning, experiment, regimen), experiment.notes)
+        tuning = tune(experiment, advance, rules)
+    printer.emit(tuning, _lines(printer, tuning, experiment, rules), experiment.notes)
     return 0 if tuning.ok else 1
 
 
 def _lines(
-    printer: Printer, tuning: "Tuning", experiment: Experiment, regimen: "Regimen | None"
+    printer: Printer, tuning: "Tuning", experiment: Experiment, rules: "RaceRules | None"
 ) -> Iterator[str]:
     yield from tables.heading(printer, tuning)
     before = len(experiment.schemes)
@@ -66,7 +66,7 @@ def _lines(
     if tuning.scheme:
         tuned = experiment.comparing([]).changed(**tuning.changes)
         tuned = tuned.comparing([Scheme.parse(tuning.scheme)])
-        line = tuned.command("train", regimen.arguments) if regimen else tuned.command()
+        line = tuned.command("train", rules.arguments) if rules else tuned.command()
         yield from ["", f"Arguments  {' '.join(tuning.arguments)}", f"Command    {line}"]
         for label, code in tuning.labelled_code():
             yield from ["", f"# {label}", *printer.code(code)]

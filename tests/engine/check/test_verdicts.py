@@ -1,6 +1,7 @@
 """Sound models pass, and broken ones fail at the right layer for the right reason."""
 
 import math
+import re
 from functools import partial
 from importlib import import_module
 
@@ -71,9 +72,19 @@ BROKEN = {
     "std 1": (lambda: mlp([64] * 9, normal(1)), "exploding", "4", "too large"),
     "std 10 until overflow": (lambda: mlp([64] * 25, normal(10)), "overflow", None, "too large"),
     "std 0.01": (lambda: mlp([64] * 7, normal(0.01)), "vanishing", "2", "too small"),
-    "std 1e-4 until underflow": (lambda: mlp([64] * 19, normal(1e-4)), "underflow", None, "32"),
+    "std 1e-4 until underflow": (
+        lambda: mlp([64] * 19, normal(1e-4)),
+        "underflow",
+        None,
+        "float32",
+    ),
     "sigmoids": (lambda: mlp([64] * 9, None, nn.Sigmoid), "gradient_vanishing", None, "0.25"),
-    "chaotic tanh": (lambda: mlp([64] * 13, normal(1), nn.Tanh), "gradient_exploding", None, "lar"),
+    "chaotic tanh": (
+        lambda: mlp([64] * 13, normal(1), nn.Tanh),
+        "gradient_exploding",
+        None,
+        "too large",
+    ),
     "80 batch norms": (
         lambda: mlp([32] * 81, norm=nn.BatchNorm1d),
         *("gradient_exploding", None, "skip connections"),
@@ -81,14 +92,19 @@ BROKEN = {
     "ResNet without norms": (lambda: models.resnet(20, nn.Identity), "exploding", None, "branch"),
     "deep net behind a skip": (_behind_a_skip, "gradient_vanishing", None, "too small"),
     "norm scales of 0.02": (_small_norm_scales, "gradient_vanishing", None, "start at one"),
-    "all weights at 1e-4": (_all_faint, "gradient_vanishing", None, "100 times too small"),
-    "chaotic RNN": (lambda: models.recurrent(nn.RNN, normal(1)), "gradient_exploding", None, ""),
+    "all weights at 1e-4": (_all_faint, "gradient_vanishing", None, "12 of 12 matrices"),
+    "chaotic RNN": (
+        lambda: models.recurrent(nn.RNN, normal(1)),
+        "gradient_exploding",
+        "weight_hh_l0",
+        "Start it orthogonal",
+    ),
     "head at std 1": (lambda: models.language_model(1, blocks=1), "initial_loss", "head", "5.30"),
     "tied head at std 1": (
         lambda: models.language_model(1, tied=True, blocks=1),
         "initial_loss",
         "head",
-        "",
+        "sure of wrong answers",
     ),
     "adapter of two zeros": (lambda: models.adapted(zero_both=True), "dead", "down", "neither"),
     "raw memory": (lambda: models.raw_memory(models.resnet(2)), "uninitialized", None, "to_empty"),
@@ -173,7 +189,9 @@ def test_a_flat_activation_curve_does_not_hide_a_dead_net():
     assert run.at("input_variation", 60) < 1e-6
     assert codes(report) == {"input_collapse", "gradient_vanishing"}
     # A default layer has a sixth of He's variance.
-    assert "0.17×" in finding(report, "input_collapse").message
+    cause = finding(report, "input_collapse").cause
+    given, needed = re.findall(r"(?:is|=) (0\.\d+)", cause.evidence)
+    assert (float(given) / float(needed)) ** 2 == pytest.approx(1 / 6, rel=0.1)
 
 
 def test_a_zero_last_scale_earns_only_a_note():
@@ -319,14 +337,14 @@ def _looped_sums():
 @pytest.mark.parametrize(
     ("build", "said", "unsaid"),
     [
-        (partial(_raw_pixels, nn.Tanh), "scale it to about 1", "The weights are too"),
-        (_dropped, "relu with dropout 0.5 needs 1/128", "does not explain"),
-        (_dropped_by_a_function, "relu with dropout 0.5 needs 1/128", "does not explain"),
+        (partial(_raw_pixels, nn.Tanh), "Scale it to about 1", "The weights are too"),
+        (_dropped, "relu with dropout 0.5 needs √(1/128)", "does not explain"),
+        (_dropped_by_a_function, "relu with dropout 0.5 needs √(1/128)", "does not explain"),
         (_loud_input_to_attention, "from an input of size 6.0", "lack the factor"),
         (_silenced, "The bias '2.bias' has a mean of -0.800", "too small"),
         (_chance_bias, "of the units at", "Start it at zero"),
         (_hot_recurrence, "recurrent matrix 'weight_hh_l0'", "does not explain"),
-        (_prior, "A bias puts them there", "Scale the weights"),
+        (_prior, "A bias holds the values", "Scale the weights"),
         (_looped_sums, "'add(blocks.29)'", "'add()'"),
     ],
 )

@@ -68,7 +68,7 @@ def test_schemes_of_one_std_are_told_apart_by_their_range(save, draw):
     uniform = np.random.default_rng(1).uniform(-limit, limit, (64, 256))
     path = save({"normal": draw(64, 256, std=math.sqrt(2 / 256)), "uniform": uniform})
     schemes = [row["consistent_with"] for row in initx.inspect(path).rows()]
-    assert schemes == [["torch.kaiming_normal"], ["torch.kaiming_uniform"]]
+    assert schemes == [["torch.kaiming_normal"], ["he_uniform", "torch.kaiming_uniform"]]
     result = initx.inspect(path, expect=["*=he"])
     assert found(result) == [("unexpected_distribution", "warning", "uniform")]
 

@@ -56,8 +56,10 @@ def test_a_finding_says_what_from_where_why_and_what_to_change():
     run, found = diagnosed("glorot_uniform")
     finding, stds = found["vanishing"], run.figures["activation_std"]
     assert finding.layer == np.argmax(stds < stds[0] / 100)
-    assert "variance shrinks 0.50× a layer" in finding.message
-    assert "gives 1/64, relu needs 2/64. Use he_normal" in finding.message
+    assert finding.message.startswith("The weights are too small for relu. Use he_normal. ")
+    assert "is 0.125, where relu needs √(2/64) = 0.177" in finding.cause.evidence
+    # Half the variance costs each of 50 layers a factor of √2.
+    assert finding.cause.explains == pytest.approx(50 * np.log10(2) / 2)
 
 
 def test_the_default_findings_count_the_decades():
@@ -106,12 +108,12 @@ def test_dead_units_are_a_warning_from_three_quarters():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"width": 16, "trials": 15}, "narrow width"),
+        ({"width": 16, "trials": 15}, "network is narrow"),
         ({"kernel": "3x3x32x32", "spatial": "3x3", "depth": 25, "batch": 4}, "zero padding"),
         ({"norm": "batch"}, "norm takes out the mean"),
         ({"residual": "plain"}, "--residual scaled"),
-        ({"dropout": 0.5}, "relu with dropout 0.5 needs 1/64"),
-        ({"norm": "layer", "input_scale": 1000}, "scale it to about 1"),
+        ({"dropout": 0.5}, "relu with dropout 0.5 needs √(1/64)"),
+        ({"norm": "layer", "input_scale": 1000}, "Scale it to about 1"),
     ],
     ids=str,
 )
@@ -146,7 +148,7 @@ OFFSET = 1000 + np.random.default_rng(0).standard_normal((100, 64))
         (
             "torch.kaiming_normal:mode=fan_out",
             {"kernel": "4096x16", "depth": 3},
-            "gives 512/4096",
+            "is 0.354, where relu needs √(2/4096)",
             "narrow",
         ),
         ("he", {"input": OFFSET, "depth": 5}, "mean is 1.00e+03", "narrow"),
@@ -157,17 +159,17 @@ OFFSET = 1000 + np.random.default_rng(0).standard_normal((100, 64))
             "narrow",
         ),
         ("identity:gain=2", {}, "multiplies its input by 2", "mean of"),
-        ("torch.dirac", {"kernel": "3x3x3x16"}, "only copies its input", "wider"),
-        ("jax.uniform", {}, "factor of 0.320", "variance shrinks"),
-        ("zeros", {"activation": "sigmoid"}, "Zero weights", "mean of 0"),
-        ("he", {"width": 4}, "all units can be off", "underflowed"),
+        ("torch.dirac", {"kernel": "3x3x3x16"}, "only copy their input", "wider"),
+        ("jax.uniform", {}, "factor of 0.320", "too small"),
+        ("zeros", {"activation": "sigmoid"}, "weights are zero", "mean of 0"),
+        ("he", {"width": 4}, "all units can be off", "underflow"),
         (
             "he",
             {"norm": "batch", "activation": "tanh", "depth": 100},
             "--residual scaled",
             "the mean",
         ),
-        ("he", {"norm": "batch", "batch": 2}, "over only 2 values", "another activation"),
+        ("he", {"norm": "batch", "batch": 2}, "over only 2 values", "takes out the mean"),
         (
             "he",
             {"kernel": "3x3x32x16", "spatial": 2, "depth": 20},

@@ -59,7 +59,8 @@ def test_both_agree_with_training(scheme, options, ok):
 
 
 @pytest.mark.parametrize(
-    ("activation", "needs"), [("leaky_relu:slope=0.5", "needs 1.6/32"), ("tanh", "needs 1.23/32")]
+    ("activation", "needs"),
+    [("leaky_relu:slope=0.5", "needs √(1.6/32)"), ("tanh", "needs √(1.23/32)")],
 )
 def test_both_ask_for_the_same_gain(activation, needs):
     for report in both("naive-small", {"activation": activation, "depth": 8}):
@@ -109,7 +110,32 @@ def _trained_to_be_loud():
     return model, inputs
 
 
+def _faint_level():
+    """A pyramid's level that hardly counts, on a feature that another level reads as well."""
+
+    def forward(net, x):
+        first = net.first(x)
+        return net.heads[0](first), 1e-4 * net.heads[1](net.deep(first))
+
+    parts = {"first": nn.Linear(16, 16), "deep": nn.Sequential(nn.Linear(16, 16))}
+    heads = nn.ModuleList(nn.Linear(16, 4) for _ in range(2))
+    return models.Wired(forward, heads=heads, **parts), torch.randn(8, 16)
+
+
+def _narrow_passage():
+    """A quantizer's codebook is tiny, and the decoder's first norm makes up for that."""
+
+    def forward(net, x):
+        x = (net.b(net.a(x).relu()) / 100).relu()
+        return net.head(net.norm(net.c(x)).relu())
+
+    layers = {name: nn.Linear(64, 64, bias=False) for name in ("a", "b", "c", "head")}
+    return models.Wired(forward, norm=nn.LayerNorm(64, eps=1e-12), **layers), torch.randn(8, 64)
+
+
 NEEDED_BY = {
+    "_faint_start": _faint_level,
+    "_restored": _narrow_passage,
     "_unit_scale": _scaled_inside,
     "_pooling": _pooled,
     "_stream": _long_stream,
@@ -123,10 +149,16 @@ NEEDED_BY = {
 
 
 @pytest.mark.parametrize("rule", drift.ALLOWANCES + drift.EXEMPTIONS, ids=lambda r: r.__name__)
-def test_each_allowance_has_a_sound_model_that_fails_without_it(rule, monkeypatch):
+def test_each_allowance_has_a_sound_model_that_is_judged_worse_without_it(rule, monkeypatch):
     torch.manual_seed(0)
     trace = subject_of(*NEEDED_BY[rule.__name__](), Setup()).trace(seed=1)
+
+    def worst():
+        severities = [found.severity for found in Examination(trace).drifts]
+        return max(map([None, "warning", "error"].index, severities), default=0)
+
+    allowed = worst()
     assert Examination(trace).ok
     for table in ("ALLOWANCES", "EXEMPTIONS"):
         monkeypatch.setattr(drift, table, [r for r in getattr(drift, table) if r is not rule])
-    assert not Examination(trace).ok
+    assert worst() > allowed

@@ -48,7 +48,7 @@ def judged_by_hand():
     examination = Examination(relu_stack([he, he, 1000 * he, he, he, he]))
     assert ("exploding", "fc2") in [(f.code, f.name) for f in examination.findings]
     ((name, change),) = Proposer(examination, Permits(examination, ())).local().items()
-    assert name == "fc2.weight" and math.isclose(change.std, he / math.sqrt(WIDTH), rel_tol=0.05)
+    assert name == "fc2.weight" and math.isclose(change.factor, 1 / 1000, rel_tol=0.05)
 
 
 def test_a_trace_written_by_hand_is_judged_and_mended_with_no_framework_loaded():

@@ -39,7 +39,10 @@ def test_what_the_first_release_wrote_opens_whole(stem, command):
     assert result.to_dict() == stored | {"command": command}
     assert result.ok == stored.get("ok", all(run["ok"] for run in stored.get("runs", ())))
     for run, then in zip(getattr(result, "runs", ()), stored.get("runs", ()), strict=True):
-        assert then.items() <= run.to_dict().items()
+        now = run.to_dict()
+        for finding, old in zip(now.pop("findings"), then.pop("findings"), strict=True):
+            assert old.items() <= finding.items()
+        assert then.items() <= now.items()
 
 
 def test_a_models_result_opens_with_its_fix_and_without_pytorch():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from initx.engine.models.adapter import Setup, learner_of
-from initx.engine.models.updates import Lesson
+from initx.engine.models.common.practice import Schedule
 
 jax, optax = pytest.importorskip("jax"), pytest.importorskip("optax")
 
@@ -80,7 +80,7 @@ def keras():
 
 @pytest.mark.parametrize("build", [linen, nnx, equinox, keras])
 def test_the_users_own_optimizer_moves_the_head_as_the_closed_form_says(build):
-    first, head = learner_of(*build(), Setup()).read(1, Lesson(1, "adam", 1.0))
+    first, head = learner_of(*build(), Setup()).read(1, Schedule(1, "adam", 1.0))
     hidden = X @ FIRST
     change = hidden @ hidden.sum(0) * RATE / 2
     expected = [np.sqrt(np.mean(x**2)) for x in (hidden @ HEAD, change, change)]
@@ -97,7 +97,7 @@ def test_attention_has_its_logits_and_the_constant_before_its_softmax():
             q, k = (x @ self.param(name, lambda _: FIRST) for name in "qk")
             return jax.nn.softmax(q / 4 @ k.T / 2) @ x
 
-    q, _, logits, *_ = learner_of(Model(), X, None, Setup()).read(1, Lesson(1, "adam", RATE))
+    q, _, logits, *_ = learner_of(Model(), X, None, Setup()).read(1, Schedule(1, "adam", RATE))
     scores = X @ FIRST @ (X @ FIRST).T / 8
     assert logits.size == pytest.approx(np.sqrt(scores.var(-1).mean()), rel=1e-4)
     assert (logits.fan_in, logits.multiplier, q.attends, q.multiplier) == (5, 1 / 8, True, None)

@@ -12,7 +12,7 @@ from initx.engine.training import memory
 from initx.engine.training import race as race_module
 from initx.engine.training.memory import budget
 from initx.engine.training.race import race
-from initx.engine.training.regimen import Regimen, for_training
+from initx.engine.training.rules import RaceRules, for_training
 
 REFERENCE = json.loads((Path(__file__).parents[2] / "reference" / "training.json").read_text())
 ONE_STEP = {"steps": 1, "optimizer": "sgd", "lr": 0.01}
@@ -153,13 +153,13 @@ def test_the_memory_estimate_covers_the_peak_which_does_not_grow_with_the_steps(
     initx.propagate(depth=1)  # the first simulation primes the allocator
     peaks = []
     for steps in (2, 12):
-        regimen = Regimen.parse(steps, "adam", 1e-3)
+        rules = RaceRules.parse(steps, "adam", 1e-3)
         tracemalloc.start()
-        race(experiment, regimen)
+        race(experiment, rules)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.02 * peaks[0]
-    assert peaks[1] < budget(experiment, regimen).bytes < 2 * peaks[1]
+    assert peaks[1] < budget(experiment, rules).bytes < 2 * peaks[1]
 
 
 @pytest.mark.parametrize("cores", [1, 2])
@@ -174,7 +174,7 @@ def test_a_watcher_sees_the_losses_grow_and_can_abandon_the_race(cores, monkeypa
 
     experiment = Experiment.parse("he", depth=2, width=8)
     with pytest.raises(TimeoutError):
-        race(experiment, Regimen.parse(100_000, "sgd", 0.01), shares.append, watch)
+        race(experiment, RaceRules.parse(100_000, "sgd", 0.01), shares.append, watch)
     assert seen[0] == 1 < seen[1] < seen[2]
     assert max(shares) == pytest.approx(seen[2] / 100_000)
 

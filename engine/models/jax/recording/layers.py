@@ -8,7 +8,8 @@ One with parameters has their module's name. Any other is named after it: `relu(
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ...trace import OTHER_INPUTS, Layer, Use, module_of
+from ....names import module_of
+from ...trace import OTHER_INPUTS, Layer, Use
 from . import patterns
 from .curves import GraphCurves
 from .graph import Node, Part, Value

@@ -1,9 +1,10 @@
 """A few steps of the user's own optimizer, with a log of each layer that has parameters."""
 
 import random
-from collections.abc import Callable, Hashable, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,18 @@ from torch.optim import SGD, Adam, Optimizer
 from ....errors import InputError, quoted
 from ...adapter import Setup
 from ...common import seeds
+from ...common.lapses import Lapses
+from ...common.practice import Schedule
 from ...trace import Objective
-from ...updates import Lesson, Movement, UpdateLog
+from ...updates import Movement, UpdateLog
 from ...user_errors import as_input_error
+from ..inputs import TorchInputs
 from ..losses import outputs_of, own_losses
 from ..practice import loss_of
 from ..restore import restored, seeded
 from ..subject import TorchSubject, subject
-from .taps import Given, Taps, rms
+from ..training import Observer, train
+from .taps import Taps, rms
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,59 +38,66 @@ class TorchLearner:
     """The user's optimizers' steps, which take the gradients from the parameters."""
     held: Sequence[torch.Tensor] = ()
     """What those optimizers hold, which need not all be the model's."""
+    lapses: Lapses = field(default_factory=Lapses)
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return self.subject.notes
+        return (*self.subject.notes, *self.lapses.notes)
 
     @property
     def bytes(self) -> int:
         return sum(parameter.nbytes for parameter in self.subject.model.parameters())
 
     @np.errstate(all="ignore")  # overflow is a result here, not an accident
-    def read(self, seed: int, lesson: Lesson) -> list[Movement]:
+    def read(self, seed: int, schedule: Schedule) -> list[Movement]:
         model, place = self.subject.model, self.subject.place
         inputs = self.subject.inputs.mapped(lambda tensor: tensor.detach().to(place))
-        log, objective = UpdateLog(lesson.steps, rms), Objective()
-        memory: dict[Hashable, Given] = {}
-        learning: set[str] = set()
+        observer = _Logger(model, self.lapses, schedule.steps, lambda: _reseed(seed, place))
         # `build` may share weights between widths, or with the caller.
         trainable = [p for p in dict.fromkeys((*model.parameters(), *self.held)) if p.requires_grad]
+        devices = [] if place.type == "cpu" else [place]
         with (
             as_input_error(lambda: f"in training on input {inputs}"),
-            torch.random.fork_rng([place] * (place.type != "cpu"), device_type=place.type),
+            torch.random.fork_rng(devices, device_type=place.type),
             seeds.kept(),
             restored(model, self.subject.device, trainable) as guard,
         ):
             model.train()
-            default = {"adam": Adam, "sgd": SGD}[lesson.optimizer]
-            updates = self.updates or [default(model.parameters(), lesson.lr).step]
-            for log.step in range(lesson.steps + 1):
-                _reseed(seed, place)  # the same dropout in every pass
-                torch.clear_autocast_cache()
-                given, taps = inputs.mapped(torch.clone), Taps(model, log, memory, learning)
-                with guard, ExitStack() as modes:
-                    if log.watching:
-                        modes.enter_context(taps.recording(given.first, given.arrays))
-                    output = model(*given.args, **given.kwargs)
-                if not (outputs := outputs_of(output)):
-                    raise InputError("the model returns no floating-point tensor to train on")
-                if not log.step:
-                    ends = [taps.flow[tensor].last for tensor in outputs]
-                    objective = Objective(own_losses(output, outputs, ends))
-                taps.finish(outputs[0])
-                if log.step == lesson.steps or not (loss := loss_of(outputs, objective)[0]).grad_fn:
-                    break
-                loss.backward(inputs=trainable or None)  # type: ignore[no-untyped-call]
-                for name, parameter in model.named_parameters():
-                    if name not in learning and _has_gradient(parameter):
-                        learning.add(name)
-                with torch.no_grad():
-                    for update in updates:
-                        update()
-                for tensor in trainable:
-                    tensor.grad = None
-        return list(log.movements.values())
+            default = {"adam": Adam, "sgd": SGD}[schedule.optimizer]
+            updates = self.updates or [default(model.parameters(), schedule.lr).step]
+            train(model, inputs, guard, trainable, updates, schedule.steps + 1, observer)
+        return list(observer.log.movements.values())
+
+
+class _Logger(Observer):
+    """Shows each pass to the log. The one after the last step is only to be looked at."""
+
+    def __init__(
+        self, model: nn.Module, lapses: Lapses, steps: int, reseed: Callable[[], None]
+    ) -> None:
+        self.log, self._objective = UpdateLog(steps, rms), Objective()
+        self._model, self._steps, self._reseed = model, steps, reseed
+        self._learning: set[str] = set()
+        self._new_taps = partial(Taps, model, lapses, self.log, {}, self._learning)
+
+    def watching(self, step: int, inputs: TorchInputs) -> AbstractContextManager[object]:
+        self._reseed()  # the same dropout in every pass
+        self.log.step, self._taps = step, self._new_taps()
+        return self._taps.following(inputs.arrays) if self.log.watching else nullcontext()
+
+    def loss(self, output: object) -> torch.Tensor | None:
+        if not (outputs := outputs_of(output)):
+            raise InputError("the model returns no floating-point tensor to train on")
+        if not self.log.step:
+            ends = [self._taps.flow[tensor].last for tensor in outputs]
+            self._objective = Objective(own_losses(output, outputs, ends))
+        self._taps.finish(outputs[0])
+        return None if self.log.step == self._steps else loss_of(outputs, self._objective)[0]
+
+    def differentiated(self) -> None:
+        for name, parameter in self._model.named_parameters():
+            if name not in self._learning and _has_gradient(parameter):
+                self._learning.add(name)
 
 
 def learner(model: nn.Module, inputs: object, optimizer: object, setup: Setup) -> TorchLearner:

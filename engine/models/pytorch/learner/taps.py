@@ -1,24 +1,24 @@
-"""The recorder as `scale` uses it: for the calls that apply parameters, and for attention."""
+"""A pass as `scale` follows it: the calls that apply parameters, and attention."""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from ...common.lapses import Lapses
 from ...common.nonlinearities import centred, score_rows
-from ...trace import Layer, Use
+from ...trace import Use
 from ...updates import Movement, Scaled, UpdateLog, followed
 from .. import functions
-from ..recording.curves import TensorCurves
 from ..recording.flow import ByTensor, Invocation, Origin
-from ..recording.meter import Meter
-from ..recording.recorder import Recorder
-from ..recording.suspects import ZeroBuffers
+from ..recording.follower import Follower, Frame
+from ..recording.softmaxes import Softmaxes
+from ..recording.uses import uses_of
 from ..values import array_of, measurable, storage_of, tensors_in
 
 _FACTORS = {"mul": 1, "rmul": 1, "imul": 1, "multiply": 1, "div": -1, "truediv": -1, "itruediv": -1}
@@ -46,51 +46,40 @@ def _wide(tensor: Tensor, copy: bool = False) -> Tensor:
     return tensor.detach().to(torch.promote_types(tensor.dtype, torch.float32), copy=copy)
 
 
-class _NoMeter(Meter):
-    """The log takes the only figures that are wanted."""
-
-    def __init__(self) -> None:
-        for name in ("follow_channels", "activation", "preactivation", "seen", "await_gradient"):
-            setattr(self, name, _nothing)
-
-
-class _NoCurves(TensorCurves):
-    def extend(self, *args: Any) -> None:
-        pass
-
-
-def _nothing(*args: Any, **kwargs: Any) -> None:
-    pass
-
-
-class Taps(Recorder):
+class Taps(Follower):
     """One pass. It shows the log each call that applies parameters, and attention's logits."""
 
     def __init__(
-        self, model: nn.Module, log: UpdateLog, memory: dict[Hashable, Given], learning: set[str]
+        self,
+        model: nn.Module,
+        lapses: Lapses,
+        log: UpdateLog,
+        memory: dict[Hashable, Given],
+        learning: set[str],
     ) -> None:
         """`learning` names the parameters that have had a gradient."""
-        super().__init__(model, _NoMeter(), ZeroBuffers({}, ()), None)
+        super().__init__(model, lapses)
         self._log, self._memory, self._learning = log, memory, learning
         self._calls: Counter[Hashable] = Counter()
-        self._curves = _NoCurves()
+        self._softmaxes = Softmaxes()
         self._scaled: ByTensor[Scaled] = ByTensor()
-        self._named_by: list[tuple[Movement, Layer]] = []
+        self._named_by: list[tuple[Movement, Frame]] = []
 
-    def _before(self, func: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        _fix_dropout(functions.name_of(func))
-        return super()._before(func, args, kwargs)
+    def _before(self, call: Invocation) -> None:
+        _fix_dropout(call.name)
 
-    def _note(self, layer: Layer, call: Invocation, origin: Origin) -> bool:
-        uses = self._uses(layer, call)
-        layer.uses += uses
+    def _after(self, call: Invocation) -> None:
+        if not (call.results and measurable(call.result)):
+            return
+        uses = list(uses_of(call, self.flow.parameters))
         if not self._log.step:
             self._follow(call, uses)
-        if origin.signal and (found := self._softmaxes.scores(call, origin)) and found[1]:
+        if call.origin.signal and (found := self._softmaxes.scores(call)) and found[1]:
             self._logits(call, *found)
         if call.result.ndim and not all(map(self._is_bias, uses)):
-            self._apply(layer, call, uses)
-        return bool(uses and call.result.ndim) and not self._running[-1].leaf
+            self._apply(call, uses)
+        for other in call.results[1:]:  # the pieces of a split
+            self._scaled[other] = self._scaled.get(call.result)
 
     def _is_bias(self, use: Use) -> bool:
         """A bias is part of the layer before it, where a table of positions is a layer."""
@@ -101,8 +90,12 @@ class Taps(Recorder):
         self._calls[parts] += 1
         return *parts, self._calls[parts]
 
-    def _apply(self, layer: Layer, call: Invocation, uses: list[Use]) -> None:
+    def _apply(self, call: Invocation, uses: list[Use]) -> None:
         key = self._key(call.label, *(use.name for use in uses))
+        if any(use.role in ("matrix", "table") for use in uses):  # a layer of the flow begins here
+            self.flow.latest += 1
+            for result in call.results:
+                self.flow[result] = Origin(frozenset({self.flow.latest}), call.origin.signal)
         if self._log.step:
             learns = any(use.name in self._learning for use in uses)
             own = partial(_again, call, self._memory.get(key, []))
@@ -122,8 +115,8 @@ class Taps(Recorder):
         self._memory[key] = [None if o.parameters else x.detach().clone() for x, o in pairs]
         self._log.start(key, movement, _wide(call.result, copy=True))
         self._scaled[call.result] = Scaled(movement)
-        if self._running[-1].leaf:
-            self._named_by.append((movement, layer))
+        if self.frame.leaf:
+            self._named_by.append((movement, self.frame))
 
     def _logits(self, call: Invocation, scores: Tensor, terms: int) -> None:
         key, logits = self._key(call.label), torch.from_numpy(centred(array_of(score_rows(scores))))
@@ -153,20 +146,15 @@ class Taps(Recorder):
             kind = "linear"
         self._scaled[call.result] = followed(kind, known, signals, factor)
 
-    def _after(self, layer: Layer, call: Invocation, origin: Origin, results: list[Tensor]) -> None:
-        super()._after(layer, call, origin, results)
-        for other in results[1:]:  # the pieces of a split
-            self._scaled[other] = self._scaled.get(results[0])
-
     def finish(self, output: Tensor) -> None:
         """Takes the model's first output, which is a layer of its own unless a layer made it."""
         if self._log.step:
             self._log.see("output", _wide(output))
             return
         # A module with one set of parameters gives its own name, which tells tied weights apart.
-        calls = Counter(layer for _, layer in self._named_by)
-        for movement, layer in self._named_by:
-            movement.name = layer.name if calls[layer] == 1 else movement.name
+        calls = Counter(frame for _, frame in self._named_by)
+        for movement, frame in self._named_by:
+            movement.name = frame.name if calls[frame] == 1 else movement.name
         if (scaled := self._scaled.get(output)) and scaled.movement:
             scaled.settle()
         elif output.ndim and measurable(output):

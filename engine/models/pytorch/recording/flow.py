@@ -40,8 +40,9 @@ class Origin(NamedTuple):
 
     @classmethod
     def of(cls, origins: Sequence["Origin"]) -> "Origin":
-        if len(origins) == 1 and not origins[0].signal:
-            return origins[0]._replace(version=None)
+        if len(origins) == 1:
+            layers, signal, parameters, _ = origins[0]
+            return cls(layers, signal, frozenset() if signal else parameters)
         signal = any(origin.signal for origin in origins)
         return cls(
             frozenset(layer for origin in origins for layer in origin.layers),
@@ -80,6 +81,17 @@ class Flow:
         continuous = tensor.is_floating_point() or tensor.is_complex()
         return self[tensor] if continuous else Origin(signal=self[tensor].signal)
 
+    def spread(self, call: "Invocation") -> None:
+        """Gives what a call has made, or written to, the origin of what it has read."""
+        origin = call.origin = Origin.of(call.origins)
+        for tensor in call.results:
+            if not any(tensor is operand for operand in call.operands):
+                self[tensor] = origin
+        for target in call.targets:
+            for changed in (target, target._base):
+                if changed is not None and not isinstance(changed, nn.Parameter):
+                    self[changed] = Origin.of([origin, self[changed]])
+
     def layer_of(self, tensor: Tensor) -> int | None:
         """The layer whose output this very tensor is, if it has not been overwritten."""
         origin = self[tensor]
@@ -104,7 +116,14 @@ class Invocation:
     operands: list[Tensor]
     """The tensors that it read."""
     origins: list[Origin]
-    result: Tensor = field(init=False)
+    origin: Origin = field(init=False)
+    results: list[Tensor] = field(init=False)
+    targets: list[Tensor] = field(init=False)
+    """The tensors that it changed in place."""
+
+    @property
+    def result(self) -> Tensor:
+        return self.results[0]
 
     @property
     def label(self) -> str:

@@ -12,12 +12,13 @@ from torch.nn.parameter import is_lazy
 
 from ....errors import InputError
 from ....kernel import Kernel
-from ....names import named
+from ....names import module_of, named
 from ....weights import tensors as audit
 from ...common.inputs import dtype_name
 from ...common.kernels import audited, row_sizes
+from ...common.lapses import Lapses
 from ...common.outputs import Output, estimated, logits_in, nothing_to_measure, some_rows
-from ...trace import CrossEntropy, Objective, Parameter, Trace, module_of
+from ...trace import CrossEntropy, Objective, Parameter, Trace
 from ...user_errors import as_input_error
 from .. import losses
 from ..inputs import TorchInputs, dtype_of, looks_up
@@ -27,7 +28,7 @@ from . import gradients
 from .flow import version_of
 from .meter import Meter
 from .recorder import Recorder
-from .suspects import Spoilers, ZeroBuffers, unregistered
+from .watchers import NanSources, ZeroBuffers, unregistered
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,17 @@ def measure(model: nn.Module, inputs: TorchInputs, guard: Guard, how: Measuring)
     buffers = tuple(_audited(n, x) for n, x in held.items() if measurable(x) or not x.ndim)
     zero_buffers = ZeroBuffers(held, {buffer.name for buffer in buffers if not buffer.values.zero})
 
+    lapses, nan_sources = Lapses(), NanSources()
     with ExitStack() as hooks:
-        meter, spoilers = Meter(len(leaf) if leaf.ndim else 1, how.histograms, hooks), Spoilers()
-        recorder = Recorder(model, meter, zero_buffers, spoilers if how.vigilant else None)
+        meter = Meter(len(leaf) if leaf.ndim else 1, how.histograms, hooks, lapses)
+        watching = nan_sources if how.vigilant else None
+        recorder = Recorder(model, lapses, meter, zero_buffers, watching)
         starts, objective, estimate = _forward(model, inputs, guard, recorder)
         if leaf.requires_grad and not given.requires_grad and gradients.borrows(starts, leaf):
             raise BorrowedGradientError
         reached = frozenset(layer for tensor in starts for layer in recorder.flow[tensor].layers)
         for tensor in starts:
-            spoilers.reached(tensor)
+            nan_sources.reached(tensor)
         if objective.losses:
             starts = [losses.summed_loss(starts)]
         loss = float(starts[0].detach()) if objective.losses else None
@@ -79,14 +82,15 @@ def measure(model: nn.Module, inputs: TorchInputs, guard: Guard, how: Measuring)
         trainable = {name: p for name, p in tensors.items() if p.requires_grad}
         strays = unregistered(model)
         uses = {use.name: use for layer in recorder.layers for use in layer.weights}
+        recurrences = lapses.attempt("a recurrence", "", tuple, recorder.recurrences.found()) or ()
+        meter.listening, also = True, [leaf] if leaf.requires_grad else []
         with as_input_error(lambda: "in the backward pass"):
-            recurrences = tuple(recorder.recurrences.found())
-            meter.listening = True
-            found = gradients.of(trainable | strays, starts, seeds, [leaf] * leaf.requires_grad)
-            meter.listening = False
-            weights = {name: p for name, p in trainable.items() if name in uses}
-            rounding = gradients.only_rounding(starts, seeds, weights, found, meter.precision)
-        del starts  # and the graph with them
+            found = gradients.of(trainable | strays, starts, seeds, also)
+        meter.listening = False
+        weights = {name: p for name, p in trainable.items() if name in uses}
+        again = starts, seeds, weights, found, meter.precision
+        rounding = lapses.attempt("rounding error", "", gradients.only_rounding, *again) or set()
+        del starts, again  # and the graph with them
     _require_seen(recorder.elsewhere, found)
 
     cross_entropy, aliases = recorder.cross_entropy or estimate, _aliases(model)
@@ -117,9 +121,10 @@ def measure(model: nn.Module, inputs: TorchInputs, guard: Guard, how: Measuring)
         objective,
         recurrences,
         zero_buffers.found(model),
-        spoilers.found,
+        nan_sources.found,
         tuple(name for name in strays if name in found),
         guard.checkpoints.severed,
+        lapses.notes,
     )
     meter.gauge.weights(trace, lambda name: array_of(tensors[name]))
     return trace
@@ -132,7 +137,7 @@ def _forward(
 
     The other outputs are let go, since logits are large.
     """
-    failure = as_input_error(lambda: _doing(model, inputs, recorder.running))
+    failure = as_input_error(lambda: _doing(model, inputs, recorder.frame.name))
     with failure, guard, recorder.recording(inputs.first, inputs.arrays):
         output = model(*inputs.args, **inputs.kwargs)
     outputs, layers = losses.outputs_of(output), recorder.layers
@@ -146,7 +151,7 @@ def _forward(
     index = next((i for i, tensor in enumerate(outputs) if tensor is named), 0)
     logits, parameters = outputs[index], recorder.flow.parameters
     tables = {len(parameters[use.name]) for x in layers if x.signal for use in x.using("table")}
-    returned = Output("logits" * (logits is named), tuple(logits.shape), ends[index])
+    returned = Output("logits" if logits is named else "", tuple(logits.shape), ends[index])
     if not (found := logits_in(returned, layers, tables, tuple(inputs.first.shape))):
         return starts, Objective(own), None
     axis, layer, guessed = found

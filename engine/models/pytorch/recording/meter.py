@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ...common.figures import Gauge
+from ...common.lapses import Lapses
 from ...trace import Layer
 from ..functions import CHANNELS_LAST, CHANNELS_SECOND, PERMUTATIONS, PRODUCTS
 from ..values import array_of, measurable, storage_of
@@ -14,8 +15,8 @@ from .flow import ByTensor, Invocation
 
 
 class Meter:
-    def __init__(self, batch: int, histograms: bool, hooks: ExitStack) -> None:
-        self.gauge, self._hooks = Gauge(batch, histograms), hooks
+    def __init__(self, batch: int, histograms: bool, hooks: ExitStack, lapses: Lapses) -> None:
+        self.gauge, self._hooks, self._lapses = Gauge(batch, histograms), hooks, lapses
         self._ranks: dict[int, int] = {}
         self._second: ByTensor[bool] = ByTensor()
         """Whether a tensor has its channels second, as a convolution does, and not last."""
@@ -24,7 +25,7 @@ class Meter:
         self.listening = False
         """Whether gradients are measured. In the forward pass a model may take some of its own."""
 
-    def follow_channels(self, call: Invocation, results: list[Tensor]) -> None:
+    def follow_channels(self, call: Invocation) -> None:
         name, result = call.name, call.result
         if result.ndim < 3 or not call.operands:
             return
@@ -37,7 +38,7 @@ class Meter:
             # An axis keeps its size and its stride wherever it goes.
             channels = _axis(source, 1 if second else -1)
             second = _axis(result, -1) != channels and (second or _axis(result, 1) == channels)
-        for tensor in results:
+        for tensor in call.results:
             self._second[tensor] = second
 
     def activation(self, layer: Layer, tensor: Tensor) -> None:
@@ -71,7 +72,9 @@ class Meter:
     def _gradient(self, layer: Layer, rank: int, gradient: Tensor | None) -> None:
         if self.listening and gradient is not None and rank <= self._ranks.get(layer.index, rank):
             self._ranks[layer.index] = rank
-            self.gauge.gradient(layer, array_of(gradient))
+            self._lapses.attempt(
+                "a gradient", layer.name, lambda: self.gauge.gradient(layer, array_of(gradient))
+            )
 
 
 def _axis(tensor: Tensor, axis: int) -> tuple[int, int]:

@@ -26,12 +26,12 @@ class Softmaxes:
         self._exponentials: ByTensor[bool] = ByTensor()
         self._totals: ByTensor[int] = ByTensor()
 
-    def see(self, call: Invocation, origin: Origin) -> Softmax | None:
-        found = self.scores(call, origin)
+    def see(self, call: Invocation) -> Softmax | None:
+        found = self.scores(call)
         return _measured(*found) if found else None
 
-    def scores(self, call: Invocation, origin: Origin) -> Scored | None:
-        name, first = call.name, call.operands[0]
+    def scores(self, call: Invocation) -> Scored | None:
+        name, first, origin = call.name, call.operands[0], call.origin
         if name in PRODUCTS and len(signals := call.signals) > 1:
             self._product = origin.layers, signals[-2].shape[-1]
         elif name == "exp" or (self._exponentials.get(first) and name in ("mul", "masked_fill")):
@@ -91,7 +91,8 @@ def _attention(
 def _multi_head(call: Invocation) -> Scored:
     """It takes `tokens, batch, width`, and projects its queries and keys itself."""
     heads, fused = call.args[4:6]
-    weights = [call.kwargs[f"{x}_proj_weight"] for x in "qk"] if fused is None else fused.chunk(3)
+    separate = call.kwargs.get("use_separate_proj_weight")
+    weights = [call.kwargs[f"{x}_proj_weight"] for x in "qk"] if separate else fused.chunk(3)
     query, key = (
         linear(x[:, 0] if x.ndim == 3 else x, weight).reshape(len(x), heads, -1).transpose(0, 1)
         for x, weight in zip(call.args[:2], weights, strict=False)

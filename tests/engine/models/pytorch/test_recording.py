@@ -103,7 +103,7 @@ def test_the_gain_of_any_activation_is_measured(function, as_module):
         nn.init.normal_(layer.weight, std=30)
     z = torch.linspace(-9, 9, 100_001, dtype=torch.float64)
     needed = 1 / (function(z).square() * (-z * z / 2).softmax(0)).sum().item()
-    assert f"needs {needed:.3g}/64" in str(initx.check(model, torch.randn(16, 64), fix=False))
+    assert f"needs √({needed:.3g}/64)" in str(initx.check(model, torch.randn(16, 64), fix=False))
 
 
 def test_a_result_at_the_address_of_a_freed_one_is_not_taken_for_it():

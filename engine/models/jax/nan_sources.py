@@ -13,7 +13,7 @@ _RISKY = {"log", "log1p", "div", "sqrt", "rsqrt", "exp", "expm1", "pow", "intege
 _RISKY |= {"acos", "asin", "acosh", "atanh", "atan2"}
 
 
-def spoilers(
+def nan_sources(
     program: Program, parameters: Arrays, seed: int, pushes: Sequence[Array]
 ) -> dict[str, str]:
     """For `activation` and `gradient`, the operation if there is one."""

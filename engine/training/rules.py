@@ -28,7 +28,7 @@ _read_optimizer = syntax.choice(*OPTIMIZERS)
 
 
 @dataclass(frozen=True)
-class Regimen:
+class RaceRules:
     steps: int
     rates: Rates
     classes: int
@@ -42,7 +42,7 @@ class Regimen:
         lr: object = None,
         classes: object = None,
         labels: object = None,
-    ) -> "Regimen":
+    ) -> "RaceRules":
         """From options as the user gave them. An option of None takes its default."""
         names = _each(optimizer, _read_optimizer, "optimizer") or tuple(RATES)
         rates = _each(lr, syntax.number(0, strict=True), "lr")
@@ -60,7 +60,7 @@ class Regimen:
         )
 
     @classmethod
-    def if_wanted(cls, wanted: bool, **options: object) -> "Regimen | None":
+    def if_wanted(cls, wanted: bool, **options: object) -> "RaceRules | None":
         """For a command that trains only on request."""
         for name in (name for name, value in options.items() if value is not None and not wanted):
             raise InputError(f"--{name} belongs to a race; add --train")
@@ -76,7 +76,7 @@ class Regimen:
     @property
     def arguments(self) -> list[str]:
         """The flags that differ from the defaults."""
-        settings, defaults = self.to_dict(), Regimen.parse().to_dict()
+        settings, defaults = self.to_dict(), RaceRules.parse().to_dict()
         words = []
         for name, value in settings.items():
             if value != defaults[name] and not (name == "classes" and self.labels):

@@ -1,13 +1,10 @@
-"""Parameters to be drawn again, as data, and what `diff` asks of a framework to do that."""
+"""A part of a parameter, and how code picks it out."""
 
 import math
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import EllipsisType
-from typing import Protocol
 
 from ..arrays import Shape
-from ..checkpoints.readers.stored import Stored
 from ..schemes.distributions import Distribution
 
 Index = tuple[int | range, ...]
@@ -31,30 +28,6 @@ class Region:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
-
-
-Redraws = Mapping[str, Sequence[Region]]
-"""The regions of each parameter. Where they overlap, the later one holds."""
-
-
-class Listing(Protocol):
-    """A model as named parameters. No method leaves the model changed."""
-
-    @property
-    def framework(self) -> str: ...
-
-    @property
-    def tensors(self) -> Sequence[Stored]:
-        """Each has a layout, and a role where the model tells one."""
-
-    @property
-    def ordered(self) -> bool:
-        """Whether they are in the order of definition, and not in that of the alphabet."""
-
-    def code(self, redraws: Redraws) -> str: ...
-
-    def after(self, code: str) -> Sequence[Stored]:
-        """The tensors of a copy on which the code has been run."""
 
 
 def picker(index: Index) -> tuple[int | slice | EllipsisType, ...]:

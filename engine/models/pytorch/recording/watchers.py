@@ -86,7 +86,7 @@ class ZeroBuffers:
         return tuple(name for name in needed if "running_" in name or not after[name].any())
 
 
-class Spoilers:
+class NanSources:
     """Finds the operation that makes the first inf or nan, by looking at every result."""
 
     def __init__(self) -> None:

@@ -1,0 +1,24 @@
+"""A finding, with the changes that would mend it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from ...models.plan import Change
+from ...results.findings import Cause, Finding
+
+Changes = Mapping[str, Change | None]
+"""The change to each parameter. None asks for a fresh start, as its place calls for."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    finding: Finding
+    changes: Changes = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, code: str, severity: str, effect: str, cause: Cause, changes: Changes | None = None
+    ) -> Self:
+        """The fault of the parameter that the cause blames."""
+        return cls(Finding(code, severity, None, effect, cause, cause.blamed), changes or {})

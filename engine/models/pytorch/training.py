@@ -1,0 +1,64 @@
+"""The one loop that trains a PyTorch model. What is measured is up to an observer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from .inputs import TorchInputs
+
+
+class Observer(ABC):
+    def watching(self, step: int, inputs: TorchInputs) -> AbstractContextManager[object]:
+        """What a step's forward pass runs under."""
+        return nullcontext()
+
+    @abstractmethod
+    def loss(self, output: object) -> Tensor | None:
+        """What the step is to lower, from what the model has returned. None ends the run."""
+
+    @abstractmethod
+    def differentiated(self) -> None:
+        """Called while the parameters hold their gradients, before the update."""
+
+
+def train(
+    model: nn.Module,
+    inputs: TorchInputs,
+    guard: TorchFunctionMode,
+    parameters: Sequence[Tensor],
+    updates: Sequence[Callable[[], object]],
+    steps: int,
+    observer: Observer,
+) -> None:
+    """`updates` are the optimizers' steps, which take the gradients from the parameters."""
+    for step in range(steps):
+        torch.clear_autocast_cache()
+        given = inputs.mapped(torch.clone)
+        with guard, observer.watching(step, given):
+            output = model(*given.args, **given.kwargs)
+        loss = observer.loss(output)
+        del output
+        if loss is None or not (loss.requires_grad and parameters):
+            return
+        _differentiate(loss, parameters)
+        del loss
+        observer.differentiated()
+        with torch.no_grad():
+            for update in updates:
+                update()
+        for parameter in parameters:
+            parameter.grad = None
+
+
+def _differentiate(loss: Tensor, parameters: Sequence[Tensor]) -> None:
+    """`backward` would run any optimizer that the user has hooked to the gradients."""
+    # The model may hold a tensor of a graph that still waits for the user's backward pass.
+    gradients = list(torch.autograd.grad(loss, parameters, retain_graph=True, allow_unused=True))
+    for parameter in reversed(parameters):
+        # Checkpointing that is written by hand may have left a gradient in `.grad`.
+        if (gradient := gradients.pop()) is not None:
+            parameter.grad = gradient.clone()  # two may share memory, and an update may write to it
