@@ -100,6 +100,7 @@ def _makeup(wiring: Wiring, layer: Layer, trained: Collection[str], learns: bool
         int(layer.merges),
         norms,
         post_norm=bool(norms) and place == "body",
+        norm_count=layer.norm_count,
         norm_scale=scales[0] if scales else None,
         negative_bias=_negative_bias(wiring, layer),
         normed=bool(layer.weights) and wiring.rescaled(layer),

@@ -67,7 +67,7 @@ def check(
             trace = subject.trace(start, histograms=histograms).with_writes(given.writes)
             kept = trace.matching(keep, "keep")
             kept |= {name for name, p in trace.parameters.items() if not p.trainable}
-            provenance = Provenance.of(trace, trace.matching(fresh, "fresh"))
+            provenance = Provenance(trace, trace.matching(fresh, "fresh"))
             examination = Examination(stepped(subject, trace, start), provenance)
         trainer = Trainer(subject, start, examination, step)
         practice = trainer.practise(None, count, trainer.rate) if count else None

@@ -32,7 +32,7 @@ _MOST = 3
 class Examination:
     def __init__(self, trace: Trace, provenance: Provenance | None = None) -> None:
         self.trace, self.wiring = trace, Wiring(trace)
-        self.provenance = provenance or Provenance.of(trace)
+        self.provenance = provenance or Provenance(trace)
         self.trained = self.provenance.trained
         entropy = ["attention_entropy"] if any(layer.softmax for layer in trace.layers) else []
         keys = (*FIGURES, *entropy, *PREDICTED)

@@ -32,6 +32,7 @@ def _of_the_rest(case: Case) -> Cause:
         return Cause(
             f"A norm over only {count:g} values leaves little of them but their order.",
             "Use a larger batch for batch norm, and a wider layer for the others.",
+            in_code=True,
         )
     if cause := _finite_size(case):
         return cause

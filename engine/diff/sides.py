@@ -52,7 +52,7 @@ class Side:
             for t in self.tensors
         }
         unrun = Trace((), frozenset(), parameters, (), None, None, "")
-        provenance = Provenance.of(unrun, unrun.matching(fresh, "fresh"))
+        provenance = Provenance(unrun, unrun.matching(fresh, "fresh"))
         return provenance.why if provenance.protected else ""
 
     def in_order_of_use(self) -> list[Stored]:

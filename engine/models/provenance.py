@@ -6,13 +6,20 @@ keeps a fix away.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 
 from ..errors import printable
 from ..names import module_of, named
-from ..weights.signs import is_lost, shows_no_training, signs_of_training, untouched
+from ..weights.signs import (
+    is_lost,
+    shows_no_training,
+    signs_in_vectors,
+    signs_of_training,
+    untouched,
+)
 from ..weights.tensors import mostly_trained
 from .trace import Layer, Parameter, Trace
 
@@ -28,58 +35,104 @@ _HIDING_GAIN = 1.1
 _TELLING = 200
 """Fewer values than this fit some scheme by chance."""
 
+_SKILLED, _LUCK = 0.6, 0.2
+"""The share of a uniform guess's loss below which a model has learned, and the nats by which one
+batch may be lucky."""
+
 _MANY_UPDATES = 50
 """Initializers change a tensor in place a few times, and an optimizer at every step."""
 
 
-@dataclass(frozen=True)
 class Provenance:
-    trained: frozenset[str] = frozenset()
-    """The parameters whose scale training has set, so that only a gross fault counts."""
-    protected: frozenset[str] = frozenset()
-    """Those that may hold something learned, or that what was learned rests on."""
-    unproven: frozenset[str] = frozenset()
-    """Those of a model that shows no sign of training, and might show none if it had been."""
-    new: frozenset[str] = frozenset()
-    """Among either of those, the layers that look as they were drawn."""
-    why: str = ""
-    """Why a redraw of the protected or the unproven ones is a risk, as a clause; else empty."""
+    """Each answer is worked out when it is first asked for, since only a fix needs them all."""
 
-    @classmethod
-    def of(cls, trace: Trace, declared: Collection[str] = ()) -> "Provenance":
+    def __init__(self, trace: Trace, declared: Collection[str] = ()) -> None:
         """`declared` are the parameters that the user says are fresh."""
-        rest = {
+        self._trace = trace
+        self._rest = {
             name: parameter
             for name, parameter in trace.parameters.items()
             if name not in declared and (not parameter.written or parameter.written.learned)
         }
-        signs = _signs(rest)
-        new = _new(trace, rest, signs)
-        known = {n: p.written for n, p in rest.items() if p.written and p.written.origin}
-        learned = {name: x for name, x in known.items() if x.origin in ("loaded", "trained")}
-        trained = _evidently_trained(trace, rest, signs, new)
-        new -= {name for name in learned if not _is_blank(rest[name])}
+        self._known = {n: x for n, p in self._rest.items() if (x := p.written) and x.origin}
+        self._learned = {n: x for n, x in self._known.items() if x.origin in ("loaded", "trained")}
+
+    @cached_property
+    def trained(self) -> frozenset[str]:
+        """The parameters whose scale training has set, so that only a gross fault counts."""
+        if not (self._learned or _may_be_evident(self._trace, self._rest)):
+            return frozenset()
+        trained = _evidently_trained(self._trace, self._rest, self._signs, self._as_drawn)
         # What was loaded and shows no sign may have been saved before any step.
-        moved = bool(signs.keys() & learned)
-        trained |= {name for name, x in learned.items() if moved or x.origin == "trained"} - new
-        reasons = [
-            *(f"{named(n)} was {x.origin} at {printable(x.site)}" for n, x in learned.items()),
-            *(f"{named(name)} may be trained, as {sign}" for name, sign in signs.items()),
-            *(f"the first loss shows that {named(name)} is trained" for name in sorted(trained)),
-            *(f"other weights were trained on top of {named(name)}" for name in known),
-        ]
-        if reasons:
-            return cls(
-                frozenset(trained), frozenset(rest), new=frozenset(new - trained), why=reasons[0]
-            )
-        if shows_no_training([p.tensor for p in rest.values() if p.trainable]):
-            return cls()
-        blind = any(p.tensor.matrix and p.gain > _HIDING_GAIN for p in rest.values())
-        why = "weights this large can be trained and show no sign of it"
-        return cls(new=frozenset(new), unproven=frozenset(rest), why=why if blind else "")
+        moved = bool(self._signs.keys() & self._learned)
+        learned = (name for name, x in self._learned.items() if moved or x.origin == "trained")
+        return frozenset(trained.union(name for name in learned if not _is_blank(self._rest[name])))
+
+    @cached_property
+    def protected(self) -> frozenset[str]:
+        """Those that may hold something learned, or that what was learned rests on."""
+        return frozenset(self._rest if self._evidence else ())
+
+    @cached_property
+    def unproven(self) -> frozenset[str]:
+        """Those of a model that shows no sign of training, and might show none if it had been."""
+        trainable = [parameter.tensor for parameter in self._rest.values() if parameter.trainable]
+        return frozenset(() if self._evidence or shows_no_training(trainable) else self._rest)
+
+    @cached_property
+    def why(self) -> str:
+        """Why a redraw of the protected or the unproven ones is a risk, as a clause; else empty."""
+        unproven = (self._rest[name] for name in self.unproven)
+        if any(p.tensor.matrix and p.gain > _HIDING_GAIN for p in unproven):
+            return "weights this large can be trained and show no sign of it"
+        return self._evidence
+
+    @cached_property
+    def _evidence(self) -> str:
+        reasons = chain(
+            (f"{named(n)} was {x.origin} at {printable(x.site)}" for n, x in self._learned.items()),
+            (f"{named(name)} may be trained, as {sign}" for name, sign in self._signs.items()),
+            (
+                f"the first loss shows that {named(name)} is trained"
+                for name in sorted(self.trained)
+            ),
+            (f"other weights were trained on top of {named(name)}" for name in self._known),
+        )
+        return next(reasons, "")
+
+    @cached_property
+    def _signs(self) -> dict[str, str]:
+        return _signs(self._rest)
+
+    @cached_property
+    def _as_drawn(self) -> set[str]:
+        return _new(self._trace, self._rest, self._signs)
 
     def may_be_trained(self, name: str) -> bool:
-        return name not in self.new and (name in self.protected or name in self.unproven)
+        if name not in self.protected and name not in self.unproven:
+            return False
+        loaded = name in self._learned and not _is_blank(self._rest[name])
+        return loaded or name in self.trained or name not in self._as_drawn
+
+
+def _may_be_evident(trace: Trace, parameters: Mapping[str, Parameter]) -> bool:
+    """Whether `_evidently_trained` could find any, going by the tests that cost little."""
+    tensors = [parameter.tensor for parameter in parameters.values()]
+    vectors = {module_of(tensor.name) for tensor in tensors if not tensor.matrix}
+    bare = Counter(module_of(x.name) for x in tensors if module_of(x.name) not in vectors)
+    return (
+        _is_skilled(trace)
+        or max(bare.values(), default=0) > 1
+        or any(p.tensor.trained or p.updates > _MANY_UPDATES for p in parameters.values())
+        or any(signs_in_vectors(tensors).values())
+    )
+
+
+def _is_skilled(trace: Trace) -> bool:
+    loss = trace.cross_entropy
+    return bool(
+        loss and not loss.estimated and loss.value < _SKILLED * math.log(loss.classes) - _LUCK
+    )
 
 
 def _signs(parameters: Mapping[str, Parameter]) -> dict[str, str]:
@@ -105,10 +158,9 @@ def _evidently_trained(
     norms = [names for names in pairs if not any(parameters[n].tensor.matrix for n in names)]
     matrices = [name for name, parameter in parameters.items() if parameter.tensor.matrix]
     # A low loss is not enough: a tied head that is to give back its input has one from the start.
-    loss, old = trace.cross_entropy, sum(name not in new for name in matrices)
-    skilled = loss and not loss.estimated and loss.value < 0.6 * math.log(loss.classes) - 0.2
+    old = sum(name not in new for name in matrices)
     if (
-        (skilled and 2 * old > len(matrices))
+        (_is_skilled(trace) and 2 * old > len(matrices))
         or 2 * len(moved) > len(pairs)
         or 2 * sum(names in moved for names in norms) > len(norms)
         or mostly_trained(parameter.tensor for parameter in parameters.values())

@@ -80,6 +80,8 @@ class Layer:
     normalizes: bool = False
     stale: bool = False
     """Whether it normalizes with stored statistics in place of the batch's."""
+    norm_count: float = math.inf
+    """How many values a batch norm takes its statistics from."""
     dropout: float = 0.0
     """The rate of an active dropout in it, or right after it."""
     merges: bool = False

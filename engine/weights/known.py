@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 
 from ..errors import InputError
 from ..kernel import Kernel
@@ -37,6 +37,10 @@ _scheme = cache(Scheme.parse)
 class Fit:
     scheme: str
     distribution: Distribution
+
+    @cached_property
+    def rms(self) -> float:
+        return self.distribution.rms
 
 
 def constant(value: float) -> Fit:
@@ -83,7 +87,7 @@ def matches(values: Summary, known: Sequence[Fit], kernel: Kernel, dtype: str) -
     found = [
         (place, fit)
         for place, fit in enumerate(known)
-        if abs(rms / fit.distribution.rms - 1) < slack
+        if abs(rms / fit.rms - 1) < slack
         and has_moments(values, fit.distribution, kernel, dtype)
         and has_range(values, fit.distribution, dtype)
     ]

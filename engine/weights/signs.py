@@ -61,16 +61,12 @@ def corner(values: Array) -> Array:
 
 def signs_of_training(tensors: Sequence[Tensor]) -> dict[str, str]:
     """For each tensor that shows a sign, a clause that says what it is."""
-    found, one_call = {}, _drawn_alike(tensors)
-    for own in _modules(tensors):
-        matrices = [tensor for tensor in own if tensor.matrix]
-        for tensor in own:
-            if tensor.matrix:
-                found[tensor.name] = _in_matrix(tensor)
-            elif matrices:
-                found[tensor.name] = "" if one_call else _in_bias(tensor, matrices)
-            else:
-                found[tensor.name] = _in_norm(tensor, own)
+    in_vectors = signs_in_vectors(tensors)
+    found = {
+        tensor.name: _in_matrix(tensor) if tensor.matrix else in_vectors[tensor.name]
+        for own in _modules(tensors)
+        for tensor in own
+    }
     if not any(found.values()):
         unexplained = list(_unexplained(tensors))
         if shows_no_training(tensors):  # but a head may have been trained alone
@@ -78,6 +74,19 @@ def signs_of_training(tensors: Sequence[Tensor]) -> dict[str, str]:
             unexplained = [name for name in unexplained if name in last]
         found = dict.fromkeys(unexplained, "no scheme explains its scale")
     return {name: sign for name, sign in found.items() if sign}
+
+
+def signs_in_vectors(tensors: Sequence[Tensor]) -> dict[str, str]:
+    """For each bias and each norm's parameter, its sign or nothing."""
+    found, one_call = {}, _drawn_alike(tensors)
+    for own in _modules(tensors):
+        matrices = [tensor for tensor in own if tensor.matrix]
+        for tensor in (tensor for tensor in own if not tensor.matrix):
+            if matrices:
+                found[tensor.name] = "" if one_call else _in_bias(tensor, matrices)
+            else:
+                found[tensor.name] = _in_norm(tensor, own)
+    return found
 
 
 def shows_no_training(tensors: Sequence[Tensor]) -> bool:

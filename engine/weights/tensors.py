@@ -35,12 +35,12 @@ class Tensor:
         tally = UnitTally(kernel)
         return cls(name, kernel, dtype, summarize(tally.watch(blocks)), tally.result())
 
-    @property
+    @cached_property
     def real(self) -> bool:
         """Whether it holds floating-point values, as opposed to indices, counts or flags."""
         return is_real(self.dtype) and self.values.size > 0
 
-    @property
+    @cached_property
     def matrix(self) -> bool:
         """Scales and biases often have extra axes of size 1, to broadcast."""
         return self.real and sum(size > 1 for size in self.kernel.shape) > 1

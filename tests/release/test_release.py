@@ -15,7 +15,7 @@ INTERFACES = {
 }
 
 # A later release may judge better, so only the keys of these are held, and not their values.
-JUDGED = {"findings", "fix", "verdict", "failing_fraction"}
+JUDGED = {"findings", "fix", "verdict", "failing_fraction", "peers"}
 # What CHANGELOG.md says has changed, with the step to upgrade.
 RENAMED = {"normal": "normal:std=1"}
 NEW_DEFAULTS = {("inspect", "layout"): "None"}
@@ -32,7 +32,9 @@ def each(key):
 
 def assert_holds(now, then, where, values=True):
     """`now` has every key of `then`, and the same figures. Sentences may be reworded."""
-    if isinstance(then, dict):
+    if now is None and where.endswith(".peers"):
+        pass  # a parameter may have none
+    elif isinstance(then, dict):
         for key, value in then.items():
             assert key in now, f"{where}.{key}"
             assert_holds(now[key], value, f"{where}.{key}", values and key not in JUDGED)

@@ -25,6 +25,10 @@ from .eager import Checkpoints, eager
 from .functions import RECURRENT, name_of, written
 from .values import storage_of
 
+_CONTAINERS, _SEQUENCES = (dict, list, set), (dict, list, tuple)
+_INERT = {int, float, bool, str, set, type(None)}
+"""The types of attribute that hold neither a tensor nor a generator."""
+
 
 @contextmanager
 def seeded(seed: int, devices: Iterable[torch.device] = ()) -> Iterator[None]:
@@ -93,20 +97,24 @@ class Guard(TorchFunctionMode):
         modules = self._unseen(root.modules())
         parameters = self._unseen(p for p in (*root.parameters(), *others) if not is_lazy(p))
         held = [value for module in modules for value in vars(module).values()]
-        containers = [value for value in held if isinstance(value, dict | list | set)]
+        containers = [value for value in held if isinstance(value, _CONTAINERS)]
+        filled = [value for value in containers if value]
         self._undo.callback(
             _put_back,
             [(module, type(module)) for module in modules],  # a lazy module changes its class
-            [(x, _contents(x)) for x in (*map(vars, modules), *containers)],
+            [(x, _contents(x)) for x in (*map(vars, modules), *filled)],
+            [value for value in containers if not value],
             [(p, p.data, p.grad, p.requires_grad) for p in parameters],
         )
         for module in modules:
             _stand_in(module, self._device, self._stand_ins)
             if isinstance(module, nn.DataParallel):  # or replicas would run on other threads
                 module.device_ids = []
-        tables = {id(x) for module in modules for x in (module._parameters, module._buffers)}
+        tables = {id(x) for module in modules for x in _tables(module)}
         for value in [*parameters, *held]:
-            if isinstance(value, dict | list | tuple) and id(value) not in tables:
+            if type(value) in _INERT or id(value) in tables:
+                continue
+            if isinstance(value, _SEQUENCES):
                 for part in value.values() if isinstance(value, dict) else value:
                     self._save(part)
             else:
@@ -155,21 +163,25 @@ class Guard(TorchFunctionMode):
 
 
 def _contents(container: Any) -> list[Any]:
-    return (
-        list(container.items() if isinstance(container, dict) else container) if container else []
-    )
+    return list(container.items() if isinstance(container, dict) else container)
+
+
+def _tables(module: nn.Module) -> tuple[object, ...]:
+    return module._parameters, module._buffers, module._modules
 
 
 def _put_back(
     classes: list[tuple[nn.Module, type]],
     containers: list[tuple[Any, list[Any]]],
+    empty: list[Any],
     parameters: list[tuple[nn.Parameter, Tensor, Tensor | None, bool]],
 ) -> None:
     for module, kind in classes:
         object.__setattr__(module, "__class__", kind)
     for container, contents in containers:
-        if container or contents:
-            _refill(container, contents)
+        _refill(container, contents)
+    for container in filter(None, empty):
+        container.clear()
     for parameter, data, gradient, trainable in parameters:
         parameter.data = data
         parameter.grad = gradient

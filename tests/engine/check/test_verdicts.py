@@ -96,7 +96,7 @@ BROKEN = {
     "chaotic RNN": (
         lambda: models.recurrent(nn.RNN, normal(1)),
         "gradient_exploding",
-        "weight_hh_l0",
+        "core.weight_hh_l0",
         "Start it orthogonal",
     ),
     "head at std 1": (lambda: models.language_model(1, blocks=1), "initial_loss", "head", "5.30"),

@@ -160,7 +160,9 @@ class Recorder(Follower):
         layer.softmax = softmax or layer.softmax
         layer.log_softmax |= name == "log_softmax"
         layer.normalizes |= functions.normalizes(name)
-        layer.stale |= name == "batch_norm" and not call.kwargs.get("training", True)
+        if name == "batch_norm":
+            layer.stale |= not call.kwargs.get("training", True)
+            layer.norm_count = math.inf if layer.stale else call.result[:, 0].numel()
         layer.merges |= name in functions.ADDITIONS and self._two_paths(call)
         acts = uses or curve or softmax or layer.merges or layer.log_softmax
         return bool(curve if leaf else acts and call.result.ndim)

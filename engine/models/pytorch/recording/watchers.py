@@ -33,7 +33,8 @@ def unregistered(model: nn.Module) -> dict[str, Tensor]:
         path: parameter
         for prefix, module in model.named_modules()
         for name, value in vars(module).items()
-        if value is not module._modules and isinstance(value, list | tuple | dict) and value
+        if isinstance(value, (list, tuple, dict)) and value and value is not module._modules
+        if value is not module._parameters
         for path, parameter in _parameters_in(value, f"{prefix}.{name}".lstrip("."))
         if id(parameter) not in known and parameter.requires_grad and not is_lazy(parameter)
     }
