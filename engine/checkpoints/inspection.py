@@ -3,15 +3,15 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from ..arrays import Array
 from ..errors import printable
 from ..names import by_number, some
-from ..numbers import counted, dimensions, short
+from ..numbers import counted
 from ..results.findings import Cause, Finding, by_severity, no_error
 from ..results.formats import header
-from ..views import notebook
+from ..results.shown import Shown
 from ..weights.tensors import Tensor, mostly_trained
 from .checkpoint import open_checkpoint
 from .expectations import Expectation, Expected, assign, likely_embeddings
@@ -22,7 +22,9 @@ _NO_WEIGHTS = ("str", "bytes", "object", "datetime", "timedelta")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Inspection:
+class Inspection(Shown):
+    command: ClassVar[str] = "inspect"
+
     path: str
     tensors: tuple[Tensor, ...]
     roles: Mapping[str, str | None]
@@ -48,7 +50,8 @@ class Inspection:
     def summary(self) -> str:
         values = sum(tensor.kernel.size for tensor in self.tensors)
         sizes = f"{counted(len(self.tensors), 'tensor')} · {counted(values, 'value')}"
-        return f"{self.path} · {sizes} · {self.layout} layout" + " · looks trained" * self.trained
+        summary = f"{self.path} · {sizes} · {self.layout} layout"
+        return f"{summary} · looks trained" if self.trained else summary
 
     def rows(self) -> list[dict[str, Any]]:
         rows = [tensor.to_dict() for tensor in self.tensors]
@@ -61,7 +64,7 @@ class Inspection:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            **header("inspect"),
+            **header(self.command),
             "path": self.path,
             "layout": self.layout,
             "trained": self.trained,
@@ -70,16 +73,6 @@ class Inspection:
             "findings": [finding.to_dict(named=True) for finding in self.findings],
             "tensors": self.rows(),
         }
-
-    def _repr_html_(self) -> str:
-        rows = [
-            [t.name, dimensions(t.kernel.shape, "×"), short(t.values.std), ", ".join(t.schemes)]
-            for t in self.tensors
-        ]
-        return notebook.page(
-            notebook.paragraphs([self.summary, *self.notes, *map(str, self.findings)]),
-            notebook.table([["tensor", "shape", "std", "consistent with"], *rows]),
-        )
 
     def __repr__(self) -> str:
         heading = printable(f"{self.path}: {'ok' if self.ok else 'faulty'}")

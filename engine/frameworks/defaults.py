@@ -4,14 +4,15 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from ..arrays import Shape
 from ..errors import InputError, listed
 from ..kernel import Kernel
 from ..notation import syntax
-from ..numbers import dimensions, short
+from ..numbers import dimensions
 from ..results.formats import header
+from ..results.shown import Shown
 from ..schemes.scheme import Scheme
 from .description import figures
 from .true_fans import CONVOLUTIONS, LAYER_NAMES, SYNONYMS, read_count
@@ -238,7 +239,9 @@ _read_name = syntax.choice(
 
 
 @dataclass(frozen=True)
-class Defaults:
+class Defaults(Shown):
+    command: ClassVar[str] = "defaults"
+
     sizes: Sizes
     parameters: tuple[Weight, ...]
     notes: tuple[str, ...]
@@ -250,7 +253,7 @@ class Defaults:
         size = self.sizes
         attention = size.kind == "attention"
         return {
-            **header("defaults"),
+            **header(self.command),
             "kind": size.kind,
             "in": size.inputs,
             "out": size.outputs,
@@ -262,17 +265,6 @@ class Defaults:
             "parameters": self.rows(),
             "notes": list(self.notes),
         }
-
-    def _repr_html_(self) -> str:
-        from ..views import notebook
-
-        rows = [
-            [r["framework"], r["name"], dimensions(r["shape"]), r["scheme"], short(r["std"])]
-            for r in self.rows()
-        ]
-        table = notebook.table([["framework", "parameter", "shape", "scheme", "std"], *rows])
-        remarks = dict.fromkeys(row["note"] for row in self.rows() if row["note"])
-        return notebook.page(table, notebook.paragraphs([str(self.sizes), *remarks, *self.notes]))
 
 
 def defaults(

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from ..arrays import Array, Shape
 from ..errors import InputError
@@ -12,12 +12,13 @@ from ..machine import check_size
 from ..notation import syntax
 from ..numbers import finite, short
 from ..results.formats import header
+from ..results.shown import Shown
 from ..schemes.distributions import Distribution
 from ..schemes.fans import Fans, fan_text
 from ..schemes.rules import Recipe
 from ..schemes.scheme import MAX_SEED, Scheme
 from ..schemes.structured import Mirrored, Orthogonal, Structured
-from . import TITLES, remarks, sampling
+from . import remarks, sampling
 from .code import Code, bias_snippets, snippets
 from .true_fans import CONVOLUTIONS, KINDS, LayerSpec, TrueFans, read_layer, true_fans
 from .written_out import DRAWN_AT_ONCE
@@ -26,7 +27,9 @@ __all__ = ["KINDS", "Description", "describe", "sample"]
 
 
 @dataclass(frozen=True)
-class Description:
+class Description(Shown):
+    command: ClassVar[str] = "describe"
+
     scheme: Scheme
     kernel: Kernel
     recipe: Recipe
@@ -146,7 +149,7 @@ class Description:
     def to_dict(self) -> dict[str, Any]:
         bias, factor = self.recipe.bias, self.variance_factor
         return {
-            **header("describe"),
+            **header(self.command),
             "scheme": self.scheme.label,
             "resolved": self.scheme.resolved,
             "shape": list(self.kernel.shape),
@@ -171,24 +174,6 @@ class Description:
             "true_fan_code": dict(self.true_fan_code) or None,
             "note": self.scheme.note,
         }
-
-    def _repr_html_(self) -> str:
-        from ..views import notebook
-
-        kinds = {"": self.code, ", bias": self.bias_code, ", by the true fans": self.true_fan_code}
-        lines = [
-            line
-            for framework, title in TITLES.items()
-            for kind, code in kinds.items()
-            if (written := code.get(framework))
-            for line in (f"# {title}{kind}", *written.splitlines())
-        ]
-        heading = self.scheme.resolved, f"{self.kernel} ({self.labelled})"
-        return notebook.page(
-            notebook.table([heading, *self.facts()]),
-            notebook.paragraphs([self.scheme.note, *self.notes]),
-            notebook.code(lines),
-        )
 
     def __str__(self) -> str:
         lines = [f"{self.scheme.resolved} on {self.kernel} ({self.labelled})"]

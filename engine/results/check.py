@@ -3,18 +3,13 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-import numpy as np
-
-from ..numbers import counted, dimensions, finite, short
+from ..numbers import counted, dimensions, finite
 from .findings import headline_of
 from .formats import read_as, typed
-from .report import PANEL_TITLES, Report
-from .run import BANDED, Figures
-
-if TYPE_CHECKING:
-    from ..views.picture import Picture
+from .report import Report
+from .run import Figures
 
 
 @dataclass(frozen=True)
@@ -73,29 +68,6 @@ class Fix:
     def ok(self) -> bool:
         return self.code is not None
 
-    def comparison(self) -> list[list[str]]:
-        """A table of before and after."""
-        outcomes = [self.before, *filter(None, [self.after])]
-
-        def drifts(key: str) -> list[str]:
-            values = (getattr(outcome, key) for outcome in outcomes)
-            return ["-" if drift is None else f"{drift:+.1f} decades" for drift in values]
-
-        columns = {
-            "": ["before", "after"][: len(outcomes)],
-            "verdict": [outcome.headline for outcome in outcomes],
-            "activations": drifts("activation_drift"),
-            "gradient": drifts("gradient_drift"),
-        }
-        if outcomes[-1].cross_entropy:
-            columns["first loss"] = [short(outcome.cross_entropy) for outcome in outcomes]
-        if trained := self.after and self.training:
-            losses = (
-                "diverged" if x is None else short(x) for x in (trained.before, trained.after)
-            )
-            columns[f"after {trained.steps} steps"] = list(losses)
-        return [list(columns), *map(list, zip(*columns.values(), strict=True))]
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Check(Report):
@@ -153,29 +125,6 @@ class Check(Report):
     def advice(self) -> list[str]:
         """The fix as plain lines: what it did on a copy, then its code."""
         return [self.fix.reason, *(self.fix.code or "").splitlines()] if self.fix else []
-
-    def picture(self) -> "Picture":
-        """Both passes along the trunk, and the same layers after the fix if there is one."""
-        from ..views.panels import LinePanel, PanelLine
-        from ..views.picture import Picture
-
-        run = self.runs[0]
-        trunk = sorted(set(run.trunk))
-        layers = np.array(trunk if len(trunk) > 1 else range(run.depth + 1))
-        span = f"layer, from {run.names[layers[0]]} to {run.names[layers[-1]]}"
-        states = {f"as it is: {run.headline}": (4, run.figures)}
-        states["with the fix"] = 0, self.fix.figures if self.fix else {}
-
-        def panel(key: str) -> LinePanel:
-            lines = [
-                PanelLine(label, colour, layers, figures[key][layers])
-                for label, (colour, figures) in states.items()
-                if len(figures.get(key, ())) == run.depth + 1
-            ]
-            title = PANEL_TITLES[key] + " along the trunk" * (len(trunk) > 1)
-            return LinePanel(title, span if len(span) < 56 else "layer", lines)
-
-        return Picture(self.summary, list(map(panel, BANDED)))
 
 
 def _parameter(stored: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
 from ..errors import printable
-from ..numbers import short
 from .formats import Loadable
 
 
@@ -107,23 +106,6 @@ class Diff(Loadable):
         )
         blank = dict.fromkeys(Pair.__dataclass_fields__)
         return [*map(asdict, self.pairs), *(blank | row for row in alone)]
-
-    def _repr_html_(self) -> str:
-        from ..views import notebook
-
-        def row(x: Pair) -> list[str]:
-            sides = x.a, x.a_scheme, short(x.a_std), x.b, x.b_scheme, short(x.b_std)
-            return [*sides, x.message if x.differs else ""]
-
-        alone = [f"only in {x.side.upper()}: {x.name}. {x.message}" for x in self.unmatched]
-        return notebook.page(
-            notebook.paragraphs([self._summary, *self.notes]),
-            notebook.table(
-                [["A", "scheme", "std", "B", "scheme", "std", ""], *map(row, self.pairs)]
-            ),
-            notebook.paragraphs([*alone, *self._advice[:1]]),
-            notebook.code(self._advice[1:]),
-        )
 
     @property
     def _summary(self) -> str:

@@ -6,12 +6,13 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from types import UnionType
-from typing import Any, ClassVar, TypeVar, get_args, get_origin
+from typing import Any, TypeVar, get_args, get_origin
 
 import numpy as np
 
 from ..arrays import Array
 from ..errors import printable
+from .shown import Shown
 
 SCHEMA = 1
 """It stays as it is while keys are only added."""
@@ -26,10 +27,8 @@ def header(command: str) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Loadable:
+class Loadable(Shown):
     """A result that goes to JSON and comes back through `initx.load`."""
-
-    command: ClassVar[str]
 
     stored: Mapping[str, Any] | None = field(default=None, kw_only=True)
     """The document that it was loaded from. It may hold keys that this release does not know."""

@@ -1,19 +1,15 @@
 """What `train` returns: each scheme's run at step 0, and how it then trained."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..arrays import Array
 from ..errors import printable
-from ..numbers import percent
 from .formats import restored
 from .report import Report
-
-if TYPE_CHECKING:
-    from ..views.picture import Picture
 
 TITLES = {"adam": "Adam", "sgd": "SGD"}
 
@@ -127,46 +123,5 @@ class Race(Report):
             for attempt in training.attempts
         ]
 
-    def picture(self) -> "Picture":
-        from ..views.panels import LinePanel, PanelLine
-        from ..views.picture import Picture
-
-        # One scheme's loss of 1e30 would flatten all the others'.
-        starts = [loss for t in self.trainings for loss in t.best().losses[:1].tolist()]
-        ceiling = 100 * min(starts, default=np.inf)
-
-        def lines(optimizer: str) -> Iterator[PanelLine]:
-            for colour, (run, training) in enumerate(zip(self.runs, self.trainings, strict=True)):
-                best = training.best(optimizer)
-                losses = np.append(_smoothed(best.losses), [np.inf] * best.diverged)
-                losses[losses > ceiling] = np.inf
-                label = f"{run.scheme}: {training.outcome}, {percent(training.accuracy)} accuracy"
-                yield PanelLine(label, colour, range(1, len(losses) + 1), losses)
-
-        title = "Smoothed loss under {}, at the best rate"
-        panels = [
-            LinePanel(title.format(TITLES.get(name, name)), "step", list(lines(name)))
-            for name in self.optimizers
-        ]
-        return Picture(self.summary, panels)
-
-    def _table(self) -> list[list[str]]:
-        rows = [
-            [run.scheme, run.headline, t.outcome, percent(t.accuracy), t.best().title]
-            for run, t in zip(self.runs, self.trainings, strict=True)
-        ]
-        return [["scheme", "at step 0", "outcome", "accuracy", "best attempt"], *rows]
-
-    def _remarks(self) -> tuple[list[str], list[str]]:
-        return self.advice, []
-
     def __repr__(self) -> str:
         return "\n".join(map(printable, self.advice))
-
-
-def _smoothed(losses: Array) -> Array:
-    """A running mean over a twentieth of the steps or 100, since one batch's loss is noisy."""
-    if (window := min(len(losses) // 20, 100)) < 2:
-        return losses
-    counts = np.minimum(np.arange(1, len(losses) + 1), window)
-    return np.convolve(losses / window, np.ones(window))[: len(losses)] * (window / counts)

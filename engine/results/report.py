@@ -1,25 +1,18 @@
 """A report: some runs, and the settings that they share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from ..errors import printable
-from ..numbers import dimensions, short
-from .findings import in_brief
+from ..numbers import dimensions
 from .formats import Loadable, restored, typed
 from .run import Run
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from ..views.picture import Picture
-
-PANEL_TITLES = {"activation_std": "Activation std", "gradient_std": "Gradient std"}
+from .shown import Charted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Report(Loadable):
+class Report(Loadable, Charted):
     """What `propagate` returns. Other commands' reports add to it."""
 
     command: ClassVar[str] = "propagate"
@@ -72,58 +65,6 @@ class Report(Loadable):
     def rows(self) -> list[dict[str, Any]]:
         """Every run's layers, with a `scheme` column."""
         return [{"scheme": run.scheme} | row for run in self.runs for row in run.rows()]
-
-    def picture(self) -> "Picture":
-        """Both passes. With trials, each run has its band and its prediction."""
-        from ..views.panels import LinePanel, PanelLine
-        from ..views.picture import Picture
-
-        def lines(key: str) -> Iterator[PanelLine]:
-            for colour, run in enumerate(self.runs):
-                figures, layers = run.figures, range(run.depth + 1)
-                banded = run.has(f"{key}_p05")
-                band = (figures[f"{key}_p05"], figures[f"{key}_p95"]) if banded else None
-                yield PanelLine(f"{run.scheme}: {run.headline}", colour, layers, figures[key], band)
-                if run.trials > 1 and run.has(predicted := f"predicted_{key}"):
-                    yield PanelLine("theory", colour, layers, figures[predicted], kind="expected")
-
-        spread = ", median and 5–95% of seeds" * any(run.trials > 1 for run in self.runs)
-        titles = {key: title + spread for key, title in PANEL_TITLES.items()}
-        panels = [LinePanel(title, "layer", list(lines(key))) for key, title in titles.items()]
-        return Picture(self.summary, panels)
-
-    def figure(self) -> "Figure":
-        """The chart of `--figure`, to change or to save."""
-        return self.picture().figure()
-
-    def _table(self) -> list[list[str]]:
-        """A heading, and a row for each run."""
-        depth = self.runs[0].depth
-        ends = {"activation_std": (1, depth), "gradient_std": (depth, 0)}
-        heading = [f"{key.replace('_', ' ')} {a} → {b}" for key, (a, b) in ends.items()]
-        rows = [
-            [run.scheme, run.headline]
-            + [" → ".join(short(run.at(key, layer)) for layer in ends[key]) for key in ends]
-            for run in self.runs
-        ]
-        return [["model" if self.runs[0].names else "scheme", "verdict", *heading], *rows]
-
-    def _remarks(self) -> tuple[list[str], list[str]]:
-        """What stands below the chart: sentences, and lines of code."""
-        findings = [f"{run.scheme}: {f}" for run in self.runs for f in in_brief(run.findings)]
-        return findings + self.advice[:1], self.advice[1:]
-
-    def _repr_html_(self) -> str:
-        from ..views import notebook
-
-        sentences, code = self._remarks()
-        return notebook.page(
-            notebook.paragraphs([self.summary, *self.notes]),
-            notebook.table(self._table()),
-            notebook.image(self.picture()),
-            notebook.paragraphs(sentences),
-            notebook.code(code),
-        )
 
     def __repr__(self) -> str:  # pytest shows the repr of an assertion's message
         return "\n".join([*map(str, self.runs), *map(printable, self.advice)])

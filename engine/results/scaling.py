@@ -1,22 +1,17 @@
 """What `scale` returns: each layer's figures by width, their slopes, and the layers at fault."""
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import cycle, pairwise
+from itertools import pairwise
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from ..errors import printable, quoted
-from ..views import notebook
-from ..views.panels import LinePanel, PanelLine
-from ..views.picture import Picture
+from ..names import starred
 from .findings import Finding, no_error
 from .formats import Loadable, restored, typed
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from .shown import Charted
 
 FIGURES = {
     "size": "Size at the start",
@@ -80,8 +75,7 @@ class Fold(NamedTuple):
     def title(self) -> str:
         """`h.*.mlp.fc1 ×12`, with a star for each number that differs."""
         first, *rest = names = [layer.name for layer in self.layers]
-        parts = zip(*(re.split(r"(\d+)", name) for name in names), strict=False)
-        shared = "".join(part[0] if len(set(part)) == 1 else "*" for part in parts)
+        shared = starred(names)
         shared = f"{first} … {rest[-1]}" if shared == "*" else shared
         return printable(f"{shared} ×{len(names)}" if rest else first)
 
@@ -109,7 +103,7 @@ class Fold(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CoordinateCheck(Loadable):
+class CoordinateCheck(Loadable, Charted):
     command: ClassVar[str] = "scale"
 
     experiment: dict[str, Any]
@@ -169,43 +163,6 @@ class CoordinateCheck(Loadable):
             for layer in self.layers
             for index, width in enumerate(self.widths)
         ]
-
-    def table(self) -> list[list[str]]:
-        """A heading, and the slopes of each fold."""
-        rows = [
-            [fold.title, fold.layers[0].kind, *map(fold.signed, JUDGED), fold.remark]
-            for fold in self.folds
-        ]
-        return [["layer", "kind", *(key.replace("_", " ") for key in JUDGED), ""], *rows]
-
-    def picture(self) -> Picture:
-        """The layers that break one rule share a colour, as do those that break none."""
-        looks: dict[str | None, tuple[str, int]] = {None: ("breaks no rule itself", 0)}
-        for finding, colour in zip(self.findings, cycle((4, 2, 3, 6, 1))):
-            looks[finding.rule] = f"{finding.rule.replace('_', ' ')}, at {finding.name}", colour
-
-        def panel(key: str) -> LinePanel:
-            lines = [
-                PanelLine(*looks.get(fold.fault, looks[None]), self.widths, growth)
-                for fold in sorted(self.folds, key=lambda fold: bool(fold.fault))
-                if (growth := fold.growth(key))
-            ]
-            title = f"{FIGURES[key]}, relative to width {self.widths[0]:,}"
-            return LinePanel(title, "width", lines, log_x=True)
-
-        return Picture(self.summary, [panel for panel in map(panel, JUDGED) if panel.lines])
-
-    def figure(self) -> "Figure":
-        """The chart of `--figure`, to change or to save."""
-        return self.picture().figure()
-
-    def _repr_html_(self) -> str:
-        return notebook.page(
-            notebook.paragraphs([self.summary, *self.notes]),
-            notebook.table(self.table()),
-            notebook.image(self.picture()),
-            notebook.paragraphs([*map(str, self.findings), self.verdict]),
-        )
 
     def __repr__(self) -> str:  # pytest shows the repr of an assertion's message
         return "\n  ".join([self.verdict, *map(str, self.findings)])

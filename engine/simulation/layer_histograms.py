@@ -2,28 +2,24 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
 from ..errors import InputError
 from ..experiments.experiment import Experiment
 from ..experiments.options import MAX_DEPTH
 from ..notation import syntax
-from ..numbers import percent, short
 from ..results.formats import header
 from ..results.histogram import BINS, Histogram, read_bins, read_tensor
 from ..results.report import Report
-from ..views import notebook
-from ..views.panels import HistogramPanel
-from ..views.picture import Picture
+from ..results.shown import Charted
 from .measurements import HistogramRequest
 from .propagate import Progress, propagate
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 
 @dataclass(frozen=True, eq=False)
-class LayerHistograms:
+class LayerHistograms(Charted):
+    command: ClassVar[str] = "histogram"
+
     report: Report
     layer: int
     of: str
@@ -43,38 +39,13 @@ class LayerHistograms:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            **header("histogram"),
+            **header(self.command),
             "experiment": self.report.experiment,
             "notes": list(self.report.notes),
             "layer": self.layer,
             "of": self.of,
             "histograms": [{"scheme": scheme} | h.to_dict() for scheme, h in self.histograms],
         }
-
-    def picture(self) -> Picture:
-        panels = []
-        for colour, (scheme, std, zeros, lost) in enumerate(self._table()[1:]):
-            counted = self.histograms[colour][1]
-            facts = f"std {std}" + f", {zeros} zeros" * bool(counted.zeros)
-            facts += f", {lost} not finite" * bool(counted.not_finite)
-            shares, what = counted.counts / counted.total, f"{self.of} at layer {self.layer}"
-            panels.append(HistogramPanel(f"{scheme}\n{facts}", what, colour, counted.edges, shares))
-        return Picture(self.report.summary, panels)
-
-    def figure(self) -> "Figure":
-        """The chart of `--figure`, to change or to save."""
-        return self.picture().figure()
-
-    def _table(self) -> list[list[str]]:
-        rows = [["scheme", "std", "zeros", "not finite"]]
-        for run, (scheme, h) in zip(self.report.runs, self.histograms, strict=True):
-            std = short(run.at(f"{self.of}_std", self.layer))
-            rows.append([scheme, std, percent(h.zeros / h.total), percent(h.not_finite / h.total)])
-        return rows
-
-    def _repr_html_(self) -> str:
-        heading = notebook.paragraphs([self.report.summary, *self.report.notes])
-        return notebook.page(heading, notebook.table(self._table()), notebook.image(self.picture()))
 
 
 def layer_histograms(

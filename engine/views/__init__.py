@@ -1,1 +1,1 @@
-"""Results to share: charts for a paper or a slide, and tables for a notebook."""
+"""How each result is shown. One description serves the terminal, HTML and figures."""

@@ -3,7 +3,7 @@
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ..engine.errors import InputError
 from ..engine.notation import syntax
 from ..engine.results import formats
-from ..engine.results.findings import Finding, in_brief
+from ..engine.views.page import CHART, Code, Facts, Heading, Page, Table, Text, notes
 from ..tui import plain
 from . import streams
 from .figure_file import FigureFile
@@ -19,6 +19,7 @@ from .figure_file import FigureFile
 FORMATS = ("table", "json", "csv")
 _LONGEST_LINE = 110  # of a paragraph, beyond which it is hard to read
 _GAP = "  "
+_LABEL_WIDTH = 17
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,12 @@ class Printer:
         self,
         result: Any,
         lines: Iterable[str],
-        notes: Iterable[str] = (),
+        remarks: Iterable[str] = (),
         rows: Callable[[Mapping[str, Any]], formats.Rows] | None = None,
     ) -> None:
         """Prints the result's `to_dict()`, its `rows()` or its `lines`, and saves its figure.
 
-        CSV has no place for `notes`, so then they go to stderr. For a result that has no rows of
+        CSV has no place for `remarks`, so then they go to stderr. For a result that has no rows of
         its own, `rows` makes them of its document.
         """
         if self.figure:
@@ -62,7 +63,7 @@ class Printer:
             text = formats.as_json(result.to_dict())
         elif self.format == "csv":
             text = formats.as_csv(rows(result.to_dict()) if rows else result.rows())
-            streams.tell("".join(f"note: {self.text(note)}\n" for note in notes))
+            streams.tell("".join(f"note: {self.text(note)}\n" for note in remarks))
         else:
             text = "".join(line + "\n" for line in lines)
         if self.ascii:
@@ -85,19 +86,28 @@ class Printer:
             break_long_words=False,
         )
 
-    def item(self, text: str) -> list[str]:
-        """A paragraph in a list under a heading."""
-        return self.wrap(text, "  ", "    ")
-
-    def notes(self, notes: Iterable[str]) -> list[str]:
-        return [line for note in notes for line in self.wrap(note, "note: ")]
-
-    def findings(self, findings: Iterable[Finding]) -> list[str]:
-        return [line for finding in in_brief(findings) for line in self.item(str(finding))]
-
-    def code(self, code: str, indent: str = "") -> list[str]:
-        """Code is never wrapped, so that it can be pasted."""
-        return [indent + self.text(line) for line in code.splitlines()]
+    def lines(self, page: Page, chart: Iterable[str] = ()) -> Iterator[str]:
+        """A result's page. `chart` has the lines of its chart, if that is wanted."""
+        for block in page:
+            match block:
+                case Heading(text, texts):
+                    below = list(self.lines(notes(texts)))
+                    yield from [*self.wrap(text), *below]
+                    # One line of notes stands in for the gap, so the default table fits 24 rows.
+                    yield from [] if len(below) == 1 else [""]
+                case Text(text, lead, indent):
+                    yield from self.wrap(text, lead, None if indent is None else " " * indent)
+                case Facts(rows):
+                    for label, text in rows:
+                        yield from self.wrap(text, label.ljust(_LABEL_WIDTH))
+                case Table(rows, right, names, titles):
+                    for number, line in enumerate(self.table(rows, right, names)):
+                        yield from [self.text(titles[number])] if number in titles else []
+                        yield f" {line}" if titles else line
+                case Code(text, indent):
+                    yield from (" " * indent + self.text(line) for line in text.splitlines())
+                case _:
+                    yield from chart if block is CHART else [""]
 
     def table(
         self, rows: Iterable[Sequence[object]], right: Collection[int] = (), names: int | None = 1

@@ -11,10 +11,6 @@ from .axis import Ticks
 from .cells import Line, last_part
 from .plot import Plot
 
-SLOPES = (
-    "Each figure is a slope against the width: 0 holds steady, and +1 doubles when the width does."
-)
-
 _STRAYS = 0.25  # the slope from which a culprit is named on a chart
 _LEAST_OCTAVES = 1
 """The axis reaches at least this far each way, so that a flat line looks flat."""

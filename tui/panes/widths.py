@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 
 from ...engine.numbers import short
 from ...engine.results.scaling import FIGURES, JUDGED, CoordinateCheck
+from ...engine.views.scale import slope_table
 from ..charts.cells import Line, fitted
 from ..charts.widths import width_chart
 from ..plain import columns_of
@@ -37,7 +38,7 @@ class SlopesPane(Pane):
     def __init__(self, session: Session, number: int, result: CoordinateCheck) -> None:
         super().__init__(session, number, "Slopes against the width")
         self._table = Drawing(self._lines)
-        self._cells = [list(map(session.text, row)) for row in result.table()]
+        self._cells = [[session.text(str(x)) for x in row] for row in slope_table(result).rows]
         self._top = 0
         """The first row in view."""
 

@@ -2,9 +2,9 @@
 
 from ...engine.errors import InputError
 from ...engine.results.scaling import FIGURES, CoordinateCheck
+from ...engine.views.scale import SLOPES
 from .. import keys
 from ..charts.cells import Line
-from ..charts.widths import SLOPES
 from ..panes.widths import GrowthPane, LayerFindingsPane, SlopesPane
 from ..state.session import Session
 from .base import PaneScreen

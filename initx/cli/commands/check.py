@@ -1,10 +1,10 @@
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from ...engine.errors import InputError
-from .. import audits, tables
+from ...engine.views.audits import of_check
+from .. import charts
 from ..options import (
     ChartPrinter,
     Device,
@@ -16,12 +16,8 @@ from ..options import (
     option,
     switch,
 )
-from ..printer import Printer
 from ..redirect import redirect_output
 from ..streams import progress
-
-if TYPE_CHECKING:
-    from ...engine.results.check import Check
 
 
 def command(
@@ -101,17 +97,6 @@ def command(
     if explore:
         open_explorer(report, printer)
     else:
-        printer.emit(report, _lines(printer, report, all_layers), report.notes)
+        chart = charts.of_model(printer, report) if printer.plot else ()
+        printer.emit(report, printer.lines(of_check(report, all_layers), chart), report.notes)
     return 0 if report.ok else 1
-
-
-def _lines(printer: Printer, report: "Check", all_layers: bool) -> Iterator[str]:
-    yield from tables.heading(printer, report)
-    if printer.plot:
-        from .. import charts
-
-        yield from charts.of_model(printer, report)
-    if all_layers:
-        yield from [*tables.layer_table(printer, report.runs[0]), ""]
-    yield from audits.parameter_table(printer, report.parameters, all_layers)
-    yield from audits.verdict_and_fix(printer, report)

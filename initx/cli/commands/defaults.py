@@ -1,14 +1,9 @@
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from ...engine.numbers import dimensions, short
+from ...engine.views.layers import of_defaults
 from ..options import Groups, TextPrinter, option
-from ..printer import Printer
-
-if TYPE_CHECKING:
-    from ...engine.frameworks.defaults import Defaults, Weight
 
 
 def _kinds() -> list[str]:
@@ -62,35 +57,5 @@ def command(
     result = defaults(
         kind, inputs, outputs, window=window, groups=groups, heads=heads, context=context, flax=flax
     )
-    printer.emit(result, _lines(printer, result))
+    printer.emit(result, printer.lines(of_defaults(result)))
     return 0
-
-
-def _lines(printer: Printer, result: "Defaults") -> Iterator[str]:
-    """The frameworks side by side for each role, with the biases last."""
-    roles = sorted(dict.fromkeys(p.role for p in result.parameters), key=lambda r: r == "bias")
-    groups = [[_cells(p) for p in result.parameters if p.role == role] for role in roles]
-    header = ("", "parameter", "shape", "scheme", "std", "limit")
-    lines = iter(printer.table([header, *(row for group in groups for row in group)], names=None))
-    yield printer.text(result.sizes)
-    yield ""
-    yield f" {next(lines)}"
-    for role, group in zip(roles, groups, strict=True):
-        yield role
-        yield from (f" {next(lines)}" for _ in group)
-    forget = any(parameter.forget_bias for parameter in result.parameters)
-    if notes := ("* Keras then sets the forget gate's quarter to 1.",) * forget + result.notes:
-        yield from ["", *printer.notes(notes)]
-
-
-def _cells(parameter: "Weight") -> tuple[str, ...]:
-    row = parameter.to_dict()
-    bounded = row["limit"] and row["distribution"] != "orthogonal"
-    return (
-        parameter.framework,
-        parameter.name,
-        dimensions(parameter.shape),
-        parameter.scheme.entry.name + "*" * parameter.forget_bias,
-        short(row["std"]),
-        f"±{short(row['limit'])}" if bounded else "",
-    )

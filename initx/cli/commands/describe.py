@@ -1,15 +1,11 @@
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 import typer
 
-from ...engine.frameworks import TITLES
-from ...engine.numbers import dimensions, short
+from ...engine.numbers import dimensions
+from ...engine.views.layers import of_description
 from ..options import Groups, TextPrinter, option, scheme_names
-from ..printer import Printer
-
-if TYPE_CHECKING:
-    from ...engine.frameworks.description import Description
 
 
 def _kinds() -> list[str]:
@@ -72,7 +68,7 @@ def command(
     result = describe(
         scheme, " ".join(shape), layout=layout, kind=kind, groups=groups, stride=stride
     )
-    printer.emit(result, _lines(printer, result), rows=_rows)
+    printer.emit(result, printer.lines(of_description(result)), rows=_rows)
     return 0
 
 
@@ -88,32 +84,3 @@ def _rows(document: Mapping[str, Any]) -> list[dict[str, Any]]:
         elif key not in ("schema", "command"):
             row[key] = dimensions(value) if key == "shape" else value
     return [row]
-
-
-def _lines(printer: Printer, result: "Description") -> Iterator[str]:
-    scheme, kernel = result.scheme, result.kernel
-    resolved = f" = {scheme.resolved}" * (scheme.label != scheme.resolved)
-    gain = f", times gain {scheme.gain:g}" * (scheme.gain != 1)
-    facts = [
-        ("scheme", scheme.label + resolved),
-        ("formula", scheme.formula + gain),
-        ("kernel", f"{kernel} in {kernel.layout} layout: {result.labelled}"),
-        *result.facts(),
-    ]
-    if kernel.size:
-        facts.append(("measured std", f"{short(result.measured_std(), 4)} in one draw"))
-    for label, text in facts:
-        yield from printer.wrap(text, f"{label:17}")
-    yield ""
-    yield from printer.wrap(scheme.note)
-    if result.notes:
-        yield from ["", *printer.notes(result.notes)]
-    for framework, code in result.code.items():
-        shape = result.shape_in(framework)
-        yield ""
-        yield TITLES[framework] + (f", for a weight of shape {dimensions(shape)}" if shape else "")
-        yield from printer.code(code or "no equivalent", "  ")
-        if bias := result.bias_code.get(framework):
-            yield f"  {bias}" + "  # for the bias" * (framework != "torch")
-        if mended := result.true_fan_code.get(framework):
-            yield from printer.code(f"# or, by the true fans:\n{mended}", "  ")

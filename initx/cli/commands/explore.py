@@ -80,10 +80,10 @@ def open_explorer(subject: "Experiment | Result", printer: Printer, light: bool 
     if app.return_code:
         raise typer.Exit(app.return_code)
     if session.comparison.command == "check":
-        from ..audits import verdict_and_fix
+        from ...engine.views.audits import verdict_and_fix
 
         # The explorer's screen has vanished, and the fix is what the user came for.
-        printer.emit(subject, verdict_and_fix(printer, cast("Check", subject)))
+        printer.emit(subject, printer.lines(verdict_and_fix(cast("Check", subject))))
 
 
 def _plain_locale() -> bool:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 from ...engine.experiments.examples import experiment_from
 from ...engine.numbers import short
 from ...engine.results.histogram import BINS, TENSORS
-from .. import tables
+from ...engine.views.runs import of_histograms
 from ..experiment_options import ExperimentFlags
 from ..options import ChartPrinter, option
 from ..printer import Printer
@@ -39,16 +39,16 @@ def command(
     experiment = experiment_from(**flags)
     with progress("simulating") as advance:
         result = layer_histograms(experiment, layer, of, bins, advance)
-    printer.emit(result, _lines(printer, result), experiment.notes)
+    printer.emit(
+        result, printer.lines(of_histograms(result), _bars(printer, result)), experiment.notes
+    )
     return 0
 
 
-def _lines(printer: Printer, result: "LayerHistograms") -> Iterator[str]:
+def _bars(printer: Printer, result: "LayerHistograms") -> Iterator[str]:
     from ...tui.charts.bars import apart
     from .. import charts
 
-    yield from tables.heading(printer, result.report)
-    yield f"{result.of} at layer {result.layer}"
     for slot, (scheme, histogram) in enumerate(result.histograms):
         std = f"std {short(result.report.runs[slot].at(f'{result.of}_std', result.layer))}"
         yield from ["", printer.text(", ".join(filter(None, (scheme, std, apart(histogram)))))]

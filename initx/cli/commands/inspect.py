@@ -1,15 +1,10 @@
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from ..audits import tensor_table
+from ...engine.views.audits import of_inspection
 from ..options import TextPrinter, option
-from ..printer import Printer
 from ..streams import progress
-
-if TYPE_CHECKING:
-    from ...engine.checkpoints.inspection import Inspection
 
 
 def command(
@@ -56,14 +51,5 @@ def command(
 
     with progress("reading") as advance:
         result = inspect(path, expect=expect or (), layout=layout, progress=advance)
-    printer.emit(result, _lines(printer, result), result.notes)
+    printer.emit(result, printer.lines(of_inspection(result)), result.notes)
     return 0 if result.ok else 1
-
-
-def _lines(printer: Printer, result: "Inspection") -> Iterator[str]:
-    yield from printer.wrap(result.summary)
-    yield from printer.notes(result.notes)
-    yield from ["", *tensor_table(printer, "tensor", [[row] for row in result.rows()]), ""]
-    checked = f", {len(result.expected):,} held against a scheme" if result.expected else ""
-    yield f"Verdict: {'ok' if result.ok else 'faulty'}{checked}"
-    yield from printer.findings(result.findings) or ["  no findings"]

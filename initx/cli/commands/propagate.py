@@ -1,13 +1,10 @@
-from collections.abc import Iterator
 from typing import Annotated
 
 from ...engine.experiments.examples import experiment_from
-from ...engine.results.report import Report
-from ...engine.results.run import Run
-from .. import tables
+from ...engine.views.runs import of_report
+from .. import charts
 from ..experiment_options import ExperimentFlags
 from ..options import ChartPrinter, switch
-from ..printer import Printer
 from ..streams import progress
 
 
@@ -32,32 +29,6 @@ def command(
     experiment = experiment_from(**flags)
     with progress("simulating") as advance:
         report = annotated(propagate(experiment, progress=advance), experiment)
-    printer.emit(report, _lines(printer, report, all_layers), report.notes)
+    chart = charts.of_runs(printer, report.runs) if printer.plot else ()
+    printer.emit(report, printer.lines(of_report(report, all_layers), chart), report.notes)
     return 1 if check and not report.ok else 0
-
-
-def _lines(printer: Printer, report: Report, all_layers: bool) -> Iterator[str]:
-    from ...engine.theory.predict import MSE_CAVEAT
-
-    yield from tables.heading(printer, report)
-    if printer.plot:
-        from .. import charts
-
-        yield from charts.of_runs(printer, report.runs)
-    theory = all_layers or report.experiment["trials"] > 1
-    yield from tables.summary(printer, report.runs, theory)
-    predicted = not all(run.prediction_note for run in report.runs)
-    if theory and predicted and report.experiment["loss"] == "mse":
-        yield from printer.wrap(MSE_CAVEAT)
-    yield ""
-    for run in report.runs:
-        yield from _findings(printer, run)
-        if all_layers:
-            yield from ["", *tables.layer_table(printer, run), ""]
-
-
-def _findings(printer: Printer, run: Run) -> Iterator[str]:
-    yield from printer.wrap(run.title + ": ok" * (not run.findings), rest="    ")
-    yield from printer.findings(run.findings)
-    if run.prediction_note:
-        yield from printer.item(f"no theory: {run.prediction_note}")

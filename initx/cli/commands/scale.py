@@ -1,16 +1,13 @@
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from ...engine.views.scale import of_widths
+from .. import charts
 from ..experiment_options import Classes, ExperimentFlags, LabelsFile
 from ..options import ChartPrinter, Device, InputShape, Vocabulary, option
-from ..printer import Printer
 from ..redirect import redirect_output
 from ..streams import progress
-
-if TYPE_CHECKING:
-    from ...engine.results.scaling import CoordinateCheck
 
 
 def command(
@@ -81,17 +78,6 @@ def command(
             progress=advance,
             **flags,
         )
-    printer.emit(result, _lines(printer, result), result.notes)
+    chart = charts.of_widths(printer, result) if printer.plot else ()
+    printer.emit(result, printer.lines(of_widths(result), chart), result.notes)
     return 0 if result.ok else 1
-
-
-def _lines(printer: Printer, result: "CoordinateCheck") -> Iterator[str]:
-    from ...tui.charts.widths import SLOPES
-
-    yield from [*printer.wrap(result.summary), *printer.notes(result.notes), ""]
-    if printer.plot:
-        from .. import charts
-
-        yield from charts.of_widths(printer, result)
-    yield from [*printer.table(result.table(), right=(2, 3, 4)), *printer.wrap(SLOPES), ""]
-    yield from [*printer.wrap(result.verdict), *printer.findings(result.findings)]

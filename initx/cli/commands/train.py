@@ -1,16 +1,11 @@
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from ...engine.experiments.examples import experiment_from
-from ...engine.numbers import percent
-from .. import tables
+from ...engine.views.runs import of_race
+from .. import charts
 from ..experiment_options import ExperimentFlags, RaceFlags
 from ..options import ChartPrinter, switch
-from ..printer import Printer
 from ..streams import progress
-
-if TYPE_CHECKING:
-    from ...engine.results.race import Race
 
 
 def command(
@@ -39,23 +34,6 @@ def command(
     experiment, rules = experiment_from(**flags), RaceRules.parse(**race_flags)
     with progress("training") as advance:
         result = race(experiment, rules, advance)
-    printer.emit(result, _lines(printer, result), result.notes)
+    chart = charts.of_race(printer, result) if printer.plot else ()
+    printer.emit(result, printer.lines(of_race(result), chart), result.notes)
     return 1 if check and not result.ok else 0
-
-
-def _lines(printer: Printer, race: "Race") -> Iterator[str]:
-    yield from tables.heading(printer, race)
-    if printer.plot:
-        from .. import charts
-
-        yield from charts.of_race(printer, race)
-    pairs = list(zip(race.runs, race.trainings, strict=True))
-    yield from tables.race(printer, [(run.scheme, run.headline, t) for run, t in pairs])
-    yield from printer.wrap(
-        f"Accuracy on held-out examples of {race.experiment['classes']} classes after "
-        f"step {race.experiment['steps']:,}. Chance is {percent(race.chance)}, and the "
-        f"baseline is {percent(race.baseline_accuracy)}."
-    )
-    for run, training in pairs:
-        yield from ["", *printer.wrap(run.title, rest="    ")]
-        yield from printer.wrap(training.message, "  ")

@@ -1,19 +1,11 @@
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from ...engine.experiments.examples import experiment_from
-from ...engine.experiments.experiment import Experiment
-from ...engine.experiments.options import OPTIONS
 from ...engine.schemes.scheme import Scheme
-from .. import tables
+from ...engine.views.runs import of_tuning
 from ..experiment_options import ExperimentFlags, RaceFlags
 from ..options import TextPrinter, switch
-from ..printer import Printer
 from ..streams import progress
-
-if TYPE_CHECKING:
-    from ...engine.results.tuning import Tuning
-    from ...engine.training.rules import RaceRules
 
 
 def command(
@@ -46,27 +38,10 @@ def command(
     experiment = for_training(experiment) if rules else experiment
     with progress("tuning") as advance:
         tuning = tune(experiment, advance, rules)
-    printer.emit(tuning, _lines(printer, tuning, experiment, rules), experiment.notes)
-    return 0 if tuning.ok else 1
-
-
-def _lines(
-    printer: Printer, tuning: "Tuning", experiment: Experiment, rules: "RaceRules | None"
-) -> Iterator[str]:
-    yield from tables.heading(printer, tuning)
-    before = len(experiment.schemes)
-    yield from ["Before", *tables.summary(printer, tuning.runs[:before]), ""]
-    if tuning.candidates:
-        raced = [(" ".join(c.arguments[1:]), c.verdict, c.training) for c in tuning.candidates]
-        yield from ["Raced", *tables.race(printer, raced), ""]
-    if tuning.ok:
-        changes = "".join(f", with {OPTIONS[k].flag} {v}" for k, v in tuning.changes.items())
-        yield from [f"After{changes}", *tables.summary(printer, tuning.runs[before:]), ""]
-    yield from printer.wrap(tuning.reason)
+    line = ""
     if tuning.scheme:
         tuned = experiment.comparing([]).changed(**tuning.changes)
         tuned = tuned.comparing([Scheme.parse(tuning.scheme)])
         line = tuned.command("train", rules.arguments) if rules else tuned.command()
-        yield from ["", f"Arguments  {' '.join(tuning.arguments)}", f"Command    {line}"]
-        for label, code in tuning.labelled_code():
-            yield from ["", f"# {label}", *printer.code(code)]
+    printer.emit(tuning, printer.lines(of_tuning(tuning, line)), experiment.notes)
+    return 0 if tuning.ok else 1

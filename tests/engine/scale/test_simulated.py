@@ -81,7 +81,7 @@ def test_a_document_comes_back_whole_and_a_damaged_one_is_refused(tmp_path):
     path.write_text(json.dumps(document := result.to_dict() | {"later": 1}))
     loaded = initx.load(path)
     assert (loaded.to_dict(), loaded.ok, repr(loaded)) == (document, False, repr(result))
-    assert (loaded.rows(), loaded.table()) == (result.rows(), result.table())
+    assert (loaded.rows(), loaded.folds) == (result.rows(), result.folds)
     path.write_text(json.dumps(document | {"widths": [32, 64]}))
     with pytest.raises(initx.InputError, match="damaged"):
         initx.load(path)
