@@ -27,7 +27,7 @@ def percent(share: float | None) -> str:
 
 def counted(count: int, noun: str) -> str:
     """A count with its noun: 1 step, 2,000 steps."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def finite(value: float | None) -> float | None:

@@ -47,7 +47,7 @@ def _sentence(kind: str, a: Sample, a_scheme: str, b: Sample, b_scheme: str) -> 
 def _values(sample: Sample) -> str:
     if sample.low < sample.high:
         return f"spread {_span(sample)}"
-    return f"{sample.low:.4g}" + " throughout" * (sample.size > 1)
+    return f"{sample.low:.4g}" + (" throughout" if sample.size > 1 else "")
 
 
 def _span(sample: Sample) -> str:

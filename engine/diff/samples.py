@@ -159,7 +159,7 @@ def _by_std(a: Sample, b: Sample, leeway: float) -> float:
         return 0.0
     light, heavy = sorted(2 * (_draws(a, b) - 1) / (max(3, x.kurtosis) - 1) for x in (a, b))[::-1]
     gap = abs(math.log(ours) - math.log(theirs))
-    return max(heavy, min(light, 5)) * math.log(math.cosh(min(gap, 700))) * (gap > leeway)
+    return max(heavy, min(light, 5)) * math.log(math.cosh(min(gap, 700))) if gap > leeway else 0
 
 
 def _by_bounds(a: Sample, b: Sample, leeway: float) -> float:

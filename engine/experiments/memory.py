@@ -64,18 +64,18 @@ def budget(
     # The first layer, a fresh float64 draw or a weight gradient, and an operation's temporaries.
     passing = held[0] + tensors[0] + 8 * weights * (5 if qr else 2) + 3 * max(tensors)
     # A convolution also holds a piece of its windows, and its weights in two other orders.
-    piece = itemsize * (window_values(network, batch) + 3 * weights) * bool(network.kernel.window)
+    piece = itemsize * (window_values(network, batch) + 3 * weights) if network.kernel.window else 0
     runs = len(schemes)
     figures = (network.depth + 1) * (runs * _ROW_BYTES + 2 * trials * _FIGURE_BYTES)
 
     for workers, copies, crew in _ways(max(1, runs * trials), per_layer, network.depth):
-        threads = workers * (crew + 2 * (crew > 1))  # a crew has an assistant, and a caller
+        threads = workers * (crew + (2 if crew > 1 else 0))  # a crew has an assistant, and a caller
         room = room_for(threads)
         affordable = int(min(_TAPE_BYTES, room / 3) / (workers * copies) // per_layer)
         thriftiest = math.isqrt(network.depth * stream // per_layer) + 1
         segment = min(network.depth, max(affordable, thriftiest))
         tape = segment * per_layer + network.depth // segment * stream
-        trailing = 2 * BACKLOG * max(tensors) * (crew > 1)
+        trailing = 2 * BACKLOG * max(tensors) if crew > 1 else 0
         total = workers * copies * (tape + passing + trailing + crew * piece) + data + figures
         if total <= room_for(threads, crowded=workers * copies > 1):
             machine.check_size(max(network.kernels, key=lambda kernel: kernel.size))

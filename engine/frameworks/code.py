@@ -124,7 +124,7 @@ def _torch(scaling: Scaling) -> str | None:
         return torch_call(f"xavier_{distribution}", "weight", **gain)
     known = {2.0: 'nonlinearity="relu"', 1.0: 'nonlinearity="linear"', 0.333333333: "a=5**0.5"}
     if scale in known and mode != "fan_geo_avg":
-        arguments = ["weight", *['mode="fan_out"'] * (mode == "fan_out"), known[scale]]
+        arguments = ["weight", *(['mode="fan_out"'] if mode == "fan_out" else []), known[scale]]
         return call(f"torch.nn.init.kaiming_{distribution}_", *arguments)
     if distribution == "normal":
         return f"std = ({literal(scale)} / {over_fan}\ntorch.nn.init.normal_(weight, std=std)"

@@ -36,10 +36,10 @@ class Sizes:
 
     def __str__(self) -> str:
         parts = [f"{self.kind} {self.inputs} → {self.outputs}"]
-        parts += [f"window {dimensions(self.window, '×')}"] * bool(self.window)
-        parts += [f"groups {self.groups}"] * (self.groups > 1)
-        parts += [f"heads {self.heads}"] * (self.kind == "attention")
-        parts += [f"context {self.context}"] * (self.context not in (0, self.inputs))
+        parts += [f"window {dimensions(self.window, '×')}"] if self.window else []
+        parts += [f"groups {self.groups}"] if self.groups > 1 else []
+        parts += [f"heads {self.heads}"] if self.kind == "attention" else []
+        parts += [f"context {self.context}"] if self.context not in (0, self.inputs) else []
         return " · ".join(parts)
 
 

@@ -131,13 +131,15 @@ class Description(Shown):
                 ("fan_in", "fan_out"), self.fans, (kernel.inputs, kernel.outputs), strict=True
             ):
                 plain = len(kernel.shape) > 1 and fan == kernel.receptive_field * channels
-                facts.append((label, _product((kernel.receptive_field, channels) * plain, fan)))
+                facts.append(
+                    (label, _product((kernel.receptive_field, channels) if plain else (), fan))
+                )
         if self.truth:
             facts.append(("true fans", remarks.pair(self.truth.fans)))
         if weights.mean:
             facts.append(("mean", _figure(weights.mean)))
         shown = weights.std and self.recipe.arithmetic
-        facts.append(("std", f"{shown} = " * bool(shown) + _figure(weights.std)))
+        facts.append(("std", (f"{shown} = " if shown else "") + _figure(weights.std)))
         facts.append(("limit", bounds_text(weights)))
         if bias := self.recipe.bias:
             spread = bounds_text(bias) if bias.limit else f"std {_figure(bias.std)}"
@@ -251,7 +253,7 @@ def _figure(value: float) -> str:
 
 
 def _product(factors: tuple[int, ...], result: float) -> str:
-    return f"{'·'.join(map(str, factors))} = " * (len(factors) > 1) + fan_text(result)
+    return (f"{'·'.join(map(str, factors))} = " if len(factors) > 1 else "") + fan_text(result)
 
 
 def _count(fan: float) -> float:

@@ -29,7 +29,7 @@ def on_layout(kernel: Kernel) -> str:
 
 
 def _oddness(window: Shape) -> float:
-    return math.log2(math.prod(window)) + 3 * (len(set(window)) > 1)
+    return math.log2(math.prod(window)) + (3 if len(set(window)) > 1 else 0)
 
 
 def on_heads(kernel: Kernel) -> str:

@@ -130,9 +130,13 @@ def _attention(layer: LayerSpec, kernel: Kernel, scheme: Scheme) -> TrueFans:
     inputs = scheme.axes.get("input_axes", scheme.axes.get("in_axis", ()))
     named = sorted(axis % 3 for axis in inputs)
     reading = (
-        "The attention layers of Keras and Flax hand the true fans to their initializer. "
-        "Called on the shape alone, it sees a convolution."
-    ) * (not named)
+        (
+            "The attention layers of Keras and Flax hand the true fans to their initializer. "
+            "Called on the shape alone, it sees a convolution."
+        )
+        if not named
+        else ""
+    )
     if named == [0] or (named != [0, 1] and first >= last):
         return TrueFans((first, middle * last), reading, ("in", "heads", "head size"))
     return TrueFans((first * middle, last), reading, ("heads", "head size", "out"))

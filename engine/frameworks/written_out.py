@@ -192,7 +192,7 @@ def _column_axis(weights: Orthogonal) -> int | None:
 def _eye(module: str, weights: Identity) -> str:
     """The matrix at the centre of a dirac kernel."""
     groups = weights.groups
-    eye = f"{module}.eye(shape[-2], shape[-1]{f' // {groups}' * (groups > 1)}, dtype=dtype)"
+    eye = f"{module}.eye(shape[-2], shape[-1]{f' // {groups}' if groups > 1 else ''}, dtype=dtype)"
     tiled = f"{module}.tile({eye}, (1, {groups}))" if groups > 1 else eye
     return _times(weights.gain, tiled)
 

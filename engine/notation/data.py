@@ -60,7 +60,7 @@ class Data:
         content, key = contents(path, _IN_ARCHIVE)
         name = f"input {quoted(path, 200)}"
         if not isinstance(content, bytes):
-            return cls(content, path, (f"{name} is its array {quoted(key)}",) * bool(key))
+            return cls(content, path, (f"{name} is its array {quoted(key)}",) if key else ())
         from .tables import Table
 
         table = Table(content, name, located(path)[1])

@@ -114,7 +114,9 @@ def _from_archive(
             raise InputError(f"{name} is an archive without numpy arrays; save it as CSV or .npy")
         chosen = key or _likeliest(archive, members, choice)
         if chosen not in members:
-            some = listed([*map(quoted, list(members)[:8]), *["more"] * (len(members) > 8)], "and")
+            some = listed(
+                [*map(quoted, list(members)[:8]), *(["more"] if len(members) > 8 else [])], "and"
+            )
             raise InputError(f"{name} holds {some}; name one of them, as in FILE.npz:NAME")
         member, told = members[chosen], None if key or len(members) == 1 else chosen
         with archive.open(member) as record:
@@ -144,5 +146,5 @@ def _likeliest(
     fitting = []
     for key, member in members.items():
         with archive.open(member) as record:
-            fitting += [key] * choice.fits(npy_header(record)[0])
+            fitting += [key] if choice.fits(npy_header(record)[0]) else []
     return fitting[0] if len(fitting) == 1 else None

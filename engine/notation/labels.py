@@ -79,7 +79,8 @@ class Labels:
         if len(numbers) != count:
             raise InputError(
                 f"{rows} has {count:,} rows, but {self.name} has {len(numbers):,}; each row needs "
-                "one label" + ", so name or remove any heading" * (len(numbers) == count + 1)
+                "one label"
+                + (", so name or remove any heading" if len(numbers) == count + 1 else "")
             )
         labels = Labels(numbers, names, self.path, notes=self.notes)
         if labels.classes == 1:

@@ -125,7 +125,7 @@ def _notes(widths: tuple[int, ...], layers: list[Trend], left_out: int) -> Itera
     if left_out:
         yield f"Only layers that every width has are judged, which leaves out {left_out:,}."
     if still := [layer.name for layer in layers if layer.step is None]:
-        more = f" and {len(still) - 1:,} more" * (len(still) > 1)
+        more = f" and {len(still) - 1:,} more" if len(still) > 1 else ""
         yield (
             f"No step moved {quoted(still[0])}{more}, so only sizes are judged there. A layer "
             "behind zeros needs more --steps."

@@ -64,7 +64,9 @@ def breaches(widths: Sequence[int], layers: Sequence[Trend], sgd: bool) -> list[
             "this model's parameters at a rate above 0"
         )
     found = list(_through_the_gradient(layers)) or dict.fromkeys(_in_order(widths, layers, sgd))
-    return sorted(found, key=lambda b: b.index + 1.5 * (layers[b.index].kind == "attention"))
+    return sorted(
+        found, key=lambda b: b.index + (1.5 if layers[b.index].kind == "attention" else 0)
+    )
 
 
 def findings(
@@ -123,7 +125,7 @@ def _its_own(
     grows = own - inherited > GROWS
     if size - inherited > GROWS and not (kind == "head" and grows):
         rule = {"head": "head_std", "output": "sum"}.get(kind, "std_too_large")
-        yield Breach(index, rule, size - inherited + 0.5 * (kind == "head"), by_size)
+        yield Breach(index, rule, size - inherited + (0.5 if kind == "head" else 0), by_size)
     if grows:
         rule = {"hidden": "hidden_rate", "head": "head_multiplier"}.get(kind, "rate_too_large")
         yield Breach(index, rule, own - inherited, by_update)

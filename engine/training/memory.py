@@ -50,14 +50,14 @@ def budget(experiment: Experiment, rules: RaceRules) -> RaceBudget:
 
     # The parameters, their gradients and the optimizer's state; rounding takes three copies more.
     moments = max(OPTIMIZERS[name].moments for name in rules.rates)
-    state = weights * (2 + moments + 3 * format.rounds)
+    state = weights * (2 + moments + (3 if format.rounds else 0))
     tape = sum(size * n for size, n in tensors) + 4 * (largest + itemsize * batch * rules.classes)
-    tape += itemsize * window_values(network, batch) * bool(network.kernel.window)
+    tape += itemsize * window_values(network, batch) if network.kernel.window else 0
     example = 8 * math.prod(experiment.input_shape[1:])
     passing = 40 * max(matrices)[0] + example * (3 * batch + 6 * PROBES)
     attempts = sum(map(len, rules.rates.values())) * len(experiment.schemes)
     losses = rules.steps * attempts * (_LOSS_BYTES + 8 * experiment.trials)
-    shared: float = losses + example * rules.classes * (not experiment.input)
+    shared: float = losses + (example * rules.classes if not experiment.input else 0)
 
     small = largest + itemsize * max(matrices)[0] < _SMALL_LAYER_BYTES
     together = min(_COPIES, max(map(len, rules.rates.values()))) if small else 1
@@ -71,7 +71,7 @@ def budget(experiment: Experiment, rules: RaceRules) -> RaceBudget:
         # Dropping a diverged copy holds the others' state twice for a moment.
         group = copies * (state + tape) + (copies - 1) * 2 * weights
         total = workers * (group + passing + network.depth * _OPERATION_BYTES) + shared
-        processes = (workers - 1) * apart
+        processes = workers - 1 if apart else 0
         total += processes * (_PROCESS_BYTES + 4 * sent)
         if total <= (room := room_for(workers, crowded=workers * copies > 1)):
             return RaceBudget(copies, workers, processes, total)

@@ -82,7 +82,7 @@ class Classifier:
 
     def _split(self, flat: Array) -> tuple[list[tuple[Array, Array | None]], Array]:
         """Views of each matrix with its bias, and of the scales of branches that start at zero."""
-        sizes = (math.prod(shape) + biased * shape[-1] for shape, biased in self.shapes)
+        sizes = (math.prod(shape) + (shape[-1] if biased else 0) for shape, biased in self.shapes)
         ends = list(accumulate(sizes, initial=0))
         matrices = []
         for (shape, biased), (start, stop) in zip(self.shapes, pairwise(ends), strict=True):

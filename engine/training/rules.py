@@ -116,6 +116,8 @@ def _each(given: object, read: syntax.Reader, what: str) -> tuple[Any, ...]:
     """Reads an option that may be repeated."""
     several = isinstance(given, Iterable) and not isinstance(given, str)
     values: Any = (
-        given if several and getattr(given, "ndim", True) else [given] * (given is not None)
+        given
+        if several and getattr(given, "ndim", True)
+        else ([given] if given is not None else [])
     )
     return tuple(dict.fromkeys(read(value, what) for value in values))

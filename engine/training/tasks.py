@@ -95,7 +95,7 @@ class Labelled:
                 raise InputError(f"{leak}; remove it, or name it as in --labels FILE:COLUMN")
             self.notes += (leak,)
         if loners := labels.loners:
-            others = f", as do {len(loners) - 1:,} more" * (len(loners) > 1)
+            others = f", as do {len(loners) - 1:,} more" if len(loners) > 1 else ""
             self.notes += (
                 f"the class {quoted(loners[0])} has a single row{others}; is it a typo?",
             )

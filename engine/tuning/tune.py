@@ -127,7 +127,7 @@ def _why_it_holds(experiment: Experiment, chosen: Confirmation) -> str:
     proposal, activation = chosen.proposal, experiment.network.activation.name
     scheme = proposal.scheme
     weights = f"{_NAMES.get(scheme.name, scheme.name)} weights"
-    weights += f" at gain {scheme.gain:g}" * (scheme.gain != 1)
+    weights += f" at gain {scheme.gain:g}" if scheme.gain != 1 else ""
     extras = proposal.arguments[2:]
     if bias_std := scheme.arguments["bias_std"]:
         extras.append(f"a bias std of {bias_std:g}")
@@ -145,9 +145,9 @@ def _doubt(tuned: Experiment, chosen: Confirmation) -> str:
     network, (scheme,) = tuned.network, tuned.schemes
     doubt = blur_warning(tuned, scheme, chosen.runs[1.0])
     # Independent weights leave the Jacobian a rank of at most width / (1 + depth).
-    if not doubt and network.residual == "none" and network.depth >= max(network.widths):
+    deep = network.residual == "none" and network.depth >= max(network.widths)
+    if deep and not doubt and scheme.entry.topic != "orthogonal":
         doubt = "at this depth the gradient passes along few directions"
-        doubt *= scheme.entry.topic != "orthogonal"
     pointer = "so it may learn slowly; add --train to choose by training."
     return doubt and f" But theory says that {doubt}, {pointer}"
 

@@ -220,7 +220,9 @@ def _log_ticks(low: float, high: float) -> tuple[list[float], list[str]]:
     places = {math.log10(m) + p: (m, p) for m, p in ticks if low <= math.log10(m) + p <= high}
     if all(abs(power) <= 3 for _, power in places.values()):
         return list(places), [f"{m * 10.0**power:g}" for m, power in places.values()]
-    return list(places), [f"{m}×" * (m != 1) + _power(power) for m, power in places.values()]
+    return list(places), [
+        (f"{m}×" if m != 1 else "") + _power(power) for m, power in places.values()
+    ]
 
 
 def _power(exponent: int) -> str:

@@ -64,7 +64,7 @@ def progress(what: str) -> Iterator[Callable[[float], None]]:
         start, last = now if share < last / 2 else start, share  # `tune` starts anew for each try
         if now > due and sys.stderr.isatty():
             left = (now - start) * (1 - share) / share if share and now - start > 3 else 0
-            wait = f", about {left / 60:.0f} min left" * (left > 60)
+            wait = f", about {left / 60:.0f} min left" if left > 60 else ""
             text = f"{what} {share:4.0%}{wait}".ljust(shown)
             due, shown = now + 0.1, len(text)
             tell(f"\r{text}")

@@ -65,7 +65,7 @@ def width_chart(
 
 def _label(fold: Fold, room: int, ascii: bool) -> str:
     """Where room is short, the number of layers goes before any of the name does."""
-    mark, title = "✕ " * bool(fold.fault), fold.title
+    mark, title = "✕ " if fold.fault else "", fold.title
     if len(mark + title) > room:
         title = title.removesuffix(f" ×{len(fold.layers)}")
     return mark + last_part(shown(title, ascii), room - len(mark))

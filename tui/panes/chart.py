@@ -57,7 +57,7 @@ class ChartsPane(ChartPair):
 
     def chart_title(self, side: int) -> str:
         view = self.session.view
-        title = TITLES[view.figures[side]] + ", fitted" * view.fit
+        title = TITLES[view.figures[side]] + (", fitted" if view.fit else "")
         if not self.selection:
             return title
         room = max(4, self.frames[side].size.width - len(f" {self.number} {title} · ") - 3)

@@ -24,7 +24,7 @@ class ComparisonPane(Pane):
         series = session.series()[: session.count]
 
         def column(heading: str, cell: Callable[[Run], str]) -> Column:
-            return heading, [[(cell(s.run), "dim" * bool(s.awaited))] for s in series]
+            return heading, [[(cell(s.run), "dim" if s.awaited else "")] for s in series]
 
         def ends(tensor: str, start: int, end: int) -> Column:
             return column(

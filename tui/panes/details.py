@@ -35,7 +35,7 @@ class DetailsPane(Pane):
 
     def show(self) -> None:
         module = self.module
-        self.heading = "module " * module.path.isdigit() + (module.path or module.label)
+        self.heading = ("module " if module.path.isdigit() else "") + (module.path or module.label)
         self.entitle(self.title())
         inside = [module] if module.parameters else module.walk()
         parameters = list({p["name"]: p for m in inside for p in m.parameters}.values())

@@ -41,11 +41,13 @@ def diagnosis(session: Session) -> list[Line]:
         return [[(job.error, "error")]]
     if series.awaited or not run.trials:
         predicted = (series.awaited or run).has("predicted_activation_std")
-        return [[("Simulating." + " The dotted lines are the theory's." * predicted, "dim")]]
+        return [
+            [("Simulating." + (" The dotted lines are the theory's." if predicted else ""), "dim")]
+        ]
     lines = paragraphs(run.findings)
     if not lines and run.has("activation_std"):
         lines = [[(f"No findings: both passes survive {run.scheme}.", "good")]]
-        lines[0] += [(" R shows whether it also learns.", "dim")] * session.editable
+        lines[0] += [(" R shows whether it also learns.", "dim")] if session.editable else []
     if session.view.theory and run.prediction_note:
         lines.append([(f"No theory: {run.prediction_note}.", "dim")])
     return lines

@@ -28,10 +28,10 @@ class HistogramPane(Pane):
     def show(self) -> None:
         view = self.session.view
         several = any(series.run.trials > 1 for series in self.session.series())
-        hint = "first seed · " * several + f"d: {_NEXT_AXIS[view.histogram_axis]}"
+        hint = ("first seed · " if several else "") + f"d: {_NEXT_AXIS[view.histogram_axis]}"
         where = "over depth" if view.histogram_axis == "depth" else f"layer {view.layer}"
         title = self.title(f" · {view.tensor} · {where}")
-        title += [("  d: axis", "dim")] * (len(self.tabs) > 1)  # a tab has no lower edge
+        title += [("  d: axis", "dim")] if len(self.tabs) > 1 else []  # a tab has no lower edge
         self.entitle(title, hint)
         self._drawing.show()
 
@@ -64,7 +64,7 @@ class HistogramPane(Pane):
     def _name_of(self, series: ChartedRun) -> Line:
         return [
             *series.badge,
-            (" " + self.session.text(series.run.scheme), "bold" * series.selected),
+            (" " + self.session.text(series.run.scheme), "bold" if series.selected else ""),
         ]
 
     def _block(self, series: ChartedRun, width: int, height: int) -> list[Line]:
@@ -73,7 +73,7 @@ class HistogramPane(Pane):
         if histogram is None:
             return [name, [(_why_missing(self.session, series, view.tensor), "dim")]]
         std = f"std {short(run.at(f'{view.tensor}_std', view.layer))}"
-        heading = [spread(name, [(f" {apart(histogram)}" * (width >= 23), "dim")], width)]
+        heading = [spread(name, [(f" {apart(histogram)}" if width >= 23 else "", "dim")], width)]
         if height >= 8:
             heading = [name, spread([(std, "dim")], [(apart(histogram), "dim")], width)]
         return [*heading, *bars(histogram, width, height - len(heading), series.style)]

@@ -99,7 +99,7 @@ class LayerFindingsPane(Pane):
             sound = result.verdict if result.ok else "It breaks no rule itself; n finds what does."
             lines = [[(sound, "good")]]
         first = fold.layers[0]
-        whose = f" of {first.name}" * (len(fold.layers) > 1)
+        whose = f" of {first.name}" if len(fold.layers) > 1 else ""
         for key in JUDGED:
             if any(values := first.figures[key]):
                 lines.append([(f"{FIGURES[key]}{whose}: {' → '.join(map(short, values))}", "dim")])

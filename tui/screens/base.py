@@ -61,7 +61,7 @@ class PaneScreen(SessionScreen):
         self._header.show()
         notes = self.notes if self.notes != self._hidden_notes else ()
         text = " ".join(notes)
-        self._notes.show([[(text, "accent"), ("  esc hides", "dim")]] * bool(text))
+        self._notes.show([[(text, "accent"), ("  esc hides", "dim")]] if text else [])
         for pane in self.panes:
             if pane.is_mounted:
                 pane.show()

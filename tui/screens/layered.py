@@ -22,7 +22,11 @@ class LayeredScreen(PaneScreen):
     def status(self) -> Line:
         view, depth = self.session.view, self.session.depth
         layer = f"{view.layer:>{len(str(depth))}}"
-        return [("▶ " * view.playing + "layer ", "dim"), (layer, "bold"), (f" / {depth}", "dim")]
+        return [
+            (("▶ " if view.playing else "") + "layer ", "dim"),
+            (layer, "bold"),
+            (f" / {depth}", "dim"),
+        ]
 
     def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
         self._wheel(event, -1)

@@ -89,7 +89,7 @@ class SimulationScreen(LayeredScreen):
         """Its frame and its table, and some rows of findings: more on a taller screen."""
         height = self.app.size.height
         if self.compact:
-            frame, text = 1, 2 * (self.current not in self._editors) + (height - 24) // 4
+            frame, text = 1, (2 if self.current not in self._editors else 0) + (height - 24) // 4
         else:
             frame, text = 2, 4 + max(0, height - 36) // 3
         return max(2, min(frame + 1 + self.session.count + text, height * 2 // 5))
@@ -147,7 +147,7 @@ class SimulationScreen(LayeredScreen):
         session = self.session
         session.look(theory=not session.view.theory)
         note = session.series()[session.view.selected].run.prediction_note
-        caveat = MSE_CAVEAT * (session.editable and session.experiment.loss == "mse")
+        caveat = MSE_CAVEAT if session.editable and session.experiment.loss == "mse" else ""
         if session.view.theory:
             self.say(f"No theory: {note}." if note else f"Dotted: the theory. {caveat}")
 

@@ -108,7 +108,7 @@ class Reader(Sheet):
     def action_copy(self, number: int) -> None:
         if number <= len(self._copyable) and self._copyable[number - 1]:
             self.app.copy_to_clipboard(self._copyable[number - 1])
-            other = f" {number}; another number copies that part" * (len(self._copyable) > 1)
+            other = f" {number}; another number copies that part" if len(self._copyable) > 1 else ""
             self.say(f"Copied{other}. Esc closes.")
 
 

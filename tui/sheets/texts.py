@@ -90,7 +90,9 @@ def findings(session: Session) -> Reader:
 
 
 def tuned(session: Session, tuning: "Tuning") -> Reader:
-    parts = [("arguments", " ".join(tuning.arguments)), *tuning.labelled_code()] * tuning.ok
+    parts = (
+        [("arguments", " ".join(tuning.arguments)), *tuning.labelled_code()] if tuning.ok else []
+    )
     reason = [(tuning.reason, "good" if tuning.ok else "error")]
     return Reader(
         session,

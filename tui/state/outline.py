@@ -111,7 +111,7 @@ class Outline:
                     member.parent = group
 
     def _flag(self, module: Module, finding: Finding) -> None:
-        self.flagged += [module] * (not module.findings)
+        self.flagged += [module] if not module.findings else []
         module.findings.append(finding)
         for holder in module.lineage():
             holder.severity = holder.severity or finding.severity

@@ -32,7 +32,7 @@ class SchemeTable(DataTable[Text], can_focus=False):
             [
                 ("▸ " if one.selected and marked else "  ", "accent"),
                 *one.badge,
-                (f" {session.text(one.run.scheme)}", "bold" * one.selected),
+                (f" {session.text(one.run.scheme)}", "bold" if one.selected else ""),
             ]
             for one in series
         ]

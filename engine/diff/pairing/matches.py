@@ -158,7 +158,7 @@ class _Pairer:
             layer
             for side in (self._a, self._b)
             for namesakes in grouped(side, lambda layer: layer.pattern).values()
-            for layer in namesakes * (len(namesakes) > 1)
+            for layer in (namesakes if len(namesakes) > 1 else [])
         }
         for ours, theirs in self._groups(lambda x: x.signature if x in repeated else None):
             for a, b in zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ():

@@ -36,7 +36,7 @@ def _words(run: Sequence[Stored]) -> tuple[str, ...]:
     if rest and len(rest[0].shape) == 2 and rest[0].kernel.outputs == units:
         state = rest[0].kernel.inputs
         if units in (3 * state, 4 * state):
-            gru = ("bias_n",) * (after[2:] == [state] and units == 3 * state)
+            gru = ("bias_n",) if after[2:] == [state] and units == 3 * state else ()
             return "weight_ih", "weight_hh", *(("bias", *gru) if after[1:2] == [units] else ())
     biased = after[:1] == [units] and not _scales(rest[0])
     return ("weight", "bias") if biased else ()

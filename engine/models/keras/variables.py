@@ -91,7 +91,7 @@ class Variables:
         weight, layer = self.owned[name]
         stems = (
             _ARGUMENTS.get(weight.name, weight.name),
-            *["depthwise"] * (weight.name == "kernel"),
+            *(["depthwise"] if weight.name == "kernel" else []),
         )
         return next((f"{s}_initializer" for s in stems if hasattr(layer, f"{s}_initializer")), None)
 

@@ -41,7 +41,7 @@ def _lines(printer: Printer, rows: list[dict[str, Any]]) -> Iterator[str]:
     for title, group in groupby(rows, _heading):
         yield title
         for row in group:
-            arguments = f" ({row['arguments']})" * bool(row["arguments"])
+            arguments = f" ({row['arguments']})" if row["arguments"] else ""
             yield from printer.wrap(row["formula"] + arguments, f"  {row['name']:{width}}")
         yield ""
     yield from printer.wrap(

@@ -55,7 +55,7 @@ class Softmaxes:
 
     def _of(self, scores: Tensor, axis: int, origin: Origin) -> Scored:
         layers, terms = self._product
-        return scores.detach().movedim(axis, -1), terms * (layers <= origin.layers)
+        return scores.detach().movedim(axis, -1), terms if layers <= origin.layers else 0
 
 
 def _measured(scores: Tensor, terms: int) -> Softmax | None:
