@@ -46,12 +46,15 @@ def matrices(wiring: Wiring, layer: Layer) -> dict[Use, Matrix]:
         mean, std, _ = use.computed or (tensor.values.mean, tensor.values.std, 0)
         label = named(use.name) + "".join(f" ({scheme})" for scheme in _likeliest(tensor))
         size = use.fan_in * layer.width if use.computed else tensor.values.size
+        activation, dropout = _before(wiring, layer)
         found[use] = Matrix(
             f"the weight that {named(use.name)} goes into" if use.computed else label,
             use.fan_in,
             mean if abs(mean) * math.sqrt(size) > SIGMAS * std else 0.0,
             std,
-            *_before(wiring, layer),
+            activation,
+            dropout,
+            max((wiring.trace.values(bias.name).std for bias in layer.using("shift")), default=0),
             normed=wiring.rescaled(layer),
             name=use.name,
         )

@@ -150,12 +150,13 @@ def _sensitivity(drift: Drift) -> Array | float:
 def _faint_start(drift: Drift) -> Array | float:
     """A path that hardly matters to the loss is no baseline for the layers that others read too.
 
-    So a gradient may grow back to the weight in the loss that it has had at some later layer.
+    So a gradient may grow back to the weight in the loss that a head or a later layer has.
     """
     if drift.forward or not drift.grows:
         return 0.0
-    start, *later = (drift.gradient + drift.signal)[drift.layers[0] :]
-    return float(np.fmax(np.fmax.reduce([start, *later]) - start, 0))
+    weights, start = drift.gradient + drift.signal, drift.layers[0]
+    others = np.append(weights[start:], weights[drift.anatomy.column("place") == "head"])
+    return float(np.fmax(np.fmax.reduce(others) - weights[start], 0))
 
 
 def _restored(drift: Drift) -> Array | float:

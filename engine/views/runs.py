@@ -85,9 +85,15 @@ def of_tuning(tuning: "Tuning", command: str = "") -> Page:
             yield from (GAP, Code(f"# {label}\n{code}"))
 
 
-def of_histograms(result: "LayerHistograms") -> Page:
+def of_histograms(result: "LayerHistograms", table: bool = True) -> Page:
+    """The terminal needs no `table`, as it has those figures above each scheme's bars."""
     yield Heading(result.report.summary, result.report.notes)
-    yield from (Text(f"{result.of} at layer {result.layer}"), CHART)
+    yield Text(f"{result.of} at layer {result.layer}")
+    rows = [["scheme", "std", "zeros", "not finite"]]
+    for run, (scheme, h) in zip(result.report.runs, result.histograms, strict=True):
+        std = short(run.at(f"{result.of}_std", result.layer))
+        rows.append([scheme, std, percent(h.zeros / h.total), percent(h.not_finite / h.total)])
+    yield from (Table(rows), CHART) if table else (CHART,)
 
 
 def _summary(runs: Sequence[Run], theory: bool = False) -> Table:

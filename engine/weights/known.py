@@ -8,7 +8,6 @@ from functools import cache, cached_property, lru_cache
 
 from ..errors import InputError
 from ..kernel import Kernel
-from ..numbers import exact
 from ..schemes.distributions import Constant, Distribution, Normal, TruncatedNormal, Uniform
 from ..schemes.scheme import Scheme
 from ..schemes.structured import Orthogonal
@@ -44,7 +43,7 @@ class Fit:
 
 
 def constant(value: float) -> Fit:
-    name = {0.0: "zeros", 1.0: "ones"}.get(value, f"constant:value={exact(value)}")
+    name = {0.0: "zeros", 1.0: "ones"}.get(value, f"constant:value={value:.7g}")
     return Fit(name, Constant(value))
 
 

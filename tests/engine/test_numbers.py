@@ -1,5 +1,11 @@
-from initx.engine.numbers import counted
+import math
+
+from initx.engine.numbers import counted, factor
 
 
 def test_only_a_count_of_one_is_singular():
     assert [counted(n, "step") for n in (0, 1, 2000)] == ["0 steps", "1 step", "2,000 steps"]
+
+
+def test_a_factor_of_infinitely_many_decades_is_written_out():
+    assert [factor(math.inf), factor(-math.inf)] == ["inf×", "0×"]

@@ -40,7 +40,9 @@ def command(
     with progress("simulating") as advance:
         result = layer_histograms(experiment, layer, of, bins, advance)
     printer.emit(
-        result, printer.lines(of_histograms(result), _bars(printer, result)), experiment.notes
+        result,
+        printer.lines(of_histograms(result, table=False), _bars(printer, result)),
+        experiment.notes,
     )
     return 0
 

@@ -358,3 +358,44 @@ def test_equal_matrices_that_were_never_drawn_are_no_duplicates():
     ramps = nn.ParameterList(torch.arange(1.0, 17).log().repeat(8, 1) for _ in range(2))
     model = models.Wired(lambda net, x: x * net.ramps[0] * net.ramps[1], ramps=ramps)
     assert "duplicate_weights" not in str(check(model, torch.randn(4, 8, 16)))
+
+
+def test_the_scale_of_weight_normalized_layers_is_their_cause_and_their_gain_is_mended():
+    model, inputs = mlp([64] * 13, normal(0.02))
+    for layer in model[::2]:
+        nn.utils.parametrizations.weight_norm(layer)
+    report = initx.check(model, inputs)
+    cause = finding(report, "vanishing").cause
+    assert cause.reason == "The weights are too small for relu."
+    exec(report.fix.code, {"model": model})
+    assert float(model[4].weight.detach().std()) == pytest.approx(math.sqrt(2 / 64), rel=0.02)
+
+
+@pytest.mark.parametrize(("gain", "scale", "blamed"), [(10, 100, "0"), (100, 10, "2")])
+def test_of_two_causes_the_one_that_explains_more_is_named(gain, scale, blamed):
+    model = nn.Sequential(nn.LayerNorm(64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU())
+    nn.init.constant_(model[0].weight, scale)
+    nn.init.normal_(model[2].weight, std=gain * math.sqrt(2 / 64))
+    cause = finding(check(model, torch.randn(16, 64)), "exploding").cause
+    assert (cause.blamed, cause.explains) == (f"{blamed}.weight", pytest.approx(2, abs=0.05))
+
+
+def test_a_mistake_in_the_code_gets_no_redraw_though_its_finding_has_a_remark():
+    def forward(net, x):
+        for layer in net.layers:
+            x = net.norm(layer(x.sum(1, keepdim=True).expand_as(x)).mT).mT
+        return x
+
+    layers = nn.ModuleList(nn.Linear(8, 8) for _ in range(5))
+    model = models.Wired(forward, layers=layers, norm=nn.BatchNorm1d(8))
+    report = initx.check(model, torch.randn(4, 32, 8), mode="eval")
+    found = finding(report, "exploding")
+    assert found.cause.in_code and "eval mode" in found.remarks[0]
+    assert report.fix.code is None and report.fix.reason.endswith(found.cause.remedy)
+
+
+def test_a_signal_that_overflows_in_a_residual_stream_is_explained():
+    model, inputs = models.resnet(12, nn.Identity)
+    for parameter in model.parameters():
+        parameter.data *= 1e3
+    assert "too large" in finding(check(model, inputs), "overflow").cause.reason

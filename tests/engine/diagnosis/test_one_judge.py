@@ -114,11 +114,12 @@ def _faint_level():
     """A pyramid's level that hardly counts, on a feature that another level reads as well."""
 
     def forward(net, x):
-        first = net.first(x)
-        return net.heads[0](first), 1e-4 * net.heads[1](net.deep(first))
+        first = net.first(x).relu()
+        strong = net.heads[0](first)
+        return 1e-4 * net.heads[1](net.deep(first).relu()).sum(-1), strong
 
-    parts = {"first": nn.Linear(16, 16), "deep": nn.Sequential(nn.Linear(16, 16))}
     heads = nn.ModuleList(nn.Linear(16, 4) for _ in range(2))
+    parts = {"first": nn.Linear(16, 16), "deep": nn.Linear(16, 16)}
     return models.Wired(forward, heads=heads, **parts), torch.randn(8, 16)
 
 
@@ -133,6 +134,13 @@ def _narrow_passage():
     return models.Wired(forward, norm=nn.LayerNorm(64, eps=1e-12), **layers), torch.randn(8, 64)
 
 
+def _quiet_then_normed():
+    """Each norm scales the gradient up by as much as the small weights scale the signal down."""
+    small = models.mlp([64] * 4, models.normal(0.02))[0]
+    layers = nn.Linear(64, 64), nn.ReLU(), *small, nn.LayerNorm(64, eps=1e-12), nn.ReLU()
+    return nn.Sequential(*layers, nn.Linear(64, 4)), torch.randn(8, 64)
+
+
 NEEDED_BY = {
     "_faint_start": _faint_level,
     "_restored": _narrow_passage,
@@ -140,7 +148,7 @@ NEEDED_BY = {
     "_pooling": _pooled,
     "_stream": _long_stream,
     "_norms": lambda: models.mlp([64] * 32, models.he, norm=nn.BatchNorm1d),
-    "_sensitivity": lambda: models.mlp([128] * 8),
+    "_sensitivity": _quiet_then_normed,
     "_head": _tiny_head,
     "_short_branch": _quiet_branch,
     "_normed": _loud_before_a_norm,

@@ -123,3 +123,9 @@ def test_a_damaged_document_opens_or_gets_an_input_error(saved, stem, data):
     except initx.InputError:
         return
     assert str(result) and json.dumps(result.to_dict(), allow_nan=False)
+
+
+def test_a_finding_comes_back_with_its_parts(saved):
+    report = initx.propagate("naive-large", dtype="float16", depth=10)
+    assert any(finding.remarks for finding in report.runs[0].findings)
+    assert initx.load(saved(report.to_dict())).runs[0].findings == report.runs[0].findings

@@ -110,7 +110,7 @@ def test_a_notebook_gets_a_table_and_a_chart_in_which_names_stay_text(hostile):
 @pytest.mark.parametrize(
     ("result", "words"),
     [
-        (lambda: initx.train("he", width=4, depth=2, steps=2), "accuracy"),
+        (lambda: initx.train("he", width=4, depth=2, steps=2), "Accuracy"),
         (lambda: initx.tune("he", depth=2, batch=8), "torch.nn.init"),
         (lambda: initx.histogram("he", depth=2), "pip install matplotlib"),
         (lambda: initx.describe("he_normal", "5x5x3x6"), "25·3 = 75"),
@@ -131,3 +131,23 @@ def test_a_model_s_chart_is_its_trunk_with_the_fix_drawn_over_it():
     now, fixed = replace(saved, runs=(run,), fix=fix).picture().panels[0].lines
     assert list(now.y) == [run.at("activation_std", layer) for layer in (2, 4, 6)]
     assert list(fixed.x) == list(fixed.y) == [2, 4, 6]
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        x
+        for x in sorted(Path(__file__).parents[2].glob("release/*/*.json"))
+        if x.stem != "interface"
+    ],
+    ids=lambda path: f"{path.parent.name} {path.stem}",
+)
+def test_a_saved_result_shows_in_a_notebook_with_each_of_its_findings(monkeypatch, path):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    if hasattr(result := initx.load(path), "_repr_html_"):
+        page = Page(result)
+        runs = result.runs if result.command in ("propagate", "check") else ()
+        assert "table" in page.tags
+        assert all(finding.message in page.text for run in runs for finding in run.findings)
+    else:
+        assert result.command in repr(result)
