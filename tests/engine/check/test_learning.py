@@ -118,7 +118,7 @@ def test_a_zero_on_the_only_path_is_an_error_only_if_it_never_moves(activation, 
 def test_first_weights_that_adam_cannot_move_are_named_though_no_layer_shows_it():
     """A stacked LSTM is one layer, and its second level hardly reads the first."""
     core = nn.LSTM(8, 8, 2, batch_first=True)
-    core.weight_ih_l1.data *= 1e-9
+    core.weight_ih_l1.requires_grad_(False).mul_(1e-9)
     model = Wired(lambda net, x: net.head(net.core(x)[0] + x), core=core, head=nn.Linear(8, 4))
     found = finding(initx.check(model, torch.randn(8, 6, 8), fix=False), "no_gradient")
     assert (found.severity, found.name) == ("warning", "core.weight_ih_l0")
