@@ -27,10 +27,10 @@ class Cause:
     evidence: str = ""
     """The figures that show it."""
     blamed: str | None = None
-    """The parameter at fault, if one is."""
+    """The parameter at fault, or a typical one of several."""
     in_code: bool = False
     """Whether the mistake is in a model's code, so that no redraw should hide it."""
-    explains: float | None = field(default=None, compare=False)
+    explains: float | None = None
     """For a drift, the decades of it that this accounts for."""
 
 
@@ -84,11 +84,11 @@ def by_severity(findings: Iterable[Finding]) -> tuple[Finding, ...]:
 
 def in_brief(findings: Iterable[Finding]) -> Iterator[Finding]:
     """For reading one after another: a cause is not told twice in a row."""
-    last = Cause()
+    last = ("", "")
     for finding in findings:
-        same = last.reason and finding.cause == last
+        same = finding.cause.reason and (finding.cause.reason, finding.cause.remedy) == last
         yield replace(finding, cause=Cause("The cause is the same.")) if same else finding
-        last = finding.cause
+        last = finding.cause.reason, finding.cause.remedy
 
 
 def no_error(findings: Iterable[Finding]) -> bool:

@@ -64,9 +64,8 @@ class Search:
         if all(f.cause.in_code for f in alarms) or (
             alarms[0].cause.in_code and not (before.ok or before.stored)
         ):
-            where, remedy = named(alarms[0].name or ""), alarms[0].cause.remedy
-            reason = f"No redraw is offered, as the mistake at {where} is in the code. {remedy}"
-            return Fix(reason, _outcome(before))
+            cause, lead = alarms[0].cause, "No redraw is offered, as the mistake is in the code."
+            return Fix(f"{lead} {cause.reason} {cause.remedy}", _outcome(before))
         try:
             if before.provenance.unproven:  # then a fix that keeps the answers comes first
                 self._permits = Permits(before, self._kept, wary=True)
