@@ -54,7 +54,7 @@ def matrices(wiring: Wiring, layer: Layer) -> dict[Use, Matrix]:
             std,
             activation,
             dropout,
-            max((wiring.trace.values(bias.name).std for bias in layer.using("shift")), default=0),
+            max((wiring.trace.values(bias.name).rms for bias in layer.using("shift")), default=0),
             normed=wiring.rescaled(layer),
             name=use.name,
         )

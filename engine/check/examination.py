@@ -59,7 +59,7 @@ class Examination:
         self.findings = by_severity(_folded(_placed(self.wiring, x.finding) for x in faults))
 
     def _stored(self) -> Iterator[Fault]:
-        yield from zeros.zeros(self.wiring)
+        yield from zeros.zeros(self.wiring, self.provenance)
         yield from parameters.symmetric(self.wiring)
         yield from loud_rows(self.wiring, self.provenance)
         grows = any(drift.forward and drift.grows and drift.severity for drift in self.drifts)
@@ -74,7 +74,8 @@ class Examination:
         # What has been traced to a parameter need not be reported again by its effects.
         known = {f.finding.code.removeprefix(prefix) for f in found for prefix in ("", "gradient_")}
         known |= {"drifting"} if self.stored else set()
-        if any(fault.finding.code == "dead" for fault in self.stored):
+        dead = (fault.finding for fault in self.stored if fault.finding.code == "dead")
+        if any(x.severity == "error" or trace.layers[x.layer or 0] in wiring.body for x in dead):
             known |= {"dead", "input_collapse", "dead_units", "vanishing", "gradient_vanishing"}
         judged = judge(self.anatomy, self.figures, self.drifts)
         found += (Fault(finding) for finding in judged if finding.code not in known)

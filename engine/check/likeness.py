@@ -2,28 +2,38 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
+from typing import NamedTuple
 
 from ..models.trace import Layer, Use
 from ..models.wiring import Wiring
 
-Likeness = Mapping[str, tuple[Hashable, ...]]
-"""For each parameter that the pass uses, four keys that its like share, from the strictest on."""
+
+class Place(NamedTuple):
+    """Keys that a parameter shares with its like, from the strictest on."""
+
+    spot_and_shape: Hashable
+    spot: Hashable
+    """The same in every block."""
+    job_and_shape: Hashable
+    job: Hashable
+    """The same wherever a layer and those that read it do the same thing."""
+    kind: Hashable
+    """The same for all matrices of one kind on a trunk."""
+
+
+Likeness = Mapping[str, Place]
+"""For each parameter that the pass uses."""
 
 
 def likeness_of(wiring: Wiring) -> Likeness:
-    """The first two keys pick out the same spot in every block, and the others only the same job.
-
-    The first of each pair also asks for the same shape.
-    """
-    trace, spots = wiring.trace, dict(_spots(wiring))
-    places: dict[str, tuple[Hashable, ...]] = {}
+    trace, spots, places = wiring.trace, dict(_spots(wiring)), {}
     for name, (layer, use) in trace.first_uses.items():
         kernel = trace.parameters[name].tensor.kernel
-        job = *_job(wiring, layer, use), len(kernel.shape), kernel.window, kernel.inputs == 1
+        form = len(kernel.shape), kernel.window, kernel.inputs == 1
+        job = *_job(wiring, layer, use), form
         spot = job, spots.get(layer)
-        # Weights of a shape of their own that read an input have to suit that input.
-        first = bool(layer.weights) and layer.signal and wiring.depth(layer) < 2
-        places[name] = (spot, kernel.shape), (spot, first), (job, kernel.shape), (job, first)
+        kind = form if use.role == "matrix" and layer in wiring.trunk else job
+        places[name] = Place((spot, kernel.shape), spot, (job, kernel.shape), job, kind)
     return places
 
 

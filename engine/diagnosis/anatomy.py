@@ -30,7 +30,8 @@ class Matrix:
     activation: Profile
     """The nonlinearity whose loss they have to make up for."""
     dropout: float = 0.0
-    bias_std: float = 0.0
+    bias: float = 0.0
+    """The size of the bias that is added to its output."""
     copied: float = 0.0
     """For an identity matrix, the factor by which it copies its input."""
     normed: bool = False
@@ -45,7 +46,8 @@ class Matrix:
     @property
     def off_centre(self) -> bool:
         """Whether its mean, which adds up over the inputs, outweighs its spread."""
-        return not self.copied and abs(self.mean) * math.sqrt(self.fan_in) > self.std
+        adds_up = self.fan_in > 1 and not self.copied
+        return adds_up and abs(self.mean) * math.sqrt(self.fan_in) > self.std
 
     @property
     def needed_gain(self) -> float:

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from ..errors import listed
-from ..numbers import decades
+from ..numbers import counted, decades
 from ..results.findings import Cause
 from .case import Case, Claim
 from .decades import NOTABLE_DECADES, WARNING_DECADES
@@ -30,7 +30,7 @@ def _of_the_rest(case: Case) -> Cause:
     normed = matrix and 2 * case.count("norms") >= len(case.matrices)
     if normed and (count := min(layer.norm_count for layer in case.layers)) < _FEW_VALUES:
         return Cause(
-            f"A norm over only {count:g} values leaves little of them but their order.",
+            f"A norm over only {counted(int(count), 'value')} leaves little but their order.",
             "Use a larger batch for batch norm, and a wider layer for the others.",
             in_code=True,
         )

@@ -11,7 +11,7 @@ from . import symptoms
 from .anatomy import Anatomy
 from .case import Case
 from .causes import explained
-from .decades import ERROR_DECADES
+from .decades import ERROR_DECADES, NOTABLE_DECADES
 from .drift import Drift, drifts
 
 _STALE = "In eval mode a fresh batch norm normalizes nothing, so check the model in train mode too."
@@ -73,6 +73,7 @@ def _effect(drift: Drift) -> str:
     steady = np.diff(drift.change[origin : drift.furthest + 1]).max() < change / 2
     if steps > 1 and steady:
         effect += f", or {factor((change if drift.grows else -change) / steps)} a layer"
-    if drift.severity == "warning" and change > ERROR_DECADES:
-        return f"{effect}. Of those, {change - drift.excess.max():.1f} do no harm."
+    allowed = change - drift.excess.max()
+    if drift.severity == "warning" and change > ERROR_DECADES and allowed > NOTABLE_DECADES:
+        return f"{effect}. The architecture accounts for {allowed:.1f} of them."
     return f"{effect}."

@@ -10,7 +10,7 @@ from ..results.findings import Cause
 from ..results.run import Figures
 from .anatomy import Matrix
 from .case import Case, Claim
-from .decades import FAR_DECADES
+from .decades import FAR_DECADES, RESIZED_DECADES
 
 SCHEME_OF_GAIN = {"1": "lecun_normal", "1.41": "he_normal"}
 """The scheme that draws at each gain, which is written to three digits."""
@@ -85,7 +85,9 @@ def _is_odd(matrix: Matrix) -> bool:
 
 
 def _is_sigmoid(matrix: Matrix) -> bool:
-    return bool(matrix.activation.limits and matrix.activation.offset)
+    """Weights that are far too large are to blame before any activation."""
+    activation = matrix.activation
+    return bool(activation.limits and activation.offset) and matrix.mismatch < FAR_DECADES
 
 
 def sigmoid(case: Case) -> Claim | None:
@@ -95,7 +97,7 @@ def sigmoid(case: Case) -> Claim | None:
     activation = found[0].activation
     cause = Cause(
         f"The slope of {activation.name} is at most {activation.slope:.2g} and its output is not "
-        "centred, so each layer loses much of the gradient.",
+        "centred, so only weights that saturate it pass the gradient on.",
         f"Use tanh or ReLU, or give each unit weights that sum to zero, with a gain of "
         f"{activation.gain:.2g}.",
     )
@@ -117,11 +119,12 @@ def weight_scale(case: Case) -> Claim | None:
     worst, *others = (case.along(matrix.mismatch) for _, matrix in off)
     layer, matrix = off[0] if worst > max(1, sum(others)) else (None, off[len(off) // 2][1])
     size = "large" if case.grows else "small"
-    reason = f"The weights are too {size} for {_needer(matrix)}."
+    plain = (case.layers[-1].activation or matrix.activation).name == matrix.activation.name
+    reason = f"The weights are too {size}{f' for {_needer(matrix)}' if plain else ''}."
     if layer is not None:
         where = case.anatomy.where(layer)
         reason = f"The weights of {where} are {factor(matrix.mismatch)} the size that they need."
-    elif matrix.activation.limits and case.grows and not case.forward:
+    elif plain and matrix.activation.limits and case.grows and not case.forward:
         reason = f"{reason[:-1]}, whose bound hides it going forward."
     return Claim(claimed, _rescale(case, matrix, reason), layer)
 
@@ -203,12 +206,16 @@ def norm_scales(case: Case) -> Claim | None:
 
 
 def biases(case: Case) -> Claim | None:
-    if not (case.forward and case.grows and case.typical and (std := case.typical.bias_std)):
+    """Large ones drown the signal, or push a bent activation to where it is flat."""
+    if not (case.typical and (size := case.typical.bias)):
         return None
+    reason = f"Each layer adds biases of size {short(size)}, which drown the input."
+    cause = Cause(reason, "Use smaller ones, or start them at zero.")
+    if decades(size, 1) > RESIZED_DECADES and not case.activation.homogeneous:
+        return Claim(math.inf, cause)
     start = case.figures["activation_std"][case.span.start - 1]
-    reason = f"Each layer adds biases of std {short(std)}, which drown the input."
-    added = decades(std * math.sqrt(len(case.matrices)), start)
-    return Claim(added, Cause(reason, "Use smaller ones."))
+    added = decades(size * math.sqrt(len(case.matrices)), start)
+    return Claim(added, cause) if case.forward and case.grows else None
 
 
 def epsilon(case: Case) -> Claim | None:

@@ -138,7 +138,7 @@ def zeros(anatomy: Anatomy, figures: Figures, forward: bool, drifted: bool) -> I
             "A function on the way has no slope there.",
             "Look for a step function, or for units that are all at zero or at a limit.",
         )
-        cause = _among(case, flat, suspects.odd_weights)
+        cause = _among(case, flat, suspects.negative_bias, suspects.odd_weights)
         yield anatomy.finding("gradient_vanishing", "error", layer, effect, cause)
 
 

@@ -40,7 +40,7 @@ def anatomy_of(experiment: Experiment, scheme: Scheme) -> Anatomy:
             weights.std,
             network.activation.profile if activated else LINEAR,
             network.dropout if activated else 0.0,
-            recipe.bias.std if recipe.bias else 0.0,
+            recipe.bias.rms if recipe.bias else 0.0,
             max(weights.bounds, key=abs) if copies else 0.0,
             normed=network.norm != "none" and not residual,
         )

@@ -48,7 +48,7 @@ def no_gradient(trace: Trace, likeness: Likeness, broken: bool) -> Iterator[Faul
         )
         yield Fault.of("no_gradient", "error", "Training can change nothing.", cause)
     learning = [name for name, p in trainable.items() if p.learns and not p.rounding]
-    spots = {likeness[name][1] for name in learning if name in likeness}
+    spots = {likeness[name].spot for name in learning if name in likeness}
     shapes = {trainable[name].tensor.kernel.shape for name in learning}
 
     def fault(names: Sequence[str], cause: Cause, severity: str | None = None) -> Fault:
@@ -62,7 +62,7 @@ def no_gradient(trace: Trace, likeness: Likeness, broken: bool) -> Iterator[Faul
             name
             for name in matrices
             if (
-                likeness[name][1] not in spots
+                likeness[name].spot not in spots
                 if name in likeness
                 else len(matrices) == 1 or trainable[name].tensor.kernel.shape not in shapes
             )

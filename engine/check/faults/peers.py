@@ -49,13 +49,17 @@ def peers_of(wiring: Wiring, likeness: Likeness, trained: Collection[str]) -> di
     members: dict[Hashable, list[Tensor]] = defaultdict(list)
     for name, keys in places.items():
         if tensors[name].values.rms > 0 and not garbage(tensors[name], masks=False):
-            for key in keys:
+            for key in set(keys):
                 members[key].append(tensors[name])
     groups: dict[Hashable, _Group] = {}
     found = {}
     for name, keys in places.items():
-        seconded = False
-        for key in keys:
+        seconded, (layer, _) = False, wiring.trace.first_uses[name]
+        # A first layer and a head have scales of their own, unless their like have their shape.
+        at_end = (
+            layer.signal and layer.weights and (wiring.depth(layer) < 2 or layer in wiring.heads)
+        )
+        for key in (keys.spot_and_shape, keys.job_and_shape) if at_end else keys:
             if key not in groups:
                 gap = _GROSS if any(x.name in trained for x in members[key]) else _GAP
                 groups[key] = _Group(members[key], gap)

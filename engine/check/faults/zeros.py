@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...models.plan import Fill
+from ...models.provenance import Provenance
 from ...models.trace import Layer
 from ...models.wiring import Wiring
 from ...names import module_of, named
@@ -11,9 +12,9 @@ from ...results.findings import Cause, Finding
 from .fault import Fault
 
 
-def zeros(wiring: Wiring) -> Iterator[Fault]:
+def zeros(wiring: Wiring, provenance: Provenance) -> Iterator[Fault]:
     for layer in wiring.trace.layers:
-        if layer.signal and layer.zero and (harm := _harm(wiring, layer)):
+        if layer.signal and layer.zero and (harm := _harm(wiring, layer, provenance)):
             name = (layer.weights or layer.using("scale"))[0].name
             values, change = wiring.trace.values(name), None
             cause = Cause(f"{named(name)} is all zeros.", "Draw it at random.", blamed=name)
@@ -28,7 +29,7 @@ def zeros(wiring: Wiring) -> Iterator[Fault]:
             yield Fault(finding, {name: change})
 
 
-def _harm(wiring: Wiring, layer: Layer) -> tuple[str, str] | None:
+def _harm(wiring: Wiring, layer: Layer, provenance: Provenance) -> tuple[str, str] | None:
     """The severity and the effect. Zeros are sound in a head and at a branch's end."""
     weight, fed = wiring.trace.weight(layer), wiring.fed(layer, through_norms=True)
     stuck = weight and (weight.stuck or not weight.trainable)
@@ -42,6 +43,10 @@ def _harm(wiring: Wiring, layer: Layer) -> tuple[str, str] | None:
     if layer in wiring.body:
         if stuck:
             return "error", "It never moves, and no other path goes around it."
+        if provenance.trained:
+            return "error", "Nothing that the model has learned before it gets past it."
+        if any(other.zero for other in wiring.trunk if other is not layer):
+            return "error", "No signal gets past it, and it is not the only zero on the way."
         return "warning", "No signal gets past it, and no gradient back, until it has moved."
     at_end = layer in wiring.trunk or layer in wiring.branch_ends or any(x.merges for x in fed)
     if layer.normalizes and not (layer.weights or at_end):

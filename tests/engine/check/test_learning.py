@@ -115,6 +115,24 @@ def test_a_zero_on_the_only_path_is_an_error_only_if_it_never_moves(activation, 
     assert bool(model[2].weight.grad.any()) == (severity == "warning")
 
 
+def test_zeros_throughout_are_an_error_though_random_biases_would_move_them():
+    model, inputs = models.mlp([16] * 5, None, nn.Tanh)
+    for layer in model[::2]:
+        nn.init.zeros_(layer.weight)
+    assert "dead" in codes(initx.check(model, inputs, fix=False))
+
+
+def test_a_zero_that_cuts_a_trained_model_in_two_is_an_error():
+    model, inputs = models.mlp([16] * 5)
+    optimizer = torch.optim.Adam(model.parameters(), 0.01)
+    for _ in range(60):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(inputs), torch.arange(32) % 16).backward()
+        optimizer.step()
+    model[2].weight.data.zero_()
+    assert "dead" in codes(initx.check(model, inputs, fix=False))
+
+
 def test_first_weights_that_adam_cannot_move_are_named_though_no_layer_shows_it():
     """A stacked LSTM is one layer, and its second level hardly reads the first."""
     core = nn.LSTM(8, 8, 2, batch_first=True)

@@ -322,6 +322,13 @@ def _prior():
     return nn.Sequential(head, nn.Sigmoid()), torch.randn(16, 64)
 
 
+def _flat_by_bias():
+    model, inputs = mlp([64] * 10, nn.init.xavier_normal_, nn.Tanh)
+    for layer in model[::2]:
+        nn.init.constant_(layer.bias, 5)
+    return model, inputs
+
+
 def _looped_sums():
     def forward(net, x):
         for block in net.blocks:
@@ -345,6 +352,7 @@ def _looped_sums():
         (_chance_bias, "of the units at", "Start it at zero"),
         (_hot_recurrence, "recurrent matrix 'weight_hh_l0'", "does not explain"),
         (_prior, "A bias holds the values", "Scale the weights"),
+        (_flat_by_bias, "biases of size 5.00", "Try another gain"),
         (_looped_sums, "'add(blocks.29)'", "'add()'"),
     ],
 )

@@ -144,7 +144,7 @@ OFFSET = 1000 + np.random.default_rng(0).standard_normal((100, 64))
 @pytest.mark.parametrize(
     ("scheme", "options", "said", "unsaid"),
     [
-        ("he:bias_std=10", {"depth": 5, "width": 256}, "biases of std 10", "narrow"),
+        ("he:bias_std=10", {"depth": 5, "width": 256}, "biases of size 10", "narrow"),
         (
             "torch.kaiming_normal:mode=fan_out",
             {"kernel": "4096x16", "depth": 3},
@@ -176,6 +176,7 @@ OFFSET = 1000 + np.random.default_rng(0).standard_normal((100, 64))
             "zero padding",
             "delta_orthogonal",
         ),
+        ("normal:std=12", {"activation": "sigmoid", "depth": 10}, "too large", "at most 0.25"),
         ("lecun_normal:gain=10", {"activation": "sigmoid"}, "Use tanh", "Use lecun_normal"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

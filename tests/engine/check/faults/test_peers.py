@@ -80,3 +80,21 @@ def test_parallel_branches_may_each_have_a_small_scale():
 
     model = models.Wired(lambda net, x: (net.a(x) + net.b(x)).relu(), a=branch(), b=branch())
     assert not initx.check(model, torch.randn(8, 16)).runs[0].findings
+
+
+@pytest.mark.parametrize("name", ["2.weight", "4.weight"])
+def test_in_a_small_network_of_many_shapes_a_loud_matrix_still_has_peers(name):
+    built = models.changed(models.mlp([784, 128, 64, 32, 10]), name, lambda p: p.mul_(100))
+    assert unlike(*built) == [name]
+
+
+def test_a_tower_may_suit_an_input_of_its_own():
+    def forward(net, x, large):
+        return net.head(
+            torch.cat([*(tower(x) for tower in net.towers), net.small(large)], 1).relu()
+        )
+
+    towers, small = nn.ModuleList(nn.Linear(64, 32) for _ in range(3)), nn.Linear(16, 32)
+    nn.init.normal_(small.weight, std=0.0025)
+    model = models.Wired(forward, towers=towers, small=small, head=nn.Linear(128, 4))
+    assert unlike(model, (torch.randn(8, 64), 100 * torch.randn(8, 16))) == []
