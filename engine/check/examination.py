@@ -82,7 +82,7 @@ class Examination:
         if no_error(fault.finding for fault in found):
             found += loss.not_finite(trace)
             causes = [fault.finding.cause for fault in found]
-            hidden = starts.hidden_faults(trace, self.anatomy, self.unscaled_input)
+            hidden = starts.hidden_faults(trace, self.anatomy, self.provenance, self.unscaled_input)
             found += (fault for fault in hidden if fault.finding.cause not in causes)
         broken = not no_error(fault.finding for fault in (*self.stored, *found))
         found += loss.initial_loss(wiring, self.provenance, self.unscaled_input)

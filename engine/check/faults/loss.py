@@ -59,8 +59,7 @@ def initial_loss(
     if trained and loss.excess < _TRAINED_NATS:
         return
     loud = weight.gain > LOUD_HEAD_GAIN
-    # Outputs that need not be logits may be meant to be somewhat large.
-    if loss.guessed and not (loud or unscaled_input or loss.excess > _ERROR_NATS):
+    if loss.guessed and not (loud or unscaled_input):  # large outputs may be what is wanted
         return
     effect = (
         f"{'If the outputs are logits, the' if loss.guessed else 'The'} first cross-entropy is "

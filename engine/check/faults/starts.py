@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ...diagnosis.anatomy import Anatomy
 from ...diagnosis.decades import ERROR_DECADES, FAR_DECADES
 from ...diagnosis.suspects import off_centre
+from ...models.provenance import Provenance
 from ...models.trace import Trace
 from ...numbers import decades, short
 from ...results.findings import Cause
@@ -14,8 +15,10 @@ _TINY_DECADES = 1.25
 """A std of 0.02 is less far below what is needed, at any width from 16."""
 
 
-def hidden_faults(trace: Trace, anatomy: Anatomy, unscaled_input: Cause | None) -> Iterator[Fault]:
-    """Each is about most of the fresh matrices, or about what the first of them is given."""
+def hidden_faults(
+    trace: Trace, anatomy: Anatomy, provenance: Provenance, unscaled_input: Cause | None
+) -> Iterator[Fault]:
+    """Each is about most of the matrices, or about what the first of them is given."""
     layers = ((i, layer) for i, layer in enumerate(anatomy.layers) if not layer.trained)
     found = [(i, matrix) for i, layer in layers for matrix in layer.matrices if matrix.gain]
 
@@ -31,8 +34,9 @@ def hidden_faults(trace: Trace, anatomy: Anatomy, unscaled_input: Cause | None) 
     shifted = [(i, matrix) for i, matrix in found if matrix.off_centre and matrix.std]
     inner = [(i, matrix) for i, matrix in found if anatomy.layers[i].place != "head"]
     tiny = [(i, matrix) for i, matrix in inner if matrix.mismatch < -_TINY_DECADES]
-    if 2 * len(shifted) > len(found):
-        effect = f"In {len(shifted)} of {len(found)} matrices all units start out much alike."
+    # Training gives weights a mean too, so any sign of it counts here.
+    if 2 * len(shifted) > anatomy.depth > 1 and shifted[0][1].name not in provenance.protected:
+        effect = f"In {len(shifted)} of {anatomy.depth} matrices all units start out much alike."
         yield fault("off_centre", "warning", shifted[0][0], effect, off_centre(shifted[0][1]))
     elif 2 * len(tiny) > len(inner) > 1:
         layer, matrix = tiny[0]

@@ -11,7 +11,7 @@ from ...models.user_errors import OutOfMemoryError
 from ...names import named, some
 from ...numbers import finite, short
 from ...results.check import Fix, Outcome
-from ...results.findings import SEVERITIES, Finding, verdict_of
+from ...results.findings import SEVERITIES, Cause, Finding, verdict_of
 from ...results.run import BANDED
 from ..examination import Examination
 from ..first_steps import stepped
@@ -60,11 +60,8 @@ class Search:
         before, alarms = self.before, self.before.alarms
         if not alarms:
             return None
-        # A redraw could hide a mistake in the code, but a fault in the stored values comes first.
-        if all(f.cause.in_code for f in alarms) or (
-            alarms[0].cause.in_code and not (before.ok or before.stored)
-        ):
-            cause, lead = alarms[0].cause, "No redraw is offered, as the mistake is in the code."
+        if cause := _mistake_in_code(before):
+            lead = "No redraw is offered, as the mistake is in the code."
             return Fix(f"{lead} {cause.reason} {cause.remedy}", _outcome(before))
         try:
             if before.provenance.unproven:  # then a fix that keeps the answers comes first
@@ -214,6 +211,19 @@ class Search:
         if cause := before.unscaled_input:
             reason = f"{reason} {cause.reason} {cause.remedy}"
         return Fix(reason, _outcome(before))
+
+
+def _mistake_in_code(examination: Examination) -> Cause | None:
+    """One that a redraw could only hide. A fault in the stored values comes first."""
+    causes = [finding.cause for finding in examination.alarms]
+    if all(cause.in_code for cause in causes):
+        return causes[0]
+    if examination.stored:
+        return None
+    if causes[0].in_code and not examination.ok:
+        return causes[0]
+    # On the wrong input, sound weights look wrong too.
+    return examination.unscaled_input if examination.unscaled_input in causes else None
 
 
 def _with(plan: Plan, extra: Mapping[str, Change]) -> Plan:

@@ -42,11 +42,9 @@ def test_plain_logits_are_recognized_in_any_layout(head, shape, arrange, axis):
     assert finding(report, "initial_loss").name == "head"
 
 
-def test_large_outputs_of_an_ordinary_head_are_no_error_and_name_an_unscaled_input():
-    for factor, expected in (5, set()), (30, {"initial_loss"}):
-        model = Wired(lambda net, x, factor=factor: net.head(factor * x), head=nn.Linear(64, 20))
-        report = initx.check(model, torch.randn(8, 64))
-        assert report.ok and {finding.code for finding in report.runs[0].findings} == expected
+def test_large_outputs_of_an_ordinary_head_are_a_fault_only_of_an_unscaled_input():
+    model = Wired(lambda net, x: net.head(30 * x), head=nn.Linear(64, 20))
+    assert not initx.check(model, torch.randn(8, 64)).runs[0].findings
     report = initx.check(model.head, 30 * torch.randn(8, 64))
     assert report.ok and report.fix.code is None and "Scale it to about 1" in report.fix.reason
 

@@ -48,6 +48,14 @@ def test_no_fix_lowers_a_trained_models_accuracy_whatever_it_is_checked_on(name,
         assert report.ok or data != "own" or name == "std 1", report
 
 
+def test_on_an_unscaled_input_not_even_weights_that_pass_for_fresh_are_redrawn():
+    model, inputs = models.mlp([64, 8, 10], None, nn.Tanh)
+    nn.init.normal_(model[2].weight, std=1.5)
+    assert initx.check(model, 3 * inputs).fix.code
+    fix = initx.check(model, 50 * inputs).fix
+    assert fix.code is None and "Scale it to about 1" in fix.reason
+
+
 def test_a_withheld_fix_says_why_and_comes_once_the_weights_are_declared_fresh():
     model, batch = trained("shallow"), learned.batches()["own"]
     model[0].weight.data *= 1e6
