@@ -47,7 +47,7 @@ def factor(exponent: float) -> str:
     if not math.isfinite(exponent):
         return f"{short(10**exponent)}×"
     if abs(exponent) >= 3:
-        whole = math.floor(exponent)
+        whole = math.floor(exponent - math.log10(0.995))  # 9.96 rounds up to the next power
         return f"{10 ** (exponent - whole):.1f}e{whole:+03d}×"
     if abs(exponent) < 0.01:
         return f"{10**exponent:.{3 if abs(exponent) > 0.001 else 4}f}×"

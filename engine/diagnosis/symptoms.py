@@ -121,7 +121,7 @@ def zeros(anatomy: Anatomy, figures: Figures, forward: bool, drifted: bool) -> I
         range(1, step + 1) if forward else range(step, len(sizes)),
         FORMATS[anatomy.dtype],
     )
-    case = Case(anatomy, figures, span, math.log10(limits.smallest), forward)
+    case = Case(anatomy, figures, span, math.log10(limits.smallest_normal), forward)
     weight = math.hypot(case.typical.mean, case.typical.std) if case.typical else 1.0
     if step == 0 or (weight > 0 and min(sizes[source], 1) * weight < limits.smallest_normal):
         effect = (

@@ -2,6 +2,8 @@
 
 import math
 import re
+import subprocess
+import sys
 from functools import partial
 from importlib import import_module
 
@@ -407,3 +409,14 @@ def test_a_signal_that_overflows_in_a_residual_stream_is_explained():
     for parameter in model.parameters():
         parameter.data *= 1e3
     assert "too large" in finding(check(model, inputs), "overflow").cause.reason
+
+
+def test_an_underflow_is_explained_where_subnormal_numbers_are_flushed_to_zero():
+    program = (
+        "import torch, initx; torch.set_flush_denormal(True); "
+        "layers = [torch.nn.Linear(8, 8, bias=False) for _ in range(12)]; "
+        "[layer.weight.data.mul_(1e-5) for layer in layers]; "
+        "print(initx.check(torch.nn.Sequential(*layers), torch.randn(4, 8), fix=False))"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "underflow: The weights are too small" in done.stdout, done.stderr
