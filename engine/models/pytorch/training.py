@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from .inputs import TorchInputs
+from .values import storage_of
 
 
 class Observer(ABC):
@@ -57,8 +58,12 @@ def train(
 def _differentiate(loss: Tensor, parameters: Sequence[Tensor]) -> None:
     """`backward` would run any optimizer that the user has hooked to the gradients."""
     # The model may hold a tensor of a graph that still waits for the user's backward pass.
-    gradients = list(torch.autograd.grad(loss, parameters, retain_graph=True, allow_unused=True))
-    for parameter in reversed(parameters):
+    gradients = torch.autograd.grad(loss, parameters, retain_graph=True, allow_unused=True)
+    taken = {0}
+    for parameter, gradient in zip(parameters, gradients, strict=True):
         # Checkpointing that is written by hand may have left a gradient in `.grad`.
-        if (gradient := gradients.pop()) is not None:
-            parameter.grad = gradient.clone()  # two may share memory, and an update may write to it
+        if gradient is not None:
+            # An update may write to a gradient, so each needs memory of its own.
+            own = storage_of(gradient) not in taken and gradient.is_contiguous()
+            taken.add(storage_of(gradient))
+            parameter.grad = gradient if own else gradient.clone()
