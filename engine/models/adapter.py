@@ -1,4 +1,4 @@
-"""What the probe asks of a framework, and how it finds the adapter for a model."""
+"""What initx asks of a framework, and how it finds the adapter for a model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""A model on JAX with its inputs, as the probe asks for it."""
+"""A model on JAX with its inputs, as initx asks for it."""
 
 import math
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""A Keras model with its inputs, as the probe asks for it."""
+"""A Keras model with its inputs, as initx asks for it."""
 
 from importlib import import_module
 from typing import Any

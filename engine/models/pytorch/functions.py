@@ -1,4 +1,4 @@
-"""What PyTorch's functions do. The probe goes by these, and never by a module's class."""
+"""What PyTorch's functions do. initx goes by these, and never by a module's class."""
 
 import math
 from collections.abc import Mapping, Sequence

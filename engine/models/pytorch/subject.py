@@ -1,4 +1,4 @@
-"""A PyTorch model with its inputs, as the probe asks for it."""
+"""A PyTorch model with its inputs, as initx asks for it."""
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext

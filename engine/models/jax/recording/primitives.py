@@ -1,4 +1,4 @@
-"""What JAX's primitives do. The probe goes by these, and never by a module's class."""
+"""What JAX's primitives do. initx goes by these, and never by a module's class."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence

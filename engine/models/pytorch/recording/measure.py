@@ -42,7 +42,7 @@ class Measuring:
 
 
 class BorrowedGradientError(Exception):
-    """Some gradients may exist only because the probe has asked for the input's."""
+    """Some gradients may exist only because initx has asked for the input's."""
 
 
 @np.errstate(all="ignore")  # overflow is a result here, not an accident
