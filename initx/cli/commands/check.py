@@ -1,10 +1,10 @@
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
 
 from ...engine.errors import InputError
 from ...engine.views.audits import of_check
-from .. import charts
 from ..options import (
     ChartPrinter,
     Device,
@@ -97,6 +97,10 @@ def command(
     if explore:
         open_explorer(report, printer)
     else:
-        chart = charts.of_model(printer, report) if printer.plot else ()
+        chart: Iterable[str] = ()
+        if printer.plot:
+            from .. import charts
+
+            chart = charts.of_model(printer, report)
         printer.emit(report, printer.lines(of_check(report, all_layers), chart), report.notes)
     return 0 if report.ok else 1

@@ -1,8 +1,8 @@
+from collections.abc import Iterable
 from typing import Annotated
 
 from ...engine.experiments.examples import experiment_from
 from ...engine.views.runs import of_report
-from .. import charts
 from ..experiment_options import ExperimentFlags
 from ..options import ChartPrinter, switch
 from ..streams import progress
@@ -29,6 +29,10 @@ def command(
     experiment = experiment_from(**flags)
     with progress("simulating") as advance:
         report = annotated(propagate(experiment, progress=advance), experiment)
-    chart = charts.of_runs(printer, report.runs) if printer.plot else ()
+    chart: Iterable[str] = ()
+    if printer.plot:
+        from .. import charts
+
+        chart = charts.of_runs(printer, report.runs)
     printer.emit(report, printer.lines(of_report(report, all_layers), chart), report.notes)
     return 1 if check and not report.ok else 0

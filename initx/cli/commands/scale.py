@@ -1,9 +1,9 @@
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
 
 from ...engine.views.scale import of_widths
-from .. import charts
 from ..experiment_options import Classes, ExperimentFlags, LabelsFile
 from ..options import ChartPrinter, Device, InputShape, Vocabulary, option
 from ..redirect import redirect_output
@@ -78,6 +78,10 @@ def command(
             progress=advance,
             **flags,
         )
-    chart = charts.of_widths(printer, result) if printer.plot else ()
+    chart: Iterable[str] = ()
+    if printer.plot:
+        from .. import charts
+
+        chart = charts.of_widths(printer, result)
     printer.emit(result, printer.lines(of_widths(result), chart), result.notes)
     return 0 if result.ok else 1

@@ -1,8 +1,8 @@
+from collections.abc import Iterable
 from typing import Annotated
 
 from ...engine.experiments.examples import experiment_from
 from ...engine.views.runs import of_race
-from .. import charts
 from ..experiment_options import ExperimentFlags, RaceFlags
 from ..options import ChartPrinter, switch
 from ..streams import progress
@@ -34,6 +34,10 @@ def command(
     experiment, rules = experiment_from(**flags), RaceRules.parse(**race_flags)
     with progress("training") as advance:
         result = race(experiment, rules, advance)
-    chart = charts.of_race(printer, result) if printer.plot else ()
+    chart: Iterable[str] = ()
+    if printer.plot:
+        from .. import charts
+
+        chart = charts.of_race(printer, result)
     printer.emit(result, printer.lines(of_race(result), chart), result.notes)
     return 1 if check and not result.ok else 0
