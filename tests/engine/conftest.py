@@ -14,5 +14,5 @@ def _seeded():
 @pytest.fixture(autouse=True)
 def _no_lapse(request, monkeypatch):
     """A failure in measuring costs a user one figure. Here it must not go unseen."""
-    if "lapse" not in request.node.name:
+    if "lapse" not in request.node.name.split("_"):
         monkeypatch.setattr(Lapses, "attempt", lambda self, what, where, work, *given: work(*given))
