@@ -52,4 +52,8 @@ def by_number(name: str) -> str:
 
 def in_tree_order(name: str) -> list[str]:
     """The key that does so at each level of a tree, so that `h.2.fc` comes before `h_out`."""
-    return re.split(r"[./]", by_number(name))
+    return steps_of(by_number(name))
+
+
+def steps_of(name: str) -> list[str]:
+    return re.split(r"[./]", name)

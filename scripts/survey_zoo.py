@@ -54,4 +54,7 @@ def survey(seeds: range) -> None:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    label() if sys.argv[1] == "label" else survey(SEEDS[sys.argv[1]])
+    if sys.argv[1] == "label":
+        label()
+    else:
+        survey(SEEDS[sys.argv[1]])

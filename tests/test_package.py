@@ -60,9 +60,8 @@ def test_imports_run_one_way_and_only_an_adapter_knows_its_framework(folder, bar
 def test_the_engine_has_no_import_circle(depth):
     graph = defaultdict(set)
     for path in (ROOT / "engine").rglob("*.py"):
-        if (
-            path.name == "shown.py"
-        ):  # a result imports its view only when it is asked to show itself
+        # A result imports its view only when it is asked to show itself.
+        if path.name == "shown.py":
             continue
         own = path.relative_to(ROOT).with_suffix("").parts[:depth]
         graph[own] |= {module.parts[:depth] for module in imports(path)} - {own}

@@ -20,9 +20,9 @@ class Checkpoint:
     tensors: tuple[Stored, ...]
     """In the file's own order. Each has a name of its own and a layout."""
     notes: tuple[str, ...]
+    """What was left out or assumed."""
     layout_in_doubt: bool
     """Whether torch was assumed for tensors with the names of Keras or Flax."""
-    """What was left out or assumed."""
 
 
 @contextmanager

@@ -43,10 +43,8 @@ def matrices_in(anatomy: Anatomy, span: Sequence[int]) -> int:
 
 
 def _drift(figures: Figures, drift: Drift) -> Finding:
-    anatomy, case = (
-        drift.anatomy,
-        Case(drift.anatomy, figures, drift.span, drift.decades, drift.forward),
-    )
+    anatomy = drift.anatomy
+    case = Case(anatomy, figures, drift.span, drift.decades, drift.forward)
     code, severity = "drifting", "warning"
     if drift.severity == "error":
         word = "exploding" if drift.grows else "vanishing"

@@ -18,9 +18,9 @@ SCHEME_OF_GAIN = {"1": "lecun_normal", "1.41": "he_normal"}
 
 def unscaled_input(figures: Figures, ids: bool = False) -> Cause | None:
     """What is wrong with the input, if anything is. The size of token ids means nothing."""
-    mean, std, rms = (float(figures[f"activation_{key}"][0]) for key in ("mean", "std", "rms"))
     if ids:
         return None
+    mean, std, rms = (float(figures[f"activation_{key}"][0]) for key in ("mean", "std", "rms"))
     if decades(rms, std) > FAR_DECADES:
         evidence = f"The input's mean is {short(mean)} and its std {short(std)}."
         return Cause("The input is not centred.", "Standardize it.", evidence, in_code=True)
@@ -120,12 +120,15 @@ def weight_scale(case: Case) -> Claim | None:
     layer, matrix = off[0] if worst > max(1, sum(others)) else (None, off[len(off) // 2][1])
     size = "large" if case.grows else "small"
     plain = (case.layers[-1].activation or matrix.activation).name == matrix.activation.name
-    reason = f"The weights are too {size}{f' for {_needer(matrix)}' if plain else ''}."
     if layer is not None:
         where = case.anatomy.where(layer)
         reason = f"The weights of {where} are {factor(matrix.mismatch)} the size that they need."
-    elif plain and matrix.activation.limits and case.grows and not case.forward:
-        reason = f"{reason[:-1]}, whose bound hides it going forward."
+    elif not plain:
+        reason = f"The weights are too {size}."
+    else:
+        hidden = matrix.activation.limits and case.grows and not case.forward
+        aside = ", whose bound hides it going forward" if hidden else ""
+        reason = f"The weights are too {size} for {_needer(matrix)}{aside}."
     return Claim(claimed, _rescale(case, matrix, reason), layer)
 
 

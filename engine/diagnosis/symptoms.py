@@ -117,10 +117,8 @@ def zeros(anatomy: Anatomy, figures: Figures, forward: bool, drifted: bool) -> I
             yield anatomy.finding("vanishing", "error", layer, effect, cause)
         return
     layer, source = (step, int(parents[step])) if forward else (int(parents[step]), step)
-    span, limits = (
-        range(1, step + 1) if forward else range(step, len(sizes)),
-        FORMATS[anatomy.dtype],
-    )
+    span = range(1, step + 1) if forward else range(step, len(sizes))
+    limits = FORMATS[anatomy.dtype]
     case = Case(anatomy, figures, span, math.log10(limits.smallest_normal), forward)
     weight = math.hypot(case.typical.mean, case.typical.std) if case.typical else 1.0
     if step == 0 or (weight > 0 and min(sizes[source], 1) * weight < limits.smallest_normal):

@@ -29,10 +29,8 @@ def fit(sample: Sample, known: Sequence[Fit], orthogonal: bool, dtype: str) -> F
         if np.count_nonzero(sample.matrix) == len(diagonal) and diagonal.min() == diagonal.max():
             return Fit("identity", Identity(shape, float(diagonal[0])))
         return Fit("orthogonal", Orthogonal(shape, sample.moments.rms * math.sqrt(max(shape))))
-    values, drawn = (
-        summarize([sample.ordered]),
-        [x for x in known if not isinstance(x.distribution, Structured)],
-    )
+    values = summarize([sample.ordered])
+    drawn = [x for x in known if not isinstance(x.distribution, Structured)]
     if found := matches(values, drawn, Kernel((sample.size,)), dtype):
         return found[0]
     best, _ = max(_fitted(sample), key=lambda x: likelihood(values, x[0], dtype) - _FITTED * x[1])

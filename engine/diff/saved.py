@@ -1,6 +1,5 @@
 """A checkpoint as named parameters. Its fix is NumPy code for a dict of arrays, `weights`."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +11,7 @@ from ..models.common.branches import branches
 from ..models.common.numpy_code import statements
 from ..models.common.seeds import seeded
 from ..models.plan import Plan
-from ..names import in_tree_order, split
+from ..names import in_tree_order, split, steps_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +36,7 @@ class SavedListing:
             [t.name for t in tensors if t.dtype == dtype] for dtype in {t.dtype for t in tensors}
         ]
         by_alphabet = all(
-            run in (sorted(run), sorted(run, key=_steps), sorted(run, key=in_tree_order))
+            run in (sorted(run), sorted(run, key=steps_of), sorted(run, key=in_tree_order))
             for run in runs
         )
         if by_alphabet:
@@ -60,7 +59,3 @@ class SavedListing:
             yield values.reshape(-1)
 
         return [replace(t, read=partial(blocks, place)) for place, t in enumerate(self.tensors)]
-
-
-def _steps(name: str) -> list[str]:
-    return re.split(r"[./]", name)

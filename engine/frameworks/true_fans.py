@@ -129,14 +129,12 @@ def _attention(layer: LayerSpec, kernel: Kernel, scheme: Scheme) -> TrueFans:
     # The model's width is the longer end, since the heads share it out, unless the axes say.
     inputs = scheme.axes.get("input_axes", scheme.axes.get("in_axis", ()))
     named = sorted(axis % 3 for axis in inputs)
-    reading = (
-        (
+    reading = ""
+    if not named:
+        reading = (
             "The attention layers of Keras and Flax hand the true fans to their initializer. "
             "Called on the shape alone, it sees a convolution."
         )
-        if not named
-        else ""
-    )
     if named == [0] or (named != [0, 1] and first >= last):
         return TrueFans((first, middle * last), reading, ("in", "heads", "head size"))
     return TrueFans((first * middle, last), reading, ("heads", "head size", "out"))

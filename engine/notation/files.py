@@ -146,5 +146,6 @@ def _likeliest(
     fitting = []
     for key, member in members.items():
         with archive.open(member) as record:
-            fitting += [key] if choice.fits(npy_header(record)[0]) else []
+            if choice.fits(npy_header(record)[0]):
+                fitting.append(key)
     return fitting[0] if len(fitting) == 1 else None

@@ -57,8 +57,8 @@ class Finding:
         parts = cause.reason, cause.remedy, self.effect, cause.evidence, *self.remarks
         return " ".join(filter(None, parts))
 
-    def remarking(self, *remarks: str) -> Self:
-        return replace(self, remarks=(*self.remarks, *filter(None, remarks)))
+    def remarking(self, remark: str) -> Self:
+        return replace(self, remarks=(*self.remarks, remark)) if remark else self
 
     def to_dict(self, named: bool = False) -> dict[str, Any]:
         return {

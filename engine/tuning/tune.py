@@ -1,4 +1,4 @@
-"""Recommends the smallest change that holds or, given a rules, the smallest that trains."""
+"""Recommends the smallest change that holds or, given a race's rules, the smallest that trains."""
 
 import itertools
 from collections.abc import Iterator

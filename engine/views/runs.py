@@ -89,11 +89,13 @@ def of_histograms(result: "LayerHistograms", table: bool = True) -> Page:
     """The terminal needs no `table`, as it has those figures above each scheme's bars."""
     yield Heading(result.report.summary, result.report.notes)
     yield Text(f"{result.of} at layer {result.layer}")
-    rows = [["scheme", "std", "zeros", "not finite"]]
-    for run, (scheme, h) in zip(result.report.runs, result.histograms, strict=True):
-        std = short(run.at(f"{result.of}_std", result.layer))
-        rows.append([scheme, std, percent(h.zeros / h.total), percent(h.not_finite / h.total)])
-    yield from (Table(rows), CHART) if table else (CHART,)
+    if table:
+        rows = [["scheme", "std", "zeros", "not finite"]]
+        for run, (scheme, h) in zip(result.report.runs, result.histograms, strict=True):
+            std = short(run.at(f"{result.of}_std", result.layer))
+            rows.append([scheme, std, percent(h.zeros / h.total), percent(h.not_finite / h.total)])
+        yield Table(rows)
+    yield CHART
 
 
 def _summary(runs: Sequence[Run], theory: bool = False) -> Table:

@@ -47,7 +47,8 @@ def diagnosis(session: Session) -> list[Line]:
     lines = paragraphs(run.findings)
     if not lines and run.has("activation_std"):
         lines = [[(f"No findings: both passes survive {run.scheme}.", "good")]]
-        lines[0] += [(" R shows whether it also learns.", "dim")] if session.editable else []
+        if session.editable:
+            lines[0].append((" R shows whether it also learns.", "dim"))
     if session.view.theory and run.prediction_note:
         lines.append([(f"No theory: {run.prediction_note}.", "dim")])
     return lines

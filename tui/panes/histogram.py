@@ -31,7 +31,8 @@ class HistogramPane(Pane):
         hint = ("first seed · " if several else "") + f"d: {_NEXT_AXIS[view.histogram_axis]}"
         where = "over depth" if view.histogram_axis == "depth" else f"layer {view.layer}"
         title = self.title(f" · {view.tensor} · {where}")
-        title += [("  d: axis", "dim")] if len(self.tabs) > 1 else []  # a tab has no lower edge
+        if len(self.tabs) > 1:  # a tab has no lower edge
+            title.append(("  d: axis", "dim"))
         self.entitle(title, hint)
         self._drawing.show()
 

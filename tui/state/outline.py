@@ -111,7 +111,8 @@ class Outline:
                     member.parent = group
 
     def _flag(self, module: Module, finding: Finding) -> None:
-        self.flagged += [module] if not module.findings else []
+        if not module.findings:
+            self.flagged.append(module)
         module.findings.append(finding)
         for holder in module.lineage():
             holder.severity = holder.severity or finding.severity

@@ -25,9 +25,10 @@ def hidden_faults(
     def fault(code: str, severity: str, layer: int, effect: str, cause: Cause) -> Fault:
         return Fault(anatomy.finding(code, severity, layer, effect, cause))
 
-    for layer, matrix in found[:1] if unscaled_input else ():
+    if unscaled_input and found:
+        layer, matrix = found[0]
         seen = trace.layers[layer].seen_rms
-        if unscaled_input and min(decades(seen, 1), decades(seen * matrix.gain, 1)) > FAR_DECADES:
+        if min(decades(seen, 1), decades(seen * matrix.gain, 1)) > FAR_DECADES:
             effect = f"It reaches {anatomy.where(layer)} with a size of {short(seen)}."
             yield fault("unscaled_input", "warning", layer, effect, unscaled_input)
 

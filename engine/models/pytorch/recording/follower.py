@@ -117,10 +117,8 @@ class Follower(TorchFunctionMode, ABC):
             self._lapses.attempt("a layer", module, self._before, call)
         result = func(*args, **kwargs)
         with DisableTorchFunction():
-            call.results, call.targets = (
-                tensors_in(result),
-                functions.written(spelling, args, kwargs),
-            )
+            call.results = tensors_in(result)
+            call.targets = functions.written(spelling, args, kwargs)
             self.flow.spread(call)
             self._lapses.attempt("a layer", module, self._after, call)
         return result

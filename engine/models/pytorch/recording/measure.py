@@ -83,7 +83,8 @@ def measure(model: nn.Module, inputs: TorchInputs, guard: Guard, how: Measuring)
         strays = unregistered(model)
         uses = {use.name: use for layer in recorder.layers for use in layer.weights}
         recurrences = lapses.attempt("a recurrence", "", tuple, recorder.recurrences.found()) or ()
-        meter.listening, also = True, [leaf] if leaf.requires_grad else []
+        also = [leaf] if leaf.requires_grad else []
+        meter.listening = True
         with as_input_error(lambda: "in the backward pass"):
             found = gradients.of(trainable | strays, starts, seeds, also)
         meter.listening = False
