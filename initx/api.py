@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import os
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterable, Sequence
 
     from .engine.arrays import Array
     from .engine.checkpoints.inspection import Inspection
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .engine.frameworks.description import Description
     from .engine.results.check import Check
     from .engine.results.diff import Diff
+    from .engine.results.followed import Followed
     from .engine.results.loading import Result
     from .engine.results.race import Race
     from .engine.results.report import Report
@@ -125,6 +126,9 @@ def check(
     model: Any,
     inputs: Any = None,
     *,
+    data: Iterable[Any] | None = None,
+    loss: Callable[..., Any] | None = None,
+    optimizer: Any = None,
     input_shape: Shape | None = None,
     vocabulary: int | None = None,
     input: str | os.PathLike[str] | None = None,
@@ -142,12 +146,18 @@ def check(
 
     `inputs` is a tensor, a tuple of arguments or a dict of keywords. `model` may also be a function
     without arguments that returns a model or (model, inputs); then each finding names a line.
+
+    `data` is any iterable of batches. With `loss(outputs, targets)`, a batch is (inputs, targets).
+    Copies of the model then train with `optimizer` on fresh batches, and are judged on others.
     """
     from .engine.check.check import check
 
     return check(
         model,
         inputs,
+        data=data,
+        loss=loss,
+        optimizer=optimizer,
         input_shape=input_shape,
         vocabulary=vocabulary,
         input=input,
@@ -161,6 +171,25 @@ def check(
         keep=keep,
         fresh=fresh,
     )
+
+
+def run(
+    arguments: Sequence[str | os.PathLike[str]],
+    *,
+    steps: int | None = None,
+    seed: int = 1,
+    fix: bool = True,
+    strict: bool = False,
+    keep: str | Sequence[str] = (),
+    fresh: str | Sequence[str] = (),
+) -> Followed:
+    """Diagnose an unmodified training script: `run(["train.py", "--lr", "0.1"]).ok`.
+
+    It runs in a process of its own, and is ended after `steps` updates, which are 20 by default.
+    """
+    from .engine.capture.run import run
+
+    return run(arguments, steps=steps, seed=seed, fix=fix, strict=strict, keep=keep, fresh=fresh)
 
 
 def scale(

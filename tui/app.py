@@ -56,7 +56,7 @@ class Explorer(OrderedInputApp, inherit_bindings=False):
             from .screens.widths import WidthsScreen
 
             return WidthsScreen(self.session, scaled)
-        if self.session.comparison.command == "check":
+        if self.session.comparison.command in ("check", "run"):
             from .screens.model import ModelScreen
 
             return ModelScreen(self.session)

@@ -4,14 +4,17 @@ import gc
 import itertools
 import math
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..experiments.options import OPTIONS
-from ..models.adapter import Setup, subject_of
-from ..models.common.practice import Practice
+from ..models.adapter import Setup, Subject, subject_of
+from ..models.building import building
+from ..models.common.practice import Practice, Schedule
 from ..models.provenance import Provenance
+from ..models.step import read_step
 from ..models.target import built
 from ..models.trace import Trace
 from ..notation import syntax
@@ -22,21 +25,41 @@ from ..schemes.distributions import Uniform
 from ..simulation.workers import one_blas_thread
 from ..weights.matching import has_range
 from .examination import Examination
-from .first_steps import stepped
+from .faults.flow import leaks
+from .first_steps import RATE, stepped
 from .repair.search import Search
 from .repair.training import Trainer
 
 MAX_STEPS = 100_000
+_FIRST_UPDATES = 4
+"""How many of the user's optimizer show whether it moves each parameter."""
 
 _read_mode = syntax.choice("train", "eval", training="train", evaluation="eval")
 one_at_a_time = threading.RLock()
 """A check seeds the global random generators and changes the model while it runs."""
 
 
+@dataclass(frozen=True)
+class Wishes:
+    """What the user asks of a diagnosis, whether of a model or of a script."""
+
+    seed: int = 1
+    fix: bool = True
+    strict: bool = False
+    keep: str | Iterable[str] = ()
+    fresh: str | Iterable[str] = ()
+    histograms: bool = False
+    steps: int = 0
+    """For how many a copy is trained as it is."""
+
+
 def check(
     model: object,
     inputs: object = None,
     *,
+    data: object = None,
+    loss: object = None,
+    optimizer: object = None,
     input: object = None,
     seed: object = 1,
     mode: object = "train",
@@ -47,51 +70,80 @@ def check(
     fresh: str | Iterable[str] = (),
     histograms: bool = False,
     progress: Callable[[float], None] = lambda share: None,
-    **options: object,
+    **options: Any,
 ) -> Check:
     """`model` may be a builder or a Target. `options` are those of `Setup`."""
-    data = None if input is None else Data.read(input)
+    file = None if input is None else Data.read(input)
     start: int = OPTIONS["seed"].read(seed, "seed")
     count: int = 0 if steps is None else syntax.whole(1, MAX_STEPS)(steps, "steps")
-    setup = Setup(data=data, seed=start, mode=_read_mode(mode, "mode"), **options)
-    done = itertools.count(1)
+    wishes = Wishes(start, fix, bool(strict), keep, fresh, histograms, count)
+    setup = Setup(data=file, seed=start, mode=_read_mode(mode, "mode"), **options)
+    parts = {"inputs": inputs, "data": data, "loss": loss, "optimizer": optimizer}
+    with one_at_a_time, built(model, start) as given:
+        theirs = {"inputs": given.inputs if data is None else None, **given.step}
+        parts = {key: theirs.get(key) if x is None else x for key, x in parts.items()}
+        with building(start, watched=False):  # a loader shuffles by the global generators
+            first, step = read_step(**parts)
+        subject = subject_of(given.model, first, replace(setup, step=step))
+
+        def informed(trace: Trace) -> Trace:
+            trace = replace(trace, training=setup.mode == "train", real=bool(step.batches))
+            if "optimizer" in subject.settings and not trace.overflowed:
+                schedule = Schedule(_FIRST_UPDATES, "adam", RATE, own=True)
+                motions = subject.practise(start, schedule, trace.objective, None).motions
+                trace = trace.knowing(motion=motions)
+            return trace.knowing(written=given.writes)
+
+        settings = {"target": given.label, "input": file and file.path, "mode": setup.mode}
+        settings |= {"loss": "given"} if step.loss else {}
+        return diagnosed(subject, informed, settings, wishes, progress)
+
+
+def diagnosed(
+    subject: Subject,
+    informed: Callable[[Trace], Trace],
+    settings: Mapping[str, Any],
+    wishes: Wishes,
+    progress: Callable[[float], None] = lambda share: None,
+) -> Check:
+    """`informed` adds to a trace what the build and the user's updates have shown."""
+    seed, done = wishes.seed, itertools.count(1)
 
     def step() -> None:
         """The number of tries is not known ahead, so each step covers a share of what is left."""
-        progress(1 - math.exp(-next(done) / (30 + count / 2)))
+        progress(1 - math.exp(-next(done) / (30 + wishes.steps / 2)))
 
     # After each statistic, numpy's BLAS threads would spin on the cores that the model needs.
-    with one_at_a_time, one_blas_thread(), built(model, start) as given:
-        subject = subject_of(given.model, given.inputs if inputs is None else inputs, setup)
+    with one_blas_thread():
         with _without_collection():
-            trace = subject.trace(start, histograms=histograms).with_writes(given.writes)
-            kept = trace.matching(keep, "keep")
+            trace = informed(subject.trace(seed, histograms=wishes.histograms))
+            kept = trace.matching(wishes.keep, "keep")
             kept |= {name for name, p in trace.parameters.items() if not p.trainable}
-            provenance = Provenance(trace, trace.matching(fresh, "fresh"))
-            examination = Examination(stepped(subject, trace, start), provenance)
-        trainer = Trainer(subject, start, examination, step)
-        practice = trainer.practise(None, count, trainer.rate) if count else None
-        found = Search(trainer, kept).fix() if fix else None
+            provenance = Provenance(trace, trace.matching(wishes.fresh, "fresh"))
+            examination = Examination(
+                stepped(subject, trace, seed), provenance, leaks(subject, trace)
+            )
+        trainer = Trainer(subject, seed, examination, step)
+        practice = trainer.practise(None, wishes.steps, trainer.rate) if wishes.steps else None
+        found = Search(trainer, kept).fix() if wishes.fix else None
     experiment = {
-        "target": given.label,
+        "loss": "random" if trace.loss is None else "model",
+        **settings,
         **subject.settings,
-        "input": data and data.path,
-        "seed": start,
-        "mode": setup.mode,
-        "strict": bool(strict),
+        "seed": seed,
+        "strict": wishes.strict,
         "dtype": trace.dtype,
         "depth": len(trace.layers) - 1,
-        "loss": "random" if trace.loss is None else "model",
     }
     return Check(
         experiment,
-        (examination.run(given.label, start),),
+        (examination.run(settings["target"], seed),),
         (*subject.notes, *trace.notes, *_notes(examination)),
         _parameters(examination, practice),
         _loss(trace),
         found,
         tuple(memory.to_dict() for memory in examination.memories),
-        practice.to_dict(trainer.rate) if practice else None,
+        practice.to_dict() if practice else None,
     )
 
 

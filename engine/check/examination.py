@@ -17,7 +17,8 @@ from ..names import role_of, some
 from ..results.findings import Finding, by_severity, no_error
 from ..results.run import FIGURES, PREDICTED, Run
 from .anatomy import anatomy_of
-from .faults import code, gradients, loss, parameters, starts, zeros
+from .faults import code, flow, gradients, loss, parameters, starts, updates, zeros
+from .faults.comparisons import mismatches
 from .faults.fault import Fault
 from .faults.memory import Memory
 from .faults.peers import peers_of, unlike_peers
@@ -30,7 +31,10 @@ _MOST = 3
 
 
 class Examination:
-    def __init__(self, trace: Trace, provenance: Provenance | None = None) -> None:
+    def __init__(
+        self, trace: Trace, provenance: Provenance | None = None, known: Iterable[Fault] = ()
+    ) -> None:
+        """`known` are the faults that it took more than this trace to find."""
         self.trace, self.wiring = trace, Wiring(trace)
         self.provenance = provenance or Provenance(trace)
         self.trained = self.provenance.trained
@@ -49,16 +53,32 @@ class Examination:
         self.in_passes: list[Fault] = []
         """The faults of the two passes, which may be no more than effects of the stored ones."""
         self.minor: list[Fault] = []
+        self.mistakes: list[Fault] = []
+        """Those in how the model, its loss and its updates are put together."""
         # What raw memory does to a signal says nothing.
         if not self.stored or parameters.blank(trace):
             self.stored = _once_each([*self.stored, *self._stored()])
             self.in_passes = self._in_passes()
+            self.mistakes = [*self._mistakes(), *known]
             named = {name for fault in self.stored for name in fault.changes}
             self.minor = list(parameters.minor_faults(trace, self.trained | named))
-        faults = (*self.stored, *self.in_passes, *self.minor)
+        faults = (*self.mistakes, *self.stored, *self.in_passes, *self.minor)
         self.findings = by_severity(_folded(_placed(self.wiring, x.finding) for x in faults))
 
+    def _mistakes(self) -> Iterator[Fault]:
+        trace = self.trace
+        broken = not no_error(fault.finding for fault in (*self.stored, *self.in_passes))
+        yield from updates.unmoved(trace, self.trained, broken)
+        yield from mismatches(self.wiring)
+        yield from loss.known_answers(self.wiring, self.provenance)
+        yield from flow.ignored_input(trace)
+        yield from flow.wrong_modes(trace) if trace.training else ()
+        yield from code.mishaps(trace, broken)
+        yield from code.frozen_at_random(trace, self.provenance)
+        yield from (fault for faults in code.IN_BUILD for fault in faults(trace))
+
     def _stored(self) -> Iterator[Fault]:
+        yield from loss.loud_exponents(self.wiring, self.trained)
         yield from zeros.zeros(self.wiring, self.provenance)
         yield from parameters.symmetric(self.wiring)
         yield from loud_rows(self.wiring, self.provenance)
@@ -88,7 +108,7 @@ class Examination:
         found += loss.initial_loss(wiring, self.provenance, self.unscaled_input)
         found += loss.missing_prior(wiring, trained)
         found += gradients.no_gradient(trace, self._likeness, broken)
-        return found + [fault for faults in code.IN_BUILD for fault in faults(trace)]
+        return found
 
     def promote(self, codes: Collection[str], evidence: str) -> None:
         """Makes errors of the warnings with these codes."""

@@ -141,11 +141,18 @@ def zeros(anatomy: Anatomy, figures: Figures, forward: bool, drifted: bool) -> I
 
 
 def _silenced(case: Case, layer: int) -> Cause:
+    makeup = case.anatomy.layers[layer]
     by_chance = Cause(
         "With depth all inputs come to look alike, and at a width of "
-        f"{case.anatomy.layers[layer].width} all units can be off at once.",
+        f"{makeup.width} all units can be off at once.",
         "Use a wider layer or leaky_relu, and look for a negative bias.",
     )
+    if not makeup.gate:
+        reason = "Its input never reaches the threshold at which it passes anything."
+        by_chance = Cause(reason, "Scale the weights before it up.")
+    elif makeup.width == 1:
+        reason = "A rectifier on a single output can be off for every input, and then stays off."
+        by_chance = Cause(reason, "Use softplus, or start its bias above zero.")
     return _among(case, by_chance, suspects.negative_bias, suspects.odd_weights)
 
 

@@ -1,15 +1,17 @@
 """What initx asks of a framework, and how it finds the adapter for a model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, Protocol
 
+from ..arrays import Array
 from ..checkpoints.readers.stored import Stored
 from ..errors import InputError, quoted
 from ..notation.data import Data
 from .common.practice import Practice, Schedule
 from .plan import Plan
+from .step import Step
 from .trace import Objective, Trace
 from .updates import Learner
 
@@ -36,6 +38,7 @@ class Setup:
     seed: int = 1
     mode: str = "train"
     device: object = None
+    step: Step = field(default_factory=Step)
 
 
 class Subject(Protocol):
@@ -43,7 +46,7 @@ class Subject(Protocol):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """`framework`, `input_shape`, `input_dtype` and `device`."""
+        """`framework`, `input_shape`, `input_dtype`, `device`, and `optimizer` if it has one."""
 
     @property
     def notes(self) -> tuple[str, ...]: ...
@@ -54,7 +57,13 @@ class Subject(Protocol):
     def practise(
         self, seed: int, schedule: Schedule, objective: Objective, code: str | None
     ) -> Practice:
-        """Trains a copy with Adam, after running `code` on it."""
+        """Trains a copy, after running `code` on it."""
+
+    def input(self, index: int) -> Array:
+        """The values of one of its inputs, counted as a Shift counts them."""
+
+    def probe(self, index: int, values: Array) -> list[tuple[str, Array]]:
+        """What the modules put out, in order, with these values in the place of that input."""
 
     def code(self, plan: Plan, trace: Trace) -> str:
         """Statements that carry out the plan on `model`."""

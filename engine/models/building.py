@@ -5,14 +5,12 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
-from importlib.machinery import ModuleSpec
-from importlib.util import find_spec
-from types import ModuleType
 from typing import Any
 
 from ..errors import InputError
 from .adapter import adapter_of
 from .common import seeds
+from .imports import after_import
 from .trace import Write
 
 Authorship = Callable[[Any], dict[str, Write]]
@@ -45,11 +43,7 @@ def building(seed: int, watched: bool = True) -> Iterator[Authorship]:
             return authors[0](model) if authors and adapter_of(model) == "pytorch" else {}
 
         undo.enter_context(seeds.seeded(seed))
-        if sys.modules.get("torch"):
-            watch_torch()
-        else:
-            sys.meta_path.insert(0, finder := _AfterImport("torch", watch_torch))
-            undo.callback(sys.meta_path.remove, finder)
+        undo.enter_context(after_import("torch", watch_torch))
         try:
             yield authorship
         except InputError as error:
@@ -69,28 +63,3 @@ def _explained(error: InputError) -> InputError:
         name, remedy = _INSTALLS[package]
         return InputError(f"the model needs {name}, which is not installed; {remedy}")
     return error
-
-
-class _AfterImport:
-    """A finder for `sys.meta_path` that calls a function once a package has been imported."""
-
-    def __init__(self, package: str, call: Callable[[], None]) -> None:
-        self._package, self._call, self._searching = package, call, False
-
-    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
-        if name != self._package or self._searching:
-            return None
-        self._searching = True  # so that the search goes on to the other finders
-        try:
-            spec = find_spec(name)
-        finally:
-            self._searching = False
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_and_call(module: ModuleType) -> None:
-                execute(module)
-                self._call()
-
-            spec.loader.exec_module = execute_and_call  # type: ignore[method-assign]
-        return spec

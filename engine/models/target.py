@@ -17,6 +17,7 @@ from .trace import Write
 from .user_errors import as_input_error
 
 _PACKAGE = "_initx_target"
+_PARTS = ("inputs", "data", "loss", "optimizer")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Built:
     model: object
     inputs: object = None
     writes: Mapping[str, Write] = field(default_factory=dict)
+    step: Mapping[str, object] = field(default_factory=dict)
+    """Any of `data`, `loss` and `optimizer` that came with it."""
 
 
 @contextmanager
@@ -45,8 +48,9 @@ def built(source: object, seed: int) -> Iterator[Built]:
             if callable(found) and not is_model(found):
                 with as_input_error(lambda: f"in {label.rpartition(':')[2]}()"):
                     found = found()
-        model, inputs = _model_and_inputs(found, label)
-        yield Built(label, model, inputs, authorship(model))
+        parts = _parts(found, label)
+        model, inputs = parts.pop("model"), parts.pop("inputs", None)
+        yield Built(label, model, inputs, authorship(model), parts)
 
 
 def find(target: str, undo: ExitStack) -> object:
@@ -135,13 +139,17 @@ def _no_attribute(owner: object, name: str, place: str) -> InputError:
     return unknown(f"name in {quoted(place, 200)}:", name, own, nothing)
 
 
-def _model_and_inputs(found: object, target: str) -> tuple[object, object]:
+def _parts(found: object, target: str) -> dict[str, object]:
     match found:
         case _ if is_model(found):
-            return found, None
+            return {"model": found}
         case (model, inputs) if is_model(model):
-            return model, inputs
+            return {"model": model, "inputs": inputs}
+        case {"model": model, **others} if is_model(model):
+            for key in others.keys() - _PARTS:
+                raise unknown(f"key from {quoted(target, 200)}:", key, _PARTS)
+            return {"model": model} | {str(key): part for key, part in others.items()}
     raise InputError(
         f"{quoted(target, 200)} gives {quoted(type(found).__name__)}, not {MODELS}, or "
-        "a pair (model, inputs)"
+        'a pair (model, inputs), or a dict with a "model"'
     )

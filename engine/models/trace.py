@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, Shape
 from ..errors import InputError, quoted
 from ..names import named
 from ..network.profile import Profile
@@ -18,6 +19,7 @@ from ..results.histogram import Histogram
 from ..results.statistics import Moments
 from ..weights.summary import Summary
 from ..weights.tensors import Tensor
+from .motion import Motion
 
 MAX_LAYERS = 20_000
 
@@ -80,6 +82,8 @@ class Layer:
     normalizes: bool = False
     stale: bool = False
     """Whether it normalizes with stored statistics in place of the batch's."""
+    blank: bool = False
+    """Whether those statistics are known to be as they started."""
     norm_count: float = math.inf
     """How many values a batch norm takes its statistics from."""
     dropout: float = 0.0
@@ -147,6 +151,17 @@ class Layer:
 
 
 @dataclass(frozen=True)
+class Mishap:
+    """Something that a build was to do for a parameter, and did not."""
+
+    kind: str
+    """`missed` by a load, initialized on a `copy`, or `split` from one that it was tied to."""
+    site: str
+    other: str = ""
+    """The checkpoint's key for it, or the parameter that it was tied to."""
+
+
+@dataclass(frozen=True)
 class Write:
     """A value that some line of code gave to a parameter while the model was built."""
 
@@ -159,6 +174,7 @@ class Write:
     """What this one replaced: loaded values, or a deliberate value along with others' defaults."""
     mean: float = math.nan
     std: float = math.nan
+    mishap: Mishap | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,6 +194,8 @@ class Parameter:
     """How many times it has been changed in place, if the framework counts that."""
     stuck: bool = False
     """Whether it has next to no gradient, and some steps of training did not move it."""
+    motion: Motion | None = None
+    """What the user's own updates did to it, if any were seen."""
 
     @property
     def learns(self) -> bool:
@@ -229,11 +247,51 @@ class CrossEntropy:
     """Whether it is against random labels, because the model returned logits and no loss."""
     guessed: bool = False
     """Whether nothing says that the outputs are logits, except that a matrix makes them."""
+    blind: float = 0.0
+    """The least that a model could get on these labels while it ignores its input."""
 
     @property
     def excess(self) -> float:
         """The nats by which it lies above a uniform guess."""
         return self.value - math.log(self.classes)
+
+
+@dataclass(frozen=True)
+class Extent:
+    shape: Shape
+    low: float
+    high: float
+    rms: float
+
+
+@dataclass(frozen=True)
+class Shift:
+    """Targets that repeat an input: the one at position t is the input's at t + `by`."""
+
+    by: int
+    input: int
+    axis: int
+    position: int
+    """One near the middle, at which the targets count."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A call that holds a layer's values against targets, or prepares them for that."""
+
+    name: str
+    site: str
+    layer: int
+    expects: str
+    """logits, probabilities, log-probabilities, or plain values."""
+    outputs: Extent
+    targets: Extent | None = None
+    """None where there are none, or where they are the numbers of classes."""
+    crossed: bool = False
+    """Whether each output meets every example's target."""
+    shift: Shift | None = None
+    astray: bool = False
+    """Whether the outputs are log-probabilities along another axis than that of the classes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -261,6 +319,17 @@ class Trace:
     """Whether a reentrant checkpoint ran with no input that needs a gradient."""
     notes: tuple[str, ...] = ()
     """One for each kind of figure that initx failed to take."""
+    comparisons: tuple[Comparison, ...] = ()
+    exponents: Mapping[str, float] = field(default_factory=dict)
+    """The largest value that `exp` takes, by the layer or the parameter that gives it."""
+    reordered: bool = False
+    """Whether the pass does anything by which one example could reach another."""
+    training: bool = False
+    """Whether it is known to be meant as a pass of training."""
+    real: bool = False
+    """Whether the batch is one that the user trains on."""
+    followed: bool = False
+    """Whether the pass is a script's own, with the modules in the modes that it left them in."""
 
     @cached_property
     def size(self) -> int:
@@ -275,11 +344,13 @@ class Trace:
         lost = math.inf in sizes or not math.isfinite(self.loss or 0)
         return lost and all(values.finite == values.size for values in stored)
 
-    def with_writes(self, writes: Mapping[str, Write]) -> "Trace":
-        written = {
-            n: replace(p, written=writes[n]) for n, p in self.parameters.items() if n in writes
+    def knowing(self, **facts: Mapping[str, Any]) -> "Trace":
+        """The trace with more facts about its parameters. Each keyword is one of their fields."""
+        parameters = {
+            name: replace(p, **{key: known[name] for key, known in facts.items() if name in known})
+            for name, p in self.parameters.items()
         }
-        return replace(self, parameters={**self.parameters, **written})
+        return replace(self, parameters=parameters)
 
     def matching(self, globs: str | Iterable[str], flag: str) -> set[str]:
         """The parameters and buffers that the globs name. A module's name stands for all in it."""
@@ -302,6 +373,11 @@ class Trace:
     def values(self, name: str) -> Summary:
         return self.parameters[name].tensor.values
 
+    def copies_of(self, names: Iterable[str]) -> set[str]:
+        """The parameters that start as one of these does, as those of a target network do."""
+        starts = {(values.mean, values.std) for values in map(self.values, names)}
+        return {n for n in self.parameters if (self.values(n).mean, self.values(n).std) in starts}
+
     def weight(self, layer: Layer) -> Parameter | None:
         """The parameter that stands for a layer: its largest matrix, else its scale."""
         used = [self.parameters[use.name] for use in layer.weights or layer.using("scale")]
@@ -314,3 +390,12 @@ class Trace:
             for use in layer.uses:
                 found.setdefault(use.name, (layer, use))
         return found
+
+    @cached_property
+    def at_work(self) -> dict[str, None]:
+        """The weights that the outputs are computed from, in the order of the pass."""
+        needed = set(self.outputs)
+        for layer in reversed(self.layers):
+            if layer.index in needed:
+                needed |= layer.parents
+        return {use.name: None for x in self.layers if x.index in needed for use in x.weights}

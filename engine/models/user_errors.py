@@ -2,10 +2,12 @@
 
 import os
 import re
+import sys
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +17,8 @@ _ENGINE = Path(__file__).resolve().parents[1]
 _PACKAGES = re.compile(r".*[/\\](site|dist)-packages[/\\]")
 _NO_MEMORY = re.compile("out of memory|can't allocate memory|RESOURCE_EXHAUSTED")
 _LONGEST = 400
+
+REPLAYED_LINE = ContextVar("the script's line that made the call being replayed", default="")
 
 
 class OutOfMemoryError(InputError):
@@ -51,6 +55,16 @@ def _where(error: BaseException) -> str:
 def _line(file: str, number: int | None, source: str | None) -> str:
     code = f" ({quoted(source.strip())})" if source else ""
     return f", at {printable(site_of(file, number))}{code}"
+
+
+def own_line() -> str:
+    """The innermost line of the user's that is running, within a pass that initx has started."""
+    for frame, number in traceback.walk_stack(sys._getframe()):
+        if not is_installed(frame.f_code.co_filename):
+            return site_of(frame.f_code.co_filename, number)
+        if frame.f_code.co_name == "through":  # by which inputs enter a model
+            break
+    return REPLAYED_LINE.get()
 
 
 @cache

@@ -117,11 +117,15 @@ class Wiring:
         return bool(fed) and all(child.normalizes and not child.stale for child in fed)
 
     @cached_property
-    def heads(self) -> set[Layer]:
+    def unread(self) -> set[Layer]:
         """The layers with weights that no later weights read."""
         weighted = [layer for layer in self._reaches if layer.weights]
         read = reduce(or_, (self._reaches[layer].ancestors for layer in weighted), 0)
-        return {x for x in weighted if not read >> x.index & 1 and x not in self.branch_ends}
+        return {layer for layer in weighted if not read >> layer.index & 1}
+
+    @cached_property
+    def heads(self) -> set[Layer]:
+        return self.unread - self.branch_ends
 
     @cached_property
     def branch_ends(self) -> set[Layer]:

@@ -11,6 +11,8 @@ from .formats import read_as, typed
 from .report import Report
 from .run import Figures
 
+_LOSSES = {"random": "random", "given": "your"}
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -37,6 +39,14 @@ class FinalLosses:
     before: float | None
     """None if it diverged."""
     after: float | None
+    optimizer: str = "adam"
+    on: str = ""
+    """made-up labels, one batch, or fresh batches, for which the losses are held out."""
+
+
+def titled(optimizer: str) -> str:
+    """initx's own Adam has a small letter in documents."""
+    return "Adam" if optimizer == "adam" else optimizer
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,9 +127,14 @@ class Check(Report):
             f"{settings['target']} · {counted(size, 'parameter')} · "
             f"{counted(settings['depth'], 'layer')} · "
             f"input {dimensions(settings['input_shape'], '×')} {settings['input_dtype']} · "
-            f"{settings['mode']} mode · {'random' if settings['loss'] == 'random' else 'its own'} "
-            f"loss · seed {settings['seed']}"
+            f"{self.how} · seed {settings['seed']}"
         )
+
+    @property
+    def how(self) -> str:
+        """How the model was run."""
+        settings = self.experiment
+        return f"{settings['mode']} mode · {_LOSSES.get(settings['loss'], 'its own')} loss"
 
     @property
     def advice(self) -> list[str]:

@@ -45,6 +45,8 @@ class Finding:
     name: str | None = None
     """The module or tensor to go and look at, for a real model."""
     remarks: tuple[str, ...] = ()
+    step: int | None = None
+    """In a script, how many updates had been taken when it first held."""
 
     def __post_init__(self) -> None:
         if self.severity not in SEVERITIES:
@@ -64,6 +66,7 @@ class Finding:
         return {
             **{key: getattr(self, key) for key in ("code", "severity", "layer", "message")},
             **({"name": self.name} if named else {}),
+            **({} if self.step is None else {"step": self.step}),
             "effect": self.effect,
             "cause": dict(vars(self.cause)),
             "remarks": list(self.remarks),

@@ -12,6 +12,7 @@ from ..numbers import megabytes
 from .check import Check
 from .diff import Diff
 from .findings import Finding
+from .followed import Followed
 from .formats import SCHEMA, as_json, header, read_as, restored, typed
 from .race import Race
 from .report import Report
@@ -21,7 +22,7 @@ from .tuning import Tuning
 MAX_BYTES = 2e9
 
 _KINDS: dict[str, type[Report | CoordinateCheck]] = {
-    kind.command: kind for kind in (Report, Race, Tuning, Check, CoordinateCheck)
+    kind.command: kind for kind in (Report, Race, Tuning, Check, Followed, CoordinateCheck)
 }
 
 _TELLTALE_KEYS = {

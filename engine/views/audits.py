@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..names import role_of, starred
 from ..numbers import counted, dimensions, short
+from ..results.check import titled
 from ..results.findings import Finding
+from ..results.followed import Followed
 from .page import CHART, GAP, Code, Heading, Page, Table, Text, findings, item, notes
 from .runs import layer_table
 
@@ -36,10 +38,16 @@ def of_check(check: "Check", all_layers: bool = False) -> Page:
 def verdict_and_fix(check: "Check") -> Page:
     if first := _first_loss(check.loss):
         yield Text(first, "First loss: ")
+    if isinstance(check, Followed) and len(losses := check.history.loss):
+        yield Text(f"loss {short(losses[0])} → {short(losses[-1])} in {check.how}", "Training: ")
     if training := check.training:
         losses = training["losses"]
         ends = f"{short(losses[0])} → {'diverged' if losses[-1] is None else short(losses[-1])}"
-        how = f"in {counted(len(losses), 'step')} of Adam at {training['lr']:g} on this batch"
+        rate = f" at {training['lr']:g}" if training["lr"] else ""
+        how = f"in {counted(len(losses), 'step')} of {titled(training['optimizer'])}{rate}"
+        how += f" on {training.get('on', 'one batch')}"
+        if training.get("held_out") is not None:
+            how += f", and {short(training['held_out'])} held out"
         yield Text(f"{training['outcome']}, loss {ends} {how}", "Training: ")
     yield from _verdict(check.runs[0].headline, check.runs[0].findings)
     if fix := check.fix:

@@ -124,6 +124,7 @@ PICTURES: dict[str, Callable[[Any], Picture]] = {
     "tune": of_runs,
     "train": of_race,
     "check": of_check,
+    "run": of_check,
     "scale": of_widths,
     "histogram": of_histograms,
 }

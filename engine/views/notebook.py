@@ -16,6 +16,7 @@ _PAGES: dict[str, Callable[[Any], Page]] = {
     "tune": runs.of_tuning,
     "histogram": runs.of_histograms,
     "check": audits.of_check,
+    "run": audits.of_check,
     "inspect": audits.of_inspection,
     "diff": diff.of_diff,
     "scale": scale.of_widths,

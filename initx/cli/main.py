@@ -18,7 +18,7 @@ from . import streams
 
 TASKS = {
     "See why a start fails": ("explore", "propagate", "histogram"),
-    "Check your own model": ("check", "inspect", "diff", "scale"),
+    "Check your own model": ("run", "check", "inspect", "diff", "scale"),
     "Find what trains": ("train", "tune"),
     "Look up an initializer": ("describe", "list", "defaults"),
 }
@@ -63,7 +63,7 @@ def _root(
       initx train --init he --init mirrored
       initx tune --activation tanh --depth 100
       initx describe he_normal 5x5x3x6
-      initx check model.py:build
+      initx run train.py
 
     Exit status: 0 done, 1 a check found an error, 2 bad input.
     """
@@ -81,7 +81,9 @@ def build(names: Sequence[str] = COMMANDS) -> typer.Typer:
     )
     for name in names:
         module = import_module(f".commands.{name}", __package__)
-        app.command(name)(with_groups_expanded(module.command))
+        app.command(name, context_settings=getattr(module, "CONTEXT", None))(
+            with_groups_expanded(module.command)
+        )
     return app
 
 
@@ -109,7 +111,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     # The user's own code keeps the process as it would find it.
-    if sys.argv[1:2] not in (["check"], ["diff"], ["scale"]):
+    if sys.argv[1:2] not in (["run"], ["check"], ["diff"], ["scale"]):
         # numpy would start BLAS threads that initx never uses, and they spin while it loads.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
         gc.set_threshold(_YOUNG_OBJECTS)

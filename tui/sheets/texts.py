@@ -78,7 +78,7 @@ def findings(session: Session) -> Reader:
 
     def paragraphs() -> list[Line]:
         series = session.series()[session.view.selected]
-        badge = [] if command == "check" else [*series.badge, (" ", "")]
+        badge = [] if command in ("check", "run") else [*series.badge, (" ", "")]
         lines = [[*badge, (f"{series.run.title}: ", ""), verdict(series)]]
         lines += diagnosis(session)
         lines += [[(note, "accent")] for note in session.comparison.notes]

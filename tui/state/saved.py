@@ -59,7 +59,7 @@ def reopened(result: Result) -> tuple[Comparison, View]:
     if not isinstance(result, Document) or result.command != "histogram":
         raise InputError(
             f"a result of {quoted(result.command)} has no layers to explore; the explorer opens "
-            "those of propagate, histogram, tune, train, check and scale"
+            "those of propagate, histogram, tune, train, check, run and scale"
         )
     try:
         return _histograms(result.stored)

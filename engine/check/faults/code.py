@@ -5,15 +5,11 @@ from collections.abc import Iterator
 
 from ...diagnosis.decades import NOTABLE_DECADES
 from ...errors import printable
+from ...models.provenance import Provenance
 from ...models.trace import Trace, Write
 from ...names import named, some
 from ...numbers import decades, short
-from ...results.findings import Cause
 from .fault import Fault
-
-
-def _warning(code: str, name: str, reason: str, remedy: str, effect: str) -> Fault:
-    return Fault.of(code, "warning", effect, Cause(reason, remedy, blamed=name, in_code=True))
 
 
 def overwritten(trace: Trace) -> Iterator[Fault]:
@@ -21,8 +17,9 @@ def overwritten(trace: Trace) -> Iterator[Fault]:
         write, values = parameter.written, parameter.tensor.values
         lost = write and write.undone
         if write and lost and not lost.learned and _differs(lost, values.mean, values.std):
-            yield _warning(
+            yield Fault.in_code(
                 "overwritten",
+                "warning",
                 name,
                 f"An initializer for many parameters overwrote {named(name)}, which had been set "
                 "on purpose.",
@@ -49,8 +46,9 @@ def wiped(trace: Trace) -> Iterator[Fault]:
     at_end = all(layer.index > last for layer in gone) and len(gone) <= len(left)
     if gone and not (left and (at_end or len(set(gone)) == 1)):
         name = next(name for name in used if name in lost)
-        yield _warning(
+        yield Fault.in_code(
             "overwritten",
+            "warning",
             name,
             f"Weights were loaded at {printable(lost[name].site)}, and then wiped at "
             f"{printable(writes[name].site)}.",
@@ -61,8 +59,9 @@ def wiped(trace: Trace) -> Iterator[Fault]:
 
 def zero_buffers(trace: Trace) -> Iterator[Fault]:
     if names := trace.zero_buffers:
-        yield _warning(
+        yield Fault.in_code(
             "uninitialized",
+            "warning",
             names[0],
             f"The model relies on {some(names)}, in which there are only zeros.",
             "Compute such buffers again after loading.",
@@ -72,12 +71,74 @@ def zero_buffers(trace: Trace) -> Iterator[Fault]:
 
 def unregistered(trace: Trace) -> Iterator[Fault]:
     if names := trace.unregistered:
-        yield _warning(
+        yield Fault.in_code(
             "unregistered",
+            "warning",
             names[0],
-            f"A plain list or dict holds {some(names)}.",
-            "Use nn.ModuleList, nn.ModuleDict or nn.ParameterList.",
+            f"Only a plain attribute, list or dict holds {some(names)}.",
+            "Use nn.Parameter, nn.ModuleList, nn.ModuleDict or nn.ParameterList.",
             "What model.parameters() leaves out is not trained, saved or checked.",
+        )
+
+
+def mishaps(trace: Trace, broken: bool) -> Iterator[Fault]:
+    """`broken` says that the passes have an error, which a lost initializer then explains."""
+    written = {name: p.written for name, p in trace.parameters.items() if p.written}
+    found = {name: write.mishap for name, write in written.items() if write.mishap}
+    missed = [n for n, x in found.items() if x.kind == "missed" and not written[n].learned]
+    if missed:
+        mishap, frozen = found[missed[0]], not trace.parameters[missed[0]].trainable
+        yield Fault.in_code(
+            "not_loaded",
+            "error" if frozen or not any(x.learned for x in written.values()) else "warning",
+            missed[0],
+            f"load_state_dict at {printable(mishap.site)} skipped {some(missed)}, since the "
+            f"checkpoint has other names, such as {named(mishap.other)}.",
+            "Rename its keys, and look at the missing keys that strict=False returns.",
+            f"They stay {'frozen ' if frozen else ''}as they were drawn.",
+        )
+    if copied := [name for name, mishap in found.items() if mishap.kind == "copy"]:
+        yield Fault.in_code(
+            "initialized_copy",
+            "error" if broken else "warning",
+            copied[0],
+            f"The values set at {printable(found[copied[0]].site)} went to a tensor that is only "
+            f"computed from {some(copied)}.",
+            "Write to the parameter itself, before any weight norm or other parametrization.",
+            "The parameters keep the values that they had.",
+        )
+    for name, mishap in found.items():
+        if mishap.kind == "split":
+            yield Fault.in_code(
+                "untied",
+                "warning",
+                name,
+                f"{named(name)} was tied to {named(mishap.other)} at {printable(mishap.site)}, and "
+                "they are two tensors now.",
+                "Tie them again after to_empty, a load, or whatever replaced one of them.",
+            )
+
+
+def frozen_at_random(trace: Trace, provenance: Provenance) -> Iterator[Fault]:
+    """Weights that the outputs rest on, and that neither a load nor training will ever set."""
+    parameters = trace.parameters
+    learning = trace.copies_of(name for name, p in parameters.items() if p.trainable)
+
+    def is_random(name: str) -> bool:
+        parameter, values = parameters[name], trace.values(name)
+        if write := parameter.written:
+            # One that no initializer wrote to was made that way on purpose, as random features are.
+            return write.origin == "drawn" and not write.mishap and parameter.updates > 0
+        return trace.real and not values.constant and not provenance.may_be_trained(name)
+
+    frozen = [name for name in trace.at_work if name not in learning and is_random(name)]
+    if frozen and learning:
+        yield Fault.in_code(
+            "not_loaded",
+            "warning",
+            frozen[0],
+            f"Nothing has loaded {some(frozen)}, and nothing will train them.",
+            "Load their weights, or let them learn, unless they are meant to stay random.",
         )
 
 

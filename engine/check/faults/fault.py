@@ -1,7 +1,7 @@
 """A finding, with the changes that would mend it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from ...models.plan import Change
@@ -22,3 +22,13 @@ class Fault:
     ) -> Self:
         """The fault of the parameter that the cause blames."""
         return cls(Finding(code, severity, None, effect, cause, cause.blamed), changes or {})
+
+    @classmethod
+    def in_code(
+        cls, code: str, severity: str, name: str, reason: str, remedy: str, effect: str = ""
+    ) -> Self:
+        """A mistake that no redraw mends. `name` is what to go and look at."""
+        return cls.of(code, severity, effect, Cause(reason, remedy, blamed=name, in_code=True))
+
+    def at(self, step: int | None) -> Self:
+        return replace(self, finding=replace(self.finding, step=step))

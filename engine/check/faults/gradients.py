@@ -47,9 +47,12 @@ def no_gradient(trace: Trace, likeness: Likeness, broken: bool) -> Iterator[Faul
             in_code=True,
         )
         yield Fault.of("no_gradient", "error", "Training can change nothing.", cause)
-    learning = [name for name, p in trainable.items() if p.learns and not p.rounding]
+    # Another of a script's passes, or a later one, may reach what this one does not.
+    later = {n for n, p in trainable.items() if not p.learns and p.motion and p.motion.pushed}
+    trainable = {name: p for name, p in trainable.items() if name not in later}
+    learning = [name for name, p in trainable.items() if p.learns and not p.rounding] + list(later)
     spots = {likeness[name].spot for name in learning if name in likeness}
-    shapes = {trainable[name].tensor.kernel.shape for name in learning}
+    shapes = {trace.parameters[name].tensor.kernel.shape for name in learning}
 
     def fault(names: Sequence[str], cause: Cause, severity: str | None = None) -> Fault:
         """It is sound for some of many like matrices to idle, as under LayerDrop or a router.
@@ -73,11 +76,11 @@ def no_gradient(trace: Trace, likeness: Likeness, broken: bool) -> Iterator[Faul
         return Fault(Finding("no_gradient", severity, None, effect, cause, names[0]))
 
     if unreached := [name for name, parameter in trainable.items() if parameter.gradient is None]:
-        at_work = _at_work(trace)
-        cut = [name for name in unreached if name in at_work]
+        cut = [name for name in unreached if name in trace.at_work]
         if cut and trace.severed:
+            cut.sort(key=lambda name: not trace.values(name).zero)  # the rest wait for zeros anyway
             yield fault(cut, _CHECKPOINTED, "error")
-        elif len(unreached) == len(trainable):
+        elif len(unreached) == len(trainable) and not later:
             yield fault(unreached, _UNUSED, "error")
         else:
             yield fault(unreached, _UNUSED, "warning" if cut else None)
@@ -98,12 +101,3 @@ def no_gradient(trace: Trace, likeness: Likeness, broken: bool) -> Iterator[Faul
         silent = not zero and 0 in sizes  # then the weights have silenced a layer
         severity = "error" if not learning else "warning" if silent else None
         yield fault(stuck, replace(_FLAT, in_code=not silent), severity)
-
-
-def _at_work(trace: Trace) -> set[str]:
-    """The weights that the outputs are computed from."""
-    needed = set(trace.outputs)
-    for layer in reversed(trace.layers):
-        if layer.index in needed:
-            needed |= layer.parents
-    return {use.name for layer in trace.layers if layer.index in needed for use in layer.weights}

@@ -4,13 +4,14 @@ import math
 from collections.abc import Collection, Iterator
 
 from ...diagnosis.decades import WARNING_DECADES
-from ...models.plan import Fill
+from ...models.plan import Fill, Scale
 from ...models.provenance import LOUD_HEAD_GAIN, Provenance
 from ...models.trace import Layer, Trace
 from ...models.wiring import Wiring
+from ...names import named
 from ...numbers import decades, short
 from ...results.findings import Cause
-from .fault import Fault
+from .fault import Changes, Fault
 
 _WARNING_NATS, _ERROR_NATS = 2.5, 10.0
 """How far a first cross-entropy may lie above ln(classes). Logits of std 1 add a half. Below 10,
@@ -21,6 +22,13 @@ _TRAINED_NATS = 25.0
 
 _MOST_NATS_PER_STD = 30.0
 """Logits of std s cost a few times s. Far more means that the loss gets larger ones."""
+
+_KNOWING, _LUCK = 0.6, 0.2
+"""The share of the best blind guess's loss below which a model knows something, and the nats by
+which one batch may be lucky."""
+
+_LOUD_EXPONENT = 9.0
+"""Its exponential is about 10,000."""
 
 _RARE = 0.02
 """A share of positive targets below which a head needs a prior."""
@@ -50,7 +58,7 @@ def initial_loss(
     """A trained head is sure with reason, so made-up labels are no evidence against it."""
     loss, head = wiring.trace.cross_entropy, confident_head(wiring)
     weight = head and wiring.trace.weight(head)
-    if not (loss and head and weight):
+    if not (loss and head and weight) or any(loud_exponents(wiring, provenance.trained)):
         return
     tensor, std = weight.tensor, head.figures["activation_std"]
     trained = tensor.name in provenance.trained
@@ -104,3 +112,41 @@ def missing_prior(wiring: Wiring, trained: Collection[str]) -> Iterator[Fault]:
             effect = f"It gives each a probability of {start:.2g}, so the negatives swamp the loss."
             changes = {use.name: Fill(logit) for use in head.using("shift")}
             yield Fault(head.finding("initial_loss", "warning", effect, cause), changes)
+
+
+def known_answers(wiring: Wiring, provenance: Provenance) -> Iterator[Fault]:
+    """A first loss that only a trained model could have, in one that the ledger shows fresh."""
+    trace, loss = wiring.trace, wiring.trace.cross_entropy
+    fresh = all(p.written and not p.written.learned for p in trace.parameters.values())
+    if loss and fresh and not provenance.trained and loss.value < _KNOWING * loss.blind - _LUCK:
+        cause = Cause(
+            "The model knows the answers before it has learned anything.",
+            "Look for a way by which the targets reach its input.",
+            in_code=True,
+        )
+        effect = (
+            f"The first cross-entropy is {short(loss.value)}, where no guess that ignores the "
+            f"input gets below {short(loss.blind)}."
+        )
+        yield Fault(trace.layers[loss.layer].finding("initial_loss", "warning", effect, cause))
+
+
+def loud_exponents(wiring: Wiring, trained: Collection[str]) -> Iterator[Fault]:
+    """A variance or a temperature that is kept as its logarithm, and starts far too large."""
+    trace, layers = wiring.trace, {layer.name: layer for layer in wiring.trace.layers}
+    for name, peak in trace.exponents.items():
+        source = wiring.nearest_weights(layers[name]) if name in layers else None
+        weight = trace.weight(source) if source else trace.parameters.get(name)
+        if not (weight and _LOUD_EXPONENT < peak < math.inf) or weight.tensor.name in trained:
+            continue
+        blamed, remedy, change = weight.tensor.name, "Start it near zero.", Scale(1 / peak)
+        changes: Changes = {blamed: change}
+        if not source and weight.tensor.values.constant:
+            remedy = f"If {short(peak)} is the value that you want, start it at the logarithm."
+            changes = {blamed: Fill(math.log(peak))}
+        cause = Cause(
+            f"{named(name)} goes into an exponential, and is too large.", remedy, blamed=blamed
+        )
+        effect = f"It reaches {short(peak)}, which becomes {short(math.exp(min(peak, 700)))}."
+        sure = trace.cross_entropy and trace.cross_entropy.excess > _ERROR_NATS
+        yield Fault.of("loud_exponent", "error" if sure else "warning", effect, cause, changes)

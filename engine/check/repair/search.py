@@ -10,7 +10,7 @@ from ...models.plan import Change, Draw, Orthogonalize, Plan, Rows
 from ...models.user_errors import OutOfMemoryError
 from ...names import named, some
 from ...numbers import finite, short
-from ...results.check import Fix, Outcome
+from ...results.check import Fix, Outcome, titled
 from ...results.findings import SEVERITIES, Cause, Finding, verdict_of
 from ...results.run import BANDED
 from ..examination import Examination
@@ -172,8 +172,9 @@ class Search:
         without = "diverges" if training.before is None else f"is {short(training.before)}"
         reason = (
             f"{attempt.plan.what}. Tried on a copy, this leaves {result}{draws}. After "
-            f"{training.steps} steps of training the loss is {short(training.after)}, and without "
-            f"the fix it {without}."
+            f"{training.steps} steps of {titled(training.optimizer)} on {training.on}, the "
+            f"{'held-out ' if training.on == 'fresh batches' else ''}loss is "
+            f"{short(training.after)}, and without the fix it {without}."
         )
         if self._permits.trusts(attempt.plan.changes):
             reason += " It takes the weights for fresh, as none shows a sign of training."
@@ -215,6 +216,9 @@ class Search:
 
 def _mistake_in_code(examination: Examination) -> Cause | None:
     """One that a redraw could only hide. A fault in the stored values comes first."""
+    for fault in examination.mistakes:
+        if fault.finding.severity == "error":
+            return fault.finding.cause
     causes = [finding.cause for finding in examination.alarms]
     if all(cause.in_code for cause in causes):
         return causes[0]

@@ -48,7 +48,7 @@ class Trainer:
         return RATE / 10 if self.before.trained or self.large else RATE
 
     def practise(self, code: str | None, steps: int, rate: float) -> Practice:
-        schedule = Schedule(steps, "adam", rate, self.on_step)
+        schedule = Schedule(steps, "adam", rate, self.on_step, own=True)
         return self.subject.practise(self.seed, schedule, self.before.trace.objective, code)
 
     def confirm(self, code: str) -> tuple[FinalLosses, bool]:
@@ -58,10 +58,12 @@ class Trainer:
 
         Large weights act like a large rate, and learn one batch by heart sooner. So a fix that is
         behind gets longer runs at other rates, as does the model without it, and the best count.
+        The user's own optimizer keeps its rate, so it gets one longer run.
         Trained weights get no such chance: there, to be behind at first is the very harm.
         """
         steps, rate = _LARGE_STEPS if self.large else _STEPS, self.rate
         others = [] if self.before.trained else [(4 * steps, 4 * rate), (4 * steps, rate / 3)]
+        others = others[:1] if "optimizer" in self.subject.settings else others
         befores, afters = [], []
         for setting in [(steps, rate), *others]:
             try:
@@ -83,7 +85,9 @@ class Trainer:
                     raise NotConfirmedError(f"left {some(stuck)} stuck in training")
                 learns = practice.losses[0] - after > _LEARNED * abs(practice.losses[0])
                 needed = learns and _idles(without, after)
-                return FinalLosses(setting[0], before, after), needed
+                return FinalLosses(
+                    setting[0], before, after, practice.optimizer[0], practice.setting
+                ), needed
         if after is None:
             raise NotConfirmedError("diverged in training")
         raise NotConfirmedError(f"trained to a loss of {short(after)}, not {short(before)}")

@@ -33,6 +33,8 @@ def asked_for(setup: Setup, given: object, looks_up: bool) -> Batch | None:
     shape, vocabulary, file, batch = setup.input_shape, setup.vocabulary, setup.data, setup.batch
     if shape is not None and file is not None:
         raise InputError("give an input shape or an input file, not both")
+    if (setup.step.loss or setup.step.batches) and not (shape is None and file is None):
+        raise InputError("an input shape or file goes with neither data nor a loss")
     if vocabulary is not None and shape is None and file is None:
         raise InputError("a vocabulary goes with an input shape, as in --input-shape 4x128")
     if batch is not None and file is None:
@@ -65,14 +67,16 @@ def from_data(data: Data, batch: int, vocabulary: int | None, looks_up: bool) ->
     )
 
 
-def in_place_of(values: Array, seed: int) -> Batch | None:
+def in_place_of(values: Array, setup: Setup) -> Batch | None:
     """A batch for one of zeros or ones, which would make a sound model look dead."""
+    if setup.step.batches:  # real data is judged as it is
+        return None
     if not np.isfinite(values).all():
         raise InputError("the input holds a nan or an inf")
     if values.ndim < 2 or values.size == 1 or values.min() < values.max():
         return None
     note = "The input had one value throughout, so a normal batch of its shape took its place."
-    return Batch(_drawn(values.shape, None, seed), notes=(note,))
+    return Batch(_drawn(values.shape, None, setup.seed), notes=(note,))
 
 
 def _drawn(shape: Shape, vocabulary: int | None, seed: int) -> Array:

@@ -1,6 +1,7 @@
 """What a model is called with: the user's own arguments, or a batch that initx has made."""
 
 import inspect
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -18,6 +19,9 @@ class Inputs(ABC, Generic[Native]):
     args: tuple[Any, ...] = ()
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    targets: tuple[Any, ...] = ()
+    loss: Callable[..., Any] | None = None
+    """The user's, which takes the model's output and then the targets."""
 
     NOUN: ClassVar[str]
     """What a message calls one of its arrays."""
@@ -40,6 +44,16 @@ class Inputs(ABC, Generic[Native]):
                 f"{quoted(type(given).__name__)}"
             )
         return cls((given,))
+
+    def scored(self, output: object) -> object:
+        if self.loss is None:
+            return output
+        return {"loss": self.loss(output, *self.targets), "output": output}
+
+    @property
+    def size(self) -> int:
+        arrays: list[Any] = self.arrays
+        return sum(math.prod(array.shape) for array in arrays if self.holds_values(array))
 
     @property
     @abstractmethod

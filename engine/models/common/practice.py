@@ -1,13 +1,14 @@
-"""A few steps of Adam on the one batch: what is asked of an adapter, and what comes of it."""
+"""A few steps of training on a copy: what is asked of an adapter, and what comes of it."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ...arrays import Array
 from ...numbers import finite
+from ..motion import Motion
 
 SMOOTHING = 0.1
 """The smoothing of made-up labels, lest huge logits learn one batch by heart the fastest."""
@@ -15,7 +16,7 @@ SMOOTHING = 0.1
 
 @dataclass(frozen=True)
 class Schedule:
-    """The steps that a model takes, all on one batch."""
+    """The steps that a model takes."""
 
     steps: int
     optimizer: str
@@ -24,6 +25,8 @@ class Schedule:
     on_step: Callable[[], None] = lambda: None
     only: Collection[str] | None = None
     """The parameters that have to be trained, if not all do. Leaving the others saves memory."""
+    own: bool = False
+    """Whether the user's batches and optimizer serve, in place of the first batch and Adam."""
 
     def trains(self, name: str) -> bool:
         return self.only is None or name in self.only
@@ -37,16 +40,35 @@ class Practice:
     """For each parameter that the backward pass reached, its change over its size."""
     blind_loss: float | None
     """Against made-up labels, the least loss of a model that ignores its input."""
+    optimizer: tuple[str, float | None]
+    """Its name, and its rate if that is known."""
+    held_out: float | None = None
+    """The loss at the end on batches that it did not train on, if there are any."""
+    motions: Mapping[str, Motion] = field(default_factory=dict)
+    """What the user's own optimizer did to each parameter."""
 
     @property
     def final(self) -> float | None:
-        """The mean of the last three losses, which evens out dropout; None if it diverged."""
+        """That loss, else the mean of the last three, which evens out dropout; None if diverged."""
         last = self.losses[-3:]
-        return finite(sum(last) / len(last))
+        return finite(sum(last) / len(last) if self.held_out is None else self.held_out)
 
-    def to_dict(self, rate: float) -> dict[str, Any]:
-        losses = list(map(finite, self.losses))
-        return {"optimizer": "adam", "lr": rate, "losses": losses, "outcome": self._outcome()}
+    @property
+    def setting(self) -> str:
+        """What it was trained on."""
+        if self.blind_loss is not None:
+            return "made-up labels"
+        return "one batch" if self.held_out is None else "fresh batches"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "optimizer": self.optimizer[0],
+            "lr": self.optimizer[1],
+            "on": self.setting,
+            "losses": list(map(finite, self.losses)),
+            "held_out": finite(self.held_out),
+            "outcome": self._outcome(),
+        }
 
     def _outcome(self) -> str:
         """A model trains if it gets well below the loss of one that ignores its input."""
@@ -55,11 +77,6 @@ class Practice:
         if final is None:
             return "fails"
         return "trains" if final < goal else "slow" if final < first - abs(first) / 10 else "fails"
-
-
-def update_ratio(change: float, size: float) -> float:
-    """A change's norm over its parameter's, which for one that started at zero is its norm now."""
-    return change and change / (size or change)
 
 
 def made_up_targets(examples: int, classes: int) -> Array:

@@ -36,9 +36,9 @@ class JaxInputs(Inputs[Any]):
         return list(filter(is_array, jax.tree.leaves(self._tree)))
 
     @property
-    def _tree(self) -> tuple[tuple[Any, ...], list[Any]]:
+    def _tree(self) -> tuple[Any, ...]:
         """The arguments without their dict, since JAX's sorting could put the labels first."""
-        return self.args, list(self.kwargs.values())
+        return self.args, list(self.kwargs.values()), self.targets
 
     def holds_values(self, array: Any) -> bool:
         return bool(array.size) and not is_key(array)
@@ -46,8 +46,9 @@ class JaxInputs(Inputs[Any]):
     def holding(self, arrays: Sequence[Any]) -> "JaxInputs":
         """The same arguments, with these in the places of their arrays."""
         new = iter(arrays)
-        args, values = jax.tree.map(lambda x: next(new) if is_array(x) else x, self._tree)
-        return replace(self, args=args, kwargs=dict(zip(self.kwargs, values, strict=True)))
+        args, values, targets = jax.tree.map(lambda x: next(new) if is_array(x) else x, self._tree)
+        kwargs = dict(zip(self.kwargs, values, strict=True))
+        return replace(self, args=args, kwargs=kwargs, targets=targets)
 
     def unfilled(self, method: Callable[..., Any]) -> list[str]:
         """The arguments of a method that these leave open."""
@@ -70,12 +71,21 @@ def read_inputs(given: object, setup: Setup, method: Callable[..., Any]) -> JaxI
     if batch := batches.asked_for(setup, given, looks_up=True):
         values = batch.values.astype(int if batch.ids else np.float32)
         return JaxInputs((jax.device_put(values),), {}, batch.notes)
+    given, targets = setup.step.split(given)
+    if setup.step.batches:
+        given, targets = jax.tree.map(_from_torch, (given, targets))
     inputs = JaxInputs.arranged((given,) if hasattr(given, "_fields") else given, method)
+    inputs = replace(inputs, targets=targets, loss=setup.step.loss)
     first, arrays = inputs.first, inputs.arrays
     for array in arrays:
         if isinstance(array, np.ndarray) and array.dtype.kind in "OSUMm":
             raise InputError(f"the inputs must hold numbers, not {quoted(array.dtype.name)}")
-    if is_real(first) and (batch := batches.in_place_of(array_of(first), setup.seed)):
+    if is_real(first) and (batch := batches.in_place_of(array_of(first), setup)):
         arrays = [batch.values.astype(first.dtype) if x is first else x for x in arrays]
         inputs = replace(inputs, notes=batch.notes)
     return inputs.holding(jax.device_put(arrays))
+
+
+def _from_torch(value: Any) -> Any:
+    """People feed JAX from PyTorch's loaders."""
+    return np.asarray(value) if hasattr(value, "requires_grad") else value

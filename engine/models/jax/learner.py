@@ -5,7 +5,7 @@ the first step. So each works on its first input, with the parameters of now.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -14,16 +14,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...arrays import Array
-from ...errors import InputError, quoted
 from ...results.statistics import moments
 from ..adapter import Setup
 from ..common.kernels import array_of
 from ..common.nonlinearities import centred, score_rows
 from ..common.practice import Schedule
+from ..step import Step
 from ..updates import Movement, Scaled, UpdateLog, followed
 from ..user_errors import as_input_error
-from .model import Arrays, filled, name_of, named
-from .practice import NumpyOptimizer, Update, train
+from .model import Arrays
+from .practice import NumpyOptimizer, train
 from .program import Arguments, Program
 from .recording.graph import Node, Part, Place, Value
 from .recording.layers import Site
@@ -37,13 +37,10 @@ _LINEAR = {*MOVES, *ADDITIONS, "mul", "sub", "neg", "select_n", "stack"}
 @dataclass(frozen=True, eq=False)
 class JaxLearner:
     subject: JaxSubject
-    optimizer: str = ""
-    update: Update | None = None
 
     @property
     def settings(self) -> dict[str, Any]:
-        own = {"optimizer": self.optimizer, "lr": None} if self.update else {}
-        return self.subject.settings | own
+        return self.subject.settings | ({"lr": None} if self.subject.optimizer else {})
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -58,7 +55,8 @@ class JaxLearner:
         program, log = self.subject.program, UpdateLog(schedule.steps, lambda x: moments(x).rms)
         movements, learned = dict(_movements(program)), program.model.learned
         others = program.arguments(program.model.parameters, seed)
-        update = self.update or NumpyOptimizer(schedule.optimizer, schedule.lr).update
+        own = self.subject.optimizer
+        update = own.begun() if own else NumpyOptimizer(schedule.optimizer, schedule.lr).update
         idle = {x.part for site in movements for x in site.applied}
         held: dict[Place, Any] = {_watched(site).place: None for site in movements}
         seen = {s: x for s in movements if s.seen and (x := s.seen.unmoved()).place}
@@ -98,56 +96,7 @@ class JaxLearner:
 
 
 def learner(model: Any, inputs: object, optimizer: Any, setup: Setup) -> JaxLearner:
-    """`optimizer` is one of optax, bare or in an nnx.Optimizer."""
-    found = subject(model, inputs, setup)
-    if optimizer is None:
-        return JaxLearner(found)
-    rule = getattr(optimizer, "tx", optimizer)
-    if not (hasattr(rule, "init") and hasattr(rule, "update")):
-        raise InputError(f"the optimizer must be optax's, not {quoted(type(optimizer).__name__)}")
-    tree = _tree(model, optimizer, found.program)
-
-    def step(parameters: Arrays, gradients: Arrays, state: Any) -> tuple[Arrays, Any]:
-        changes, state = rule.update(filled(tree, gradients), state, filled(tree, parameters))
-        moved = {name: parameters[name] + x for name, x in named(changes).items()}
-        moved = {n: jnp.asarray(moved.get(n, x)).astype(x.dtype) for n, x in parameters.items()}
-        return moved, state
-
-    start = jax.jit(lambda parameters: rule.init(filled(tree, parameters)))
-    return JaxLearner(found, "optax optimizer", stateful(step, start))
-
-
-def stateful(
-    step: Callable[[Arrays, Arrays, Any], tuple[Arrays, Any]], start: Callable[[Arrays], Any]
-) -> Update:
-    """An update that keeps the state which a pure `step` takes and returns. `start` makes that."""
-    run, state = jax.jit(step), None
-
-    def update(parameters: Arrays, gradients: Arrays) -> Arrays:
-        nonlocal state
-        moved, state = run(parameters, gradients, start(parameters) if state is None else state)
-        return dict(moved)
-
-    return update
-
-
-def _tree(model: Any, optimizer: Any, program: Program) -> Any:
-    """The parameters as the library's users hand them to optax, since labels go by that shape."""
-    parameters = program.model.parameters
-    if program.model.framework == "equinox":
-        import equinox as eqx
-
-        return eqx.filter(
-            model, jax.tree.map_with_path(lambda p, _: name_of(p) in parameters, model)
-        )
-    if program.model.framework == "flax.nnx":
-        from flax import nnx
-
-        state = nnx.state(model, getattr(optimizer, "wrt", nnx.Param))
-        return jax.tree.map(lambda v: v[...], state, is_leaf=lambda v: isinstance(v, nnx.Variable))
-    from flax.traverse_util import unflatten_dict
-
-    return unflatten_dict(dict(parameters), sep=".")  # type: ignore[no-untyped-call]
+    return JaxLearner(subject(model, inputs, replace(setup, step=Step(optimizer=optimizer))))
 
 
 def _has_gradient(part: Part, gradients: Arrays) -> bool:

@@ -69,7 +69,9 @@ def measure(program: Program, parameters: Arrays, seed: int, histograms: bool = 
         )
         for part, kernel in kernels.items()
     }
-    real = [array_of(x) for x in program.inputs.arrays if is_real(x) and x.size]
+    real = [
+        array_of(x) for x in replace(program.inputs, targets=()).arrays if is_real(x) and x.size
+    ]
     state = {name: x for name, x in program.model.state.items() if is_real(x) and x.size}
     trace = Trace(
         tuple(layers),

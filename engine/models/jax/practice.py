@@ -1,20 +1,22 @@
-"""A few steps of Adam on one batch. The update is taken in NumPy, so nothing compiles again."""
+"""A few steps of training. Adam's update is taken in NumPy, so nothing compiles again."""
 
 import math
 from collections.abc import Callable
+from statistics import fmean
 
 import numpy as np
 
 from ...arrays import Array
 from ...training.optimizers import OPTIMIZERS, Optimizer
 from ..common.kernels import array_of
-from ..common.practice import Practice, Schedule, update_ratio
+from ..common.practice import Practice, Schedule
+from ..motion import Motion, sample_of, update_ratio
+from ..step import Feed
+from .inputs import JaxInputs
 from .measure import kernels_of
 from .model import Arrays
+from .optimizers import OwnOptimizer, Update
 from .program import Program
-
-Update = Callable[[Arrays, Arrays], Arrays]
-"""One step of an optimizer: from the learned parameters and their gradients to new ones."""
 
 Observer = Callable[[int, Arrays], Arrays | None]
 """Makes a step's passes with these parameters, and returns their gradients; None ends the run."""
@@ -40,33 +42,65 @@ class NumpyOptimizer:
         return {name: x.astype(parameters[name].dtype) for name, x in self.wide.items()}
 
 
-def train(parameters: Arrays, update: Update, steps: int, observer: Observer) -> None:
+def train(parameters: Arrays, update: Update, steps: int, observer: Observer) -> Arrays:
     """The one loop that trains a model on JAX."""
     for step in range(steps):
         if not (gradients := observer(step, parameters)):
-            return
+            break
         parameters = {**parameters, **update(parameters, gradients)}
+    return parameters
 
 
 @np.errstate(all="ignore")
-def practise(program: Program, parameters: Arrays, seed: int, schedule: Schedule) -> Practice:
+def practise(
+    program: Program,
+    parameters: Arrays,
+    feed: Feed[JaxInputs],
+    own: OwnOptimizer | None,
+    seed: int,
+    schedule: Schedule,
+) -> Practice:
     adam, losses = NumpyOptimizer(schedule.optimizer, schedule.lr), []
+    motions = {name: Motion(True) for name in program.model.learned} if own else {}
 
     def observer(step: int, now: Arrays) -> Arrays | None:
-        done = program.run(now, seed + step)
+        done = program.run(now, seed + step, arrays=feed.training[step % len(feed.training)].arrays)
         losses.append(float(done.loss))
         schedule.on_step()
         return done.parameters if math.isfinite(losses[-1]) else None
 
-    train(parameters, adam.update, schedule.steps, observer)
-    ratios = {}
+    end = train(
+        parameters, _watched(own, motions) if own else adam.update, schedule.steps, observer
+    )
+    held_out = [float(program.run(end, seed, arrays=x.arrays).loss) for x in feed.held_out]
+    ratios, moved = {}, {name: end[name] for name in motions} | adam.wide
     for part in kernels_of(program):
-        if part.leaf in adam.wide and program.leaves[part.leaf] in program.reached:
-            start, end = (
-                array_of(parameters[part.leaf])[part.block],
-                adam.wide[part.leaf][part.block],
-            )
+        if part.leaf in moved and program.leaves[part.leaf] in program.reached:
+            start, now = (array_of(x[part.leaf])[part.block] for x in (parameters, moved))
             ratios[part.name] = update_ratio(
-                *(float(np.linalg.norm(x)) for x in (end - start, start))
+                *(float(np.linalg.norm(x)) for x in (now - start, start))
             )
-    return Practice(tuple(losses), ratios, program.blind_loss)
+    return Practice(
+        tuple(losses),
+        ratios,
+        program.blind_loss,
+        (own.name, own.rate) if own else (schedule.optimizer, schedule.lr),
+        fmean(held_out) if held_out and program.blind_loss is None else None,
+        motions,
+    )
+
+
+def _watched(own: OwnOptimizer, motions: dict[str, Motion]) -> Update:
+    update = own.begun()
+
+    def watched(parameters: Arrays, gradients: Arrays) -> Arrays:
+        moved = update({name: parameters[name] for name in gradients}, gradients)
+        for name, motion in motions.items():
+            before, gradient, after = (
+                sample_of(array_of(x[name])) for x in (parameters, gradients, moved)
+            )
+            motion.push(gradient)
+            motion.update(before, after, float(abs(gradient).max(initial=0)), own.rate)
+        return moved
+
+    return watched

@@ -88,10 +88,12 @@ class Program:
         seed: int,
         pushes: Sequence[Array] | None = None,
         loop: Loop | None = None,
+        arrays: list[Any] | None = None,
     ) -> Pass:
         """One pass forward and one back, which starts from the loss that training lowers.
 
         With `pushes` it starts from those gradients of `starts`, with a `loop` from its last step.
+        `arrays` are another batch of the same shapes.
         """
         given = [
             pushes[n].astype(x.dtype) if pushes else np.zeros(x.shape, x.dtype)
@@ -99,6 +101,7 @@ class Program:
         ]
         ends = [each.push(each is loop) for each in self.loops]
         arguments, training = self.arguments(parameters, seed), pushes is None and loop is None
+        arguments = arguments._replace(arrays=arrays or arguments.arrays)
         with as_input_error(lambda: f"in the passes on input {self.inputs}"):
             done: Pass = self._compiled(arguments, given, ends, training)
             done.loss.block_until_ready()
@@ -130,7 +133,8 @@ class Program:
         keys: list[str] = []
 
         def apply(parameters: Arrays, state: Arrays, arrays: list[Any], seed: Any) -> list[Any]:
-            output = model.apply(parameters, state, self.inputs.holding(arrays), seed)
+            given = self.inputs.holding(arrays)
+            output = given.scored(model.apply(parameters, state, given, seed))
             self._returned, found = type(output).__name__, list(_arrays_in(output))
             keys[:] = [key for key, _ in found]
             return [array for _, array in found]

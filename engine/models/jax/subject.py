@@ -1,24 +1,31 @@
 """A model on JAX with its inputs, as initx asks for it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import import_module
+from itertools import islice
 from typing import Any
 
 import jax
+import numpy as np
 
+from ...arrays import Array
 from ...errors import InputError, quoted
 from ..adapter import Setup
+from ..common.comparisons import with_comparison
 from ..common.kernels import array_of, checksum
 from ..common.practice import Practice, Schedule
 from ..common.seeds import seeded
 from ..plan import Plan
+from ..step import MOST_BATCHES, Feed
 from ..trace import Objective, Trace
 from ..user_errors import as_input_error
-from .inputs import JaxInputs, read_inputs
+from .inputs import JaxInputs, is_array, is_key, read_inputs
 from .measure import kernels_of, measure, pushes_of
 from .model import Arrays, PureModel
 from .nan_sources import nan_sources
+from .optimizers import OwnOptimizer, of_optax
 from .practice import practise
 from .program import Program
 from .recording.graph import Part
@@ -31,6 +38,10 @@ _LIBRARIES = {"flax.linen": "linen", "flax.nnx": "nnx", "equinox": "equinox"}
 @dataclass(frozen=True, eq=False)
 class JaxSubject:
     program: Program
+    feed: Feed[JaxInputs]
+    optimizer: OwnOptimizer | None = None
+    scoring: Callable[..., Any] | None = None
+    """The user's loss, if it is a function of one output and one array of targets."""
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -40,6 +51,7 @@ class JaxSubject:
             "framework": self.program.model.framework,
             **inputs.settings,
             "device": "cpu" if device.platform == "cpu" else f"{device.platform}:{device.id}",
+            **({"optimizer": self.optimizer.name} if self.optimizer else {}),
         }
 
     @property
@@ -48,7 +60,14 @@ class JaxSubject:
 
     def trace(self, seed: int, code: str | None = None, histograms: bool = False) -> Trace:
         parameters = self.parameters(seed, code)
-        trace = measure(self.program, parameters, seed, histograms)
+        program = self.program
+        trace, inputs = measure(program, parameters, seed, histograms), program.inputs
+        if self.scoring and len(program.outputs) == 2 and is_array(inputs.targets[0]):
+            outputs = program.run(parameters, seed).value(program.outputs[1])
+            given = [np.asarray(x) for x in inputs.arrays if not is_key(x)]
+            trace = with_comparison(
+                trace, self.scoring, outputs, np.asarray(inputs.targets[0]), given
+            )
         # What has only grown out of range has no culprit, and is not worth a second compilation.
         sizes = (layer.figures["activation_rms"] for layer in trace.layers if not layer.masked)
         if code or not trace.overflowed or any(_ORDINARY < size < math.inf for size in sizes):
@@ -60,7 +79,21 @@ class JaxSubject:
         self, seed: int, schedule: Schedule, objective: Objective, code: str | None
     ) -> Practice:
         """The program has its objective compiled in."""
-        return practise(self.program, self.parameters(seed, code), seed, schedule)
+        feed, own = self.feed, self.optimizer
+        if not schedule.own:
+            feed, own = Feed(self.program.inputs), None
+        return practise(self.program, self.parameters(seed, code), feed, own, seed, schedule)
+
+    def input(self, index: int) -> Array:
+        return np.asarray(self.program.inputs.arrays[index])
+
+    def probe(self, index: int, values: Array) -> list[tuple[str, Array]]:
+        program, arrays = self.program, self.program.inputs.arrays
+        if values.shape != arrays[index].shape:
+            raise InputError("the pass is compiled for one shape")
+        arrays[index] = values
+        done = program.run(program.model.parameters, 0, arrays=arrays)
+        return [(site.layer.name, done.value(site.value)) for site in program.sites[1:]]
 
     def code(self, plan: Plan, trace: Trace) -> str:
         return self.program.model.dialect.code(plan, trace)
@@ -100,7 +133,12 @@ def library_of(model: Any) -> str:
 def subject(model: Any, given: object, setup: Setup) -> JaxSubject:
     library, inputs = library_of(model), read_inputs(given, setup, model.__call__)
     with seeded(setup.seed):
-        return subject_of_pure(pure_model(library, model, inputs, setup), inputs, setup)
+        found = subject_of_pure(
+            pure_model(library, model, inputs, setup), inputs, setup, model.__call__
+        )
+    if setup.step.optimizer is None:
+        return found
+    return replace(found, optimizer=of_optax(model, setup.step.optimizer, found.program))
 
 
 def pure_model(library: str, model: Any, inputs: JaxInputs, setup: Setup) -> PureModel:
@@ -111,13 +149,24 @@ def pure_model(library: str, model: Any, inputs: JaxInputs, setup: Setup) -> Pur
     return pure
 
 
-def subject_of_pure(model: PureModel, inputs: JaxInputs, setup: Setup) -> JaxSubject:
+def subject_of_pure(
+    model: PureModel, inputs: JaxInputs, setup: Setup, method: Callable[..., Any]
+) -> JaxSubject:
+    """It compiles once, so of the user's batches it keeps those with the first one's shapes."""
     require_known()
-    if setup.device is not None:
-        inputs = inputs.holding(jax.device_put(inputs.arrays, device := _read_device(setup.device)))
+    device = None if setup.device is None else _read_device(setup.device)
+
+    def placed(batch: JaxInputs) -> JaxInputs:
+        return batch.holding(jax.device_put(batch.arrays, device))
+
+    if device:
         moved = jax.device_put((dict(model.parameters), dict(model.state)), device)
         model = replace(model, parameters=moved[0], state=moved[1])
-    return JaxSubject(Program(model, inputs))
+    inputs, shapes = placed(inputs), [x.shape for x in inputs.arrays]
+    read = (read_inputs(x, setup, method) for x in islice(setup.step.batches or (), MOST_BATCHES))
+    others = (placed(batch) for batch in read if [x.shape for x in batch.arrays] == shapes)
+    scoring = inputs.loss if len(inputs.targets) == 1 else None
+    return JaxSubject(Program(model, inputs), Feed(inputs, others), scoring=scoring)
 
 
 def _read_device(given: object) -> Any:

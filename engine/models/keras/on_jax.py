@@ -1,21 +1,40 @@
 """A Keras model on the JAX backend, as a pure function."""
 
+from dataclasses import replace
 from typing import Any
 
+import jax
 import keras
 
 from ..adapter import Setup
 from ..jax.inputs import JaxInputs, read_inputs
 from ..jax.model import Arrays, PureModel
+from ..jax.optimizers import OwnOptimizer
 from ..jax.subject import JaxSubject, subject_of_pure
+from .compiled import copy_of, fixed_rate, scope_of, scoring_of
 from .variables import Variables, built, children, is_seed
 
 
 def subject(model: Any, given: object, setup: Setup) -> JaxSubject:
     inputs = read_inputs(given, setup, model.call)
-    return subject_of_pure(
-        pure(built(model, inputs.args, inputs.kwargs), inputs, setup), inputs, setup
-    )
+    own = pure(built(model, inputs.args, inputs.kwargs), inputs, setup)
+    found = subject_of_pure(own, inputs, setup, model.call)
+    optimizer = setup.step.optimizer and _optimizer(model, setup.step.optimizer)
+    return replace(found, optimizer=optimizer, scoring=scoring_of(model, inputs.loss))
+
+
+def _optimizer(model: Any, optimizer: Any) -> OwnOptimizer:
+    names = {id(weight): name for name, weight in Variables(model).parameters.items()}
+    order = [names[id(weight)] for weight in model.trainable_variables]
+    own = copy_of(optimizer, model)
+
+    def step(parameters: Arrays, gradients: Arrays, state: Any) -> tuple[Arrays, Any]:
+        listed = ([arrays[name] for name in order] for arrays in (gradients, parameters))
+        moved, state = own.stateless_apply(state, *listed)
+        return dict(zip(order, moved, strict=True)), state
+
+    first = [variable.value for variable in own.variables]
+    return OwnOptimizer(type(own).__name__, lambda _: first, jax.jit(step), fixed_rate(own))
 
 
 def pure(model: Any, inputs: JaxInputs, setup: Setup) -> PureModel:
@@ -28,13 +47,14 @@ def pure(model: Any, inputs: JaxInputs, setup: Setup) -> PureModel:
 
     def apply(parameters: Arrays, state: Arrays, given: JaxInputs, seed: Any) -> Any:
         values = {**parameters, **{n: x + seed if n in seeds else x for n, x in state.items()}}
-        with keras.StatelessScope([(v, values[name]) for name, v in held.items()]):
+        with scope_of(given.loss, [(v, values[name]) for name, v in held.items()]):
             return model(*given.args, **{**mode, **given.kwargs})
 
     return PureModel(
         "keras",
         {name: weight.value for name, weight in variables.parameters.items()},
-        {name: v.value for name, v in held.items() if name not in variables.parameters},
+        # Copies, since `fit` gives the arrays up to each of its steps.
+        {n: keras.ops.copy(v.value) for n, v in held.items() if n not in variables.parameters},
         apply,
         variables.dialect,
         variables.changed,

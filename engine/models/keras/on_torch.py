@@ -6,23 +6,28 @@ writes out its batch norm and its dropout, so what those are is taken from the l
 
 import random
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import keras
 import numpy as np
 
+from ...arrays import Array
 from ...network.profile import PROBE, Profile
 from ..adapter import Setup
+from ..common.comparisons import with_comparison
 from ..common.kernels import Axes, audited, checksum, kernel_of, row_sizes
 from ..common.practice import Practice, Schedule
 from ..common.seeds import seeded
 from ..plan import Plan
 from ..pytorch import subject as pytorch
 from ..pytorch.mirror import Mirror
-from ..pytorch.values import array_of
+from ..pytorch.values import array_of, numbers_of
+from ..step import Step
 from ..trace import Layer, Objective, Trace, Use
+from .compiled import copy_of, fixed_rate, scope_of, scoring_of
 from .variables import Variables, built, is_seed
 
 
@@ -54,7 +59,20 @@ class KerasSubject:
                 tensor = audited(name, kernel, old.tensor.dtype, held)
                 rows = row_sizes(held, kernel) if layer is head else None
                 parameters[name] = replace(old, tensor=tensor, rows=rows)
-        return replace(trace, parameters=parameters)
+        trace, inputs = replace(trace, parameters=parameters, reordered=False), self.mirrored.inputs
+        if not (scoring := scoring_of(self.variables.model, inputs.loss)):
+            return trace
+        pair = self.mirrored.output(seed, _on_original(code))["output"], inputs.targets[0]
+        if not all(map(keras.ops.is_tensor, pair)):
+            return trace
+        outputs, targets, *given = map(numbers_of, (*pair, *inputs.arrays))
+        return with_comparison(trace, scoring, outputs, targets, given)
+
+    def input(self, index: int) -> Array:
+        return self.mirrored.input(index)
+
+    def probe(self, index: int, values: Array) -> list[tuple[str, Array]]:
+        return self.mirrored.probe(index, values)
 
     def practise(
         self, seed: int, schedule: Schedule, objective: Objective, code: str | None
@@ -76,6 +94,7 @@ class KerasSubject:
         )
         if isinstance(own, keras.layers.BatchNormalization):
             layer.normalizes, layer.stale = True, not (training and own.trainable)
+            layer.blank = layer.stale and not own.moving_mean.value.any()
         elif isinstance(own, keras.layers.Dropout) and training:
             layer.dropout = own.rate
         elif isinstance(own, keras.layers.PReLU):  # its slope is no scale of the whole signal
@@ -117,17 +136,17 @@ def subject(model: Any, given: object, setup: Setup) -> KerasSubject:
         return keras.ops.convert_to_tensor(value, "float32" if value.dtype.kind == "f" else None)
 
     # The inputs come first, since a model that was never called gets its weights from them.
-    bare = pytorch.subject(
-        Mirror(model, model.call, {}, {}), keras.tree.map_structure(tensor, given), setup
-    )
+    step, converted = setup.step, partial(keras.tree.map_structure, tensor)
+    setup = replace(setup, step=Step(step.batches and map(converted, step.batches), step.loss))
+    bare = pytorch.subject(Mirror(model, model.call, {}, {}), converted(given), setup)
     variables = Variables(built(model, bare.inputs.args, bare.inputs.kwargs))
     mode = {"training": bare.training}
 
     def call(*args: Any, **kwargs: Any) -> Any:
         seeds = [(v, np.array([random.getrandbits(30), 0])) for v in model.variables if is_seed(v)]
         with (
-            keras.StatelessScope(seeds, initialize_variables=False),
-            _without_softmax(variables) as cut,
+            scope_of(step.loss, seeds, initialize_variables=False),
+            nullcontext(False) if step.loss else _without_softmax(variables) as cut,
         ):
             output = model(*args, **mode | kwargs)
         return {"logits": output} if cut and keras.ops.is_tensor(output) else output
@@ -137,7 +156,23 @@ def subject(model: Any, given: object, setup: Setup) -> KerasSubject:
     )
     layers = {p: x for p, x in variables.layers.items() if p and not p.startswith(recurrent)}
     parameters = {name: weight.value for name, weight in variables.parameters.items()}
-    return KerasSubject(variables, replace(bare, model=Mirror(model, call, layers, parameters)))
+    mirror = Mirror(model, call, layers, parameters)
+    optimizers = (_as_torch(step.optimizer, model),) if step.optimizer else ()
+    return KerasSubject(variables, replace(bare, model=mirror, optimizers=optimizers))
+
+
+def _as_torch(optimizer: Any, model: Any) -> Any:
+    """An object that steps a copy of Keras's optimizer, and passes for one of PyTorch's."""
+
+    def step(self: Any) -> None:
+        self.own = self.own or copy_of(optimizer, model)
+        reached = [weight for weight in model.trainable_variables if weight.value.grad is not None]
+        self.own.apply([weight.value.grad for weight in reached], reached)
+
+    group = {"params": [w.value for w in model.trainable_variables], "lr": fixed_rate(optimizer)}
+    return type(
+        type(optimizer).__name__, (), {"step": step, "own": None, "param_groups": [group]}
+    )()
 
 
 def _on_original(code: str | None) -> str | None:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -22,35 +22,49 @@ class TorchInputs(Inputs[Tensor]):
 
     @property
     def arrays(self) -> list[Tensor]:
-        return tensors_in([self.args, self.kwargs])
+        return tensors_in([self.args, self.kwargs, self.targets])
 
     def holds_values(self, array: Tensor) -> bool:
         return bool(storage_of(array) and array.numel())
 
-    def mapped(self, change: Callable[[Tensor], Tensor]) -> "TorchInputs":
+    def mapped(self, change: Callable[[Tensor], Tensor]) -> Self:
         """A tensor that is given twice stays one, as attention's query and key may be."""
         changed = {id(tensor): change(tensor) for tensor in self.arrays}
-        return replace(self, args=_mapped(self.args, changed), kwargs=_mapped(self.kwargs, changed))
+        args, kwargs, targets = swapped((self.args, self.kwargs, self.targets), changed)
+        return replace(self, args=args, kwargs=kwargs, targets=targets)
+
+    def set_mode(self, model: nn.Module, training: bool) -> None:
+        model.train(training)
+
+    def through(self, model: nn.Module) -> object:
+        return self.scored(model(*self.args, **self.kwargs))
 
 
-def _mapped(value: Any, changed: Mapping[int, Tensor]) -> Any:
+def swapped(value: Any, changed: Mapping[int, Tensor]) -> Any:
+    """A copy of some containers, with other tensors in the places of those that have these ids."""
     if isinstance(value, Tensor):
-        return changed[id(value)]
+        return changed.get(id(value), value)
     if not tensors_in(value):
         return value
     if isinstance(value, tuple | list):
-        parts = [_mapped(part, changed) for part in value]
+        parts = [swapped(part, changed) for part in value]
         return type(value)(*parts) if hasattr(value, "_fields") else type(value)(parts)
     result = copy.copy(value)
     for key, part in fields_of(value).items():
         if isinstance(value, Mapping):
-            result[key] = _mapped(part, changed)
+            result[key] = swapped(part, changed)
         else:
-            object.__setattr__(result, str(key), _mapped(part, changed))
+            object.__setattr__(result, str(key), swapped(part, changed))
     return result
 
 
 def read_inputs(model: nn.Module, given: object, setup: Setup) -> TorchInputs:
+    given, targets = setup.step.split(given)
+    targets = tuple(_from_numpy(target, model) for target in targets)
+    return replace(_arguments(model, given, setup), targets=targets, loss=setup.step.loss)
+
+
+def _arguments(model: nn.Module, given: object, setup: Setup) -> TorchInputs:
     """A shape or a file takes the place of the inputs that came with the model."""
     batch = batches.asked_for(setup, given, tables := looks_up(model))
     if not batch and isinstance(given, np.ndarray):
@@ -65,7 +79,7 @@ def read_inputs(model: nn.Module, given: object, setup: Setup) -> TorchInputs:
         args = tuple(_from_numpy(value, model) for value in inputs.args)
         inputs = TorchInputs(args, {k: _from_numpy(v, model) for k, v in inputs.kwargs.items()})
     first = inputs.first
-    if first.is_floating_point() and (batch := batches.in_place_of(array_of(first), setup.seed)):
+    if first.is_floating_point() and (batch := batches.in_place_of(array_of(first), setup)):
         drawn = torch.from_numpy(batch.values).to(first)
         return replace(inputs.mapped(lambda t: drawn if t is first else t), notes=batch.notes)
     return inputs

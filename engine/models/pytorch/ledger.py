@@ -25,6 +25,7 @@ from torch.overrides import TorchFunctionMode
 from ..trace import Write
 from ..user_errors import is_installed, site_of
 from . import functions
+from .mishaps import Mishaps
 from .values import array_of, measurable, moments, tensors_in
 
 _OURS = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
@@ -71,18 +72,25 @@ class Ledger(TorchFunctionMode):
         self._entries: weakref.WeakKeyDictionary[Any, _Entry] = weakref.WeakKeyDictionary()
         """By storage, which a parameter shares with `.data` and its views."""
         self._steps = 0
+        self._mishaps = Mishaps(lambda: _caller().site)
 
     @contextmanager
-    def keeping(self) -> Iterator[None]:
+    def hooked(self) -> Iterator[None]:
+        """What it needs beside being the function mode."""
         # A loader may read its tensors on other threads, and only hand them to the modules here.
-        with self, register_module_parameter_registration_hook(self._registered):
+        with (
+            register_module_parameter_registration_hook(self._registered),
+            self._mishaps.watching_loads(),
+        ):
             yield
 
     def _registered(self, module: nn.Module, name: str, parameter: nn.Parameter | None) -> None:
         with DisableTorchFunction():
             self._admit(tensors_in(parameter))
-            if parameter is not None and (old := module._parameters.get(name)) is not None:
-                self._replace(old, parameter)
+            if parameter is not None:
+                self._mishaps.registered(module, name, parameter)
+                if (old := module._parameters.get(name)) is not None:
+                    self._replace(old, parameter)
 
     def _replace(self, old: Tensor, new: Tensor) -> None:
         """Notes it if fresh values take the place of loaded ones."""
@@ -116,9 +124,18 @@ class Ledger(TorchFunctionMode):
         result = func(*args, **kwargs)
         for target, entry in zip(targets, entries, strict=True):
             self._enter(target, self._counted(target, entry, name, args))
-        for made in filter(measurable, tensors_in(result)):
-            if not self._entry(made) and not any(_shares(made, other) for other in operands):
-                self._enter(made, self._made(name, made, operands, origin))
+        made = [
+            tensor
+            for tensor in filter(measurable, tensors_in(result))
+            if not self._entry(tensor) and not any(_shares(tensor, other) for other in operands)
+        ]
+        for tensor in made:
+            self._enter(tensor, self._made(name, tensor, operands, origin))
+        self._mishaps.see([*targets, *operands], made)
+        if replaces and (origin in ("drawn", "loaded") or name == "constant_"):
+            for part in parts:
+                if part is not None and _is_whole(part):
+                    self._mishaps.initialized(part)
         return result
 
     def _attribute(self, func: Any, args: Any) -> Any:
@@ -128,6 +145,8 @@ class Ledger(TorchFunctionMode):
             if attribute == "data":
                 self._replace(given[0], given[-1])
         result = func(*args)
+        if attribute == "data":
+            self._mishaps.see(given, ())
         if attribute == "grad" and result is not None:
             self._steps += 1
             if measurable(result):
@@ -231,7 +250,7 @@ class Ledger(TorchFunctionMode):
             for site in (entry.write.site, *entry.earlier):
                 reach[site].add(name)
         trained = any(entry.write.origin == "trained" for entry in entries.values())
-        writes = {}
+        writes, mishaps = {}, self._mishaps.of(model)
         for name, tensor in tensors.items():
             write = self._write(tensor)
             # A choice is undone by a line that writes more parameters than the one that made it.
@@ -242,7 +261,7 @@ class Ledger(TorchFunctionMode):
             relied_on = trained and entries[name].steps < self._steps
             if relied_on or (write.learned and not _is_whole(tensor)):
                 write = replace(write, learned=range(tensor.numel()))
-            writes[name] = write
+            writes[name] = replace(write, mishap=mishaps.get(name))
         return writes
 
 

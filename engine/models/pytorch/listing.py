@@ -52,7 +52,7 @@ class TorchListing:
             if self.inputs:
                 inputs = self.inputs.mapped(lambda tensor: tensor.detach().clone())
                 with guard, as_input_error(lambda: "in the forward pass"):
-                    self.model(*inputs.args, **inputs.kwargs)
+                    inputs.through(self.model)
             exec(code, {"model": self.model})
             return _values(self.model)
 

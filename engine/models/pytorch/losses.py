@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, linear
 
 from ..common import outputs as common
+from ..common.comparisons import blind_entropy
 from ..trace import CrossEntropy
 from .values import fields_of, measurable, tensors_in
 
@@ -68,4 +69,6 @@ def computed(
         result = cross_entropy(
             logits.float(), target, ignore_index=kwargs.get("ignore_index", -100)
         )
-    return CrossEntropy(float(result), classes, layer) if classes > 1 else None
+    labels = target[target != kwargs.get("ignore_index", -100)]
+    blind = 0.0 if target.is_floating_point() else blind_entropy(labels.numpy(force=True))
+    return CrossEntropy(float(result), classes, layer, blind=blind) if classes > 1 else None

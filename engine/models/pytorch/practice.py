@@ -1,9 +1,12 @@
-"""A few steps of Adam on one batch.
+"""A few steps of training, with the user's optimizer or with Adam.
 
-It is written out, since importing torch.optim takes longer than most of these runs do.
+Adam is written out, since importing torch.optim takes longer than most of these runs do.
 """
 
 import math
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +15,9 @@ from torch.overrides import TorchFunctionMode
 
 from ...training.optimizers import Adam
 from ...weights.summary import MASKED
-from ..common.practice import SMOOTHING, Practice, Schedule, blind_loss, update_ratio
+from ..common.practice import SMOOTHING, Practice, Schedule, blind_loss
+from ..motion import update_ratio
+from ..step import Feed
 from ..trace import Objective
 from .inputs import TorchInputs
 from .losses import outputs_of, summed_loss
@@ -21,24 +26,45 @@ from .training import Observer, train
 
 def practise(
     model: nn.Module,
-    inputs: TorchInputs,
+    feed: Feed[TorchInputs],
+    optimizers: Sequence[Any],
+    place: torch.device,
     guard: TorchFunctionMode,
     schedule: Schedule,
     objective: Objective,
 ) -> Practice:
-    """Changes the model's weights. Narrow formats are updated in float32, as people train them."""
+    """Changes the model's weights. Adam updates narrow formats in float32, as people train them."""
     parameters, losses = trained_by(schedule, model), _Losses(objective, schedule)
     changes: dict[str, _Change] = {}
+    own = None
+    if optimizers:
+        from .optimizers import OwnUpdates
+
+        own = OwnUpdates(optimizers, parameters)
 
     def update() -> None:
         for name, parameter in parameters.items():
             if parameter.grad is not None and parameter.is_floating_point():
-                changes[name] = changes.get(name) or _Change(parameter)
-                changes[name].step(parameter.grad.to_dense(), schedule.lr)
+                if not own or (name in own.motions and own.motions[name].held):
+                    changes[name] = changes.get(name) or _Change(parameter)
+                if not own:
+                    changes[name].step(parameter.grad.to_dense(), schedule.lr)
+        if own:
+            own()
 
-    train(model, inputs, guard, list(parameters.values()), [update], schedule.steps, losses)
-    ratios = {name: change.ratio for name, change in changes.items()}
-    return Practice(tuple(losses.values), ratios, losses.blind)
+    trained = list(parameters.values())
+    train(model, feed.training, place, guard, trained, [update], schedule.steps, losses)
+    held_out = _Losses(objective, schedule)
+    for batch in feed.held_out:  # with nothing to train, a step only takes the loss
+        train(model, [batch], place, guard, [], [], 1, held_out)
+    return Practice(
+        tuple(losses.values),
+        {name: change.ratio for name, change in changes.items()},
+        losses.blind,
+        own.title if own else (schedule.optimizer, schedule.lr),
+        fmean(held_out.values) if held_out.values and losses.blind is None else None,
+        own.motions if own else {},
+    )
 
 
 class _Losses(Observer):
@@ -61,7 +87,7 @@ def trained_by(schedule: Schedule, model: nn.Module) -> dict[str, nn.Parameter]:
 
 
 class _Change:
-    """What Adam has done to one parameter."""
+    """What training has done to one parameter. `step` takes one of Adam."""
 
     def __init__(self, parameter: Tensor) -> None:
         self._parameter = parameter
@@ -69,10 +95,11 @@ class _Change:
             torch.promote_types(parameter.dtype, torch.float32), copy=True
         )
         self._wide = self._start
-        self._mean, self._square = torch.zeros_like(self._start), torch.zeros_like(self._start)
         self._steps = 0
 
     def step(self, gradient: Tensor, rate: float) -> None:
+        if not self._steps:
+            self._mean, self._square = torch.zeros_like(self._start), torch.zeros_like(self._start)
         self._steps += 1
         # Weights like these make the running means unbiased from the first step.
         recent, lasting = ((1 - beta) / (1 - beta**self._steps) for beta in Adam.BETAS)
@@ -91,7 +118,8 @@ class _Change:
 
     @property
     def ratio(self) -> float:
-        return update_ratio(float((self._wide - self._start).norm()), float(self._start.norm()))
+        now = self._wide if self._steps else self._parameter.data
+        return update_ratio(float((now - self._start).norm()), float(self._start.norm()))
 
 
 def loss_of(outputs: list[Tensor], objective: Objective) -> tuple[Tensor, float | None]:

@@ -1,7 +1,7 @@
 """A PyTorch model with its inputs, as initx asks for it."""
 
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,13 +9,15 @@ import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
 
+from ...arrays import Array
 from ...errors import InputError, quoted
-from ...names import some
+from ...names import named, some
 from ...weights.signs import is_lost
 from ..adapter import Setup
 from ..common.kernels import checksum
 from ..common.practice import Practice, Schedule
 from ..plan import Plan, statistic_start
+from ..step import Feed
 from ..trace import Objective, Trace, Write
 from ..user_errors import as_input_error
 from .code import code_of
@@ -23,8 +25,9 @@ from .inputs import TorchInputs, read_inputs
 from .ledger import Ledger
 from .practice import practise, trained_by
 from .recording.measure import BorrowedGradientError, Measuring, measure
+from .recording.probe import outputs_by_module
 from .restore import Guard, restored, seeded
-from .values import array_of, storage_of
+from .values import array_of, numbers_of, storage_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,9 @@ class TorchSubject:
     training: bool
     device: torch.device | None
     """Where the model runs; None leaves it where it is."""
+    feed: Feed[TorchInputs]
+    optimizers: tuple[Any, ...] = ()
+    remarks: tuple[str, ...] = ()
 
     @property
     def place(self) -> torch.device:
@@ -41,11 +47,13 @@ class TorchSubject:
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"framework": "torch", **self.inputs.settings, "device": str(self.place)}
+        settings = {"framework": "torch", **self.inputs.settings, "device": str(self.place)}
+        names = " and ".join(dict.fromkeys(type(one).__name__ for one in self.optimizers))
+        return settings | ({"optimizer": names} if names else {})
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return self.inputs.notes
+        return *self.inputs.notes, *self.remarks
 
     def trace(self, seed: int, code: str | None = None, histograms: bool = False) -> Trace:
         def run(how: Measuring) -> Trace:
@@ -68,7 +76,29 @@ class TorchSubject:
             as_input_error(lambda: "in training"),
         ):
             torch.manual_seed(seed)  # the same dropout, whatever the code has drawn
-            return practise(self.model, self._fresh_inputs(), guard, schedule, objective)
+            feed, own = (self.feed, self.optimizers) if schedule.own else (Feed(self.inputs), ())
+            return practise(self.model, feed, own, self.place, guard, schedule, objective)
+
+    def output(self, seed: int, code: str | None) -> Any:
+        with self._prepared(seed, code) as guard, guard:
+            return self._fresh_inputs().through(self.model)
+
+    def input(self, index: int) -> Array:
+        return numbers_of(self.inputs.arrays[index])
+
+    def probe(self, index: int, values: Array) -> list[tuple[str, Array]]:
+        """It runs in eval mode, where neither dropout nor a batch norm comes between examples."""
+        inputs = self._fresh_inputs()
+        old = inputs.arrays[index]
+        new = torch.from_numpy(values).to(old)
+        if len(new) < len(old):  # only some of the examples are wanted
+            inputs = inputs.mapped(lambda x: x[: len(new)] if x.shape[:1] == old.shape[:1] else x)
+            old = inputs.arrays[index]
+        with self._prepared(0, None) as guard, as_input_error(lambda: "in eval mode"):
+            self.model.eval()
+            return outputs_by_module(
+                self.model, inputs.mapped(lambda x: new if x is old else x), guard
+            )
 
     def altered(self, code: str) -> set[str]:
         def checksums(code: str) -> dict[str, int]:
@@ -88,11 +118,10 @@ class TorchSubject:
         copied = self.model.parameters() if code else trained
         with seeded(seed, [self.place]), restored(self.model, self.device, copied) as guard:
             with as_input_error(lambda: "as it was prepared for a pass"):
-                self.model.train(self.training)
+                self.inputs.set_mode(self.model, self.training)
                 if lazy:
-                    inputs = self._fresh_inputs()
                     with guard:
-                        self.model(*inputs.args, **inputs.kwargs)
+                        self._fresh_inputs().through(self.model)
                 exec(code or "", {"model": self.model})
                 torch.clear_autocast_cache()
             yield guard
@@ -118,15 +147,36 @@ class TorchSubject:
 
 def subject(model: nn.Module, given: object, setup: Setup) -> TorchSubject:
     device = None if setup.device is None else _read_device(setup.device)
-    _require_measurable(model)
-    return TorchSubject(model, read_inputs(model, given, setup), setup.mode == "train", device)
+    require_measurable(model)
+    inputs, training = read_inputs(model, given, setup), setup.mode == "train"
+    feed = Feed(inputs, (read_inputs(model, batch, setup) for batch in setup.step.batches or ()))
+    remarks, optimizers = list(_switched(model) if training else ()), tuple[Any, ...]()
+    if setup.step.optimizer is not None:
+        from .optimizers import needs_closure, read_optimizers
+
+        if any(map(needs_closure, optimizers := read_optimizers(setup.step.optimizer))):
+            optimizers = ()
+            remarks.append("The optimizer needs a closure, so Adam trains the copies.")
+    return TorchSubject(model, inputs, training, device, feed, optimizers, tuple(remarks))
+
+
+def _switched(model: nn.Module) -> Iterator[str]:
+    resting = [name for name, module in model.named_modules() if not module.training]
+    if resting:
+        yield (
+            f"{named(resting[0]) if resting[0] else 'The model'} came in eval mode, and was "
+            "checked in train mode. Call train() before you train it, or pass --mode eval."
+        )
 
 
 @contextmanager
 def building(seed: int, watched: bool = True) -> Iterator[Callable[[Any], dict[str, Write]]]:
     """Seeds a build, and yields what tells who wrote a model's parameters."""
     ledger = Ledger()
-    with seeded(seed), ledger.keeping() if watched else nullcontext():
+    with seeded(seed), ExitStack() as watching:
+        if watched:
+            watching.enter_context(ledger)
+            watching.enter_context(ledger.hooked())
         yield ledger.of
 
 
@@ -142,7 +192,7 @@ def _read_device(given: object) -> torch.device:
     return device
 
 
-def _require_measurable(model: nn.Module) -> None:
+def require_measurable(model: nn.Module) -> None:
     for prefix, module in model.named_modules():
         if isinstance(module, torch.jit.ScriptModule):
             raise InputError(

@@ -28,7 +28,8 @@ class Observer(ABC):
 
 def train(
     model: nn.Module,
-    inputs: TorchInputs,
+    batches: Sequence[TorchInputs],
+    place: torch.device,
     guard: TorchFunctionMode,
     parameters: Sequence[Tensor],
     updates: Sequence[Callable[[], object]],
@@ -38,9 +39,9 @@ def train(
     """`updates` are the optimizers' steps, which take the gradients from the parameters."""
     for step in range(steps):
         torch.clear_autocast_cache()
-        given = inputs.mapped(torch.clone)
+        given = batches[step % len(batches)].mapped(lambda x: x.to(place, copy=True))
         with guard, observer.watching(step, given):
-            output = model(*given.args, **given.kwargs)
+            output = given.through(model)
         loss = observer.loss(output)
         del output
         if loss is None or not (loss.requires_grad and parameters):

@@ -59,6 +59,15 @@ def array_of(tensor: Tensor) -> Array:
     return (tensor if wide else tensor.detach().cpu().float()).numpy(force=True)
 
 
+def numbers_of(tensor: Tensor) -> Array:
+    """As `array_of`, but whole numbers stay so. A tensor without plain memory has none."""
+    if not storage_of(tensor):
+        return np.zeros(0)
+    return (
+        tensor.numpy(force=True) if tensor.dtype in (torch.int32, torch.int64) else array_of(tensor)
+    )
+
+
 @np.errstate(all="ignore")
 def moments(values: Array) -> statistics.Moments:
     return statistics.moments(values)

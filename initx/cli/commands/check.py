@@ -1,20 +1,15 @@
-from collections.abc import Iterable
 from typing import Annotated
 
 import typer
 
-from ...engine.errors import InputError
-from ...engine.views.audits import of_check
+from ..diagnosis import DiagnosisFlags
 from ..options import (
     ChartPrinter,
     Device,
-    Fresh,
     InputFile,
     InputShape,
-    NoFix,
     Vocabulary,
     option,
-    switch,
 )
 from ..redirect import redirect_output
 from ..streams import progress
@@ -26,7 +21,7 @@ def command(
         typer.Argument(
             metavar="TARGET",
             help="model.py:build or package.module:build: a module, or a callable that returns "
-            "a module or (module, inputs).",
+            "a module, (module, inputs), or a dict of model, data, loss and optimizer.",
         ),
     ],
     *,
@@ -34,25 +29,10 @@ def command(
     vocabulary: Vocabulary = None,
     input: InputFile = None,
     batch: Annotated[str | None, option("--batch", "N", "Rows of --input to use: 32.")] = None,
-    seed: Annotated[str, option("--seed", "N", "Seed of the build and the passes.")] = "1",
     mode: Annotated[str, option("--mode", "NAME", "train or eval.", ("train", "eval"))] = "train",
     device: Device = None,
-    no_fix: NoFix = False,
-    keep: Annotated[
-        list[str] | None, option("--keep", "GLOB", "Parameters that no fix may touch. Repeat it.")
-    ] = None,
-    fresh: Fresh = None,
-    steps: Annotated[
-        str | None, option("--steps", "N", "Also train a copy on the batch for N steps.")
-    ] = None,
-    strict: Annotated[bool, switch("--strict", "Exit 1 on a warning too.")] = False,
-    all_layers: Annotated[
-        bool, switch("--all-layers", "Print every layer and every parameter.")
-    ] = False,
-    explore: Annotated[bool, switch("--explore", "Open the result in the explorer.")] = False,
-    histograms: Annotated[
-        bool, switch("--histograms", "Put histograms in the JSON, for `initx explore`.")
-    ] = False,
+    steps: Annotated[str | None, option("--steps", "N", "Also train a copy for N steps.")] = None,
+    diagnosis: DiagnosisFlags,
     printer: ChartPrinter,
 ) -> int:
     """Diagnose your own model: the first bad layer, the cause, and a confirmed fix.
@@ -67,12 +47,7 @@ def command(
       initx check model.py:build --input-shape 8x3x32x32 --plot
       initx check package.module:build --input-shape 4x128 --vocabulary 50257 --explore
     """
-    if explore:
-        from .explore import open_explorer, require_terminal
-
-        if printer.plot or printer.format != "table":
-            raise InputError("--explore goes with neither --plot nor --format")
-        require_terminal()
+    options = diagnosis.options(printer)
     from ...engine.check.check import check
     from ...engine.models.target import Target
 
@@ -83,24 +58,10 @@ def command(
             vocabulary=vocabulary,
             input=input,
             batch=batch,
-            seed=seed,
             mode=mode,
             device=device,
-            fix=not no_fix,
-            keep=keep or (),
-            fresh=fresh or (),
             steps=steps,
-            strict=strict,
-            histograms=explore or histograms,
             progress=advance,
+            **options,
         )
-    if explore:
-        open_explorer(report, printer)
-    else:
-        chart: Iterable[str] = ()
-        if printer.plot:
-            from .. import charts
-
-            chart = charts.of_model(printer, report)
-        printer.emit(report, printer.lines(of_check(report, all_layers), chart), report.notes)
-    return 0 if report.ok else 1
+    return diagnosis.show(report, printer)

@@ -79,7 +79,7 @@ def open_explorer(subject: "Experiment | Result", printer: Printer, light: bool 
     app.run()
     if app.return_code:
         raise typer.Exit(app.return_code)
-    if session.comparison.command == "check":
+    if session.comparison.command in ("check", "run"):
         from ...engine.views.audits import verdict_and_fix
 
         # The explorer's screen has vanished, and the fix is what the user came for.

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
-from torch.optim import SGD, Adam, Optimizer
+from torch.optim import SGD, Adam
 
-from ....errors import InputError, quoted
+from ....errors import InputError
 from ...adapter import Setup
 from ...common import seeds
 from ...common.lapses import Lapses
@@ -23,6 +23,7 @@ from ...updates import Movement, UpdateLog
 from ...user_errors import as_input_error
 from ..inputs import TorchInputs
 from ..losses import outputs_of, own_losses
+from ..optimizers import read_optimizers
 from ..practice import loss_of
 from ..restore import restored, seeded
 from ..subject import TorchSubject, subject
@@ -65,7 +66,7 @@ class TorchLearner:
             model.train()
             default = {"adam": Adam, "sgd": SGD}[schedule.optimizer]
             updates = self.updates or [default(model.parameters(), schedule.lr).step]
-            train(model, inputs, guard, trainable, updates, schedule.steps + 1, observer)
+            train(model, [inputs], place, guard, trainable, updates, schedule.steps + 1, observer)
         return list(observer.log.movements.values())
 
 
@@ -101,14 +102,7 @@ class _Logger(Observer):
 
 
 def learner(model: nn.Module, inputs: object, optimizer: object, setup: Setup) -> TorchLearner:
-    """`optimizer` may be several that share the parameters out."""
-    several = isinstance(optimizer, list | tuple)
-    optimizers: Any = optimizer if several else [] if optimizer is None else [optimizer]
-    for one in optimizers:
-        if not isinstance(one, Optimizer):
-            raise InputError(
-                f"the optimizer must be a torch.optim.Optimizer, not {quoted(type(one).__name__)}"
-            )
+    optimizers = read_optimizers(optimizer)
     found = subject(model, inputs, setup)
     if any(map(is_lazy, model.parameters())):
         with seeded(setup.seed), as_input_error(lambda: "in the forward pass"), torch.no_grad():

@@ -60,13 +60,13 @@ def only_rounding(
 def borrows(starts: Sequence[Tensor], leaf: Tensor) -> bool:
     """Whether a checkpoint or a custom function is in the graph only because `leaf` is."""
     return any(
-        all(getattr(x, "variable", leaf) is leaf for x in _upstream([node]))
-        for node in _upstream(start.grad_fn for start in starts)
+        all(getattr(x, "variable", leaf) is leaf for x in upstream([node]))
+        for node in upstream(start.grad_fn for start in starts)
         if isinstance(node, BackwardCFunction) or CHECKPOINTED in node.metadata
     )
 
 
-def _upstream(nodes: Iterable[Any]) -> Iterator[Any]:
+def upstream(nodes: Iterable[Any]) -> Iterator[Any]:
     """The nodes of a graph, the nearest first."""
     waiting, seen = list(nodes), {None}
     for node in waiting:

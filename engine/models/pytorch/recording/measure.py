@@ -23,7 +23,7 @@ from ...user_errors import as_input_error
 from .. import losses
 from ..inputs import TorchInputs, dtype_of, looks_up
 from ..restore import Guard
-from ..values import array_of, buffers_of, fields_of, measurable, moments, storage_of
+from ..values import array_of, buffers_of, fields_of, measurable, moments, storage_of, tensors_in
 from . import gradients
 from .flow import version_of
 from .meter import Meter
@@ -48,7 +48,8 @@ class BorrowedGradientError(Exception):
 @np.errstate(all="ignore")  # overflow is a result here, not an accident
 def measure(model: nn.Module, inputs: TorchInputs, guard: Guard, how: Measuring) -> Trace:
     """The pass may change both the model and the inputs."""
-    largest = max((moments(array_of(x)).std for x in inputs.arrays if measurable(x)), default=0.0)
+    fed = filter(measurable, tensors_in([inputs.args, inputs.kwargs]))
+    largest = max((moments(array_of(x)).std for x in fed), default=0.0)
     given = leaf = inputs.first
     if given.is_floating_point() and how.input_gradient:
         leaf = given.detach().requires_grad_()  # the model gets a copy, to work on in place
@@ -126,6 +127,9 @@ def measure(model: nn.Module, inputs: TorchInputs, guard: Guard, how: Measuring)
         tuple(name for name in strays if name in found),
         guard.checkpoints.severed,
         lapses.notes,
+        tuple(recorder.comparisons.found),
+        recorder.exponents,
+        recorder.reordered and inputs.first is inputs.arrays[0] and not _is_graph(inputs, model),
     )
     meter.gauge.weights(trace, lambda name: array_of(tensors[name]))
     return trace
@@ -140,7 +144,7 @@ def _forward(
     """
     failure = as_input_error(lambda: _doing(model, inputs, recorder.frame.name))
     with failure, guard, recorder.recording(inputs.first, inputs.arrays):
-        output = model(*inputs.args, **inputs.kwargs)
+        output = inputs.through(model)
     outputs, layers = losses.outputs_of(output), recorder.layers
     if not outputs or len(layers) == 1:
         raise nothing_to_measure(type(output).__name__)
@@ -187,3 +191,11 @@ def _aliases(model: nn.Module) -> dict[int, list[str]]:
 def _audited(name: str, tensor: Tensor, layout: str = "torch") -> audit.Tensor:
     values = array_of(tensor) if storage_of(tensor) else np.zeros(0)
     return audited(name, Kernel(tuple(tensor.shape), layout), dtype_name(tensor.dtype), values)
+
+
+def _is_graph(inputs: TorchInputs, model: nn.Module) -> bool:
+    """Whether the rows are nodes, which an adjacency matrix or a list of edges connects."""
+    first = inputs.first
+    others = (x for x in (*inputs.arrays, *model.buffers()) if x is not first and x.ndim == 2)
+    nodes = first.ndim == 2 and first.is_floating_point()
+    return nodes and any(x.shape == (len(first),) * 2 or len(x) == 2 for x in others)

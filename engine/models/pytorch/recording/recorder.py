@@ -17,6 +17,7 @@ from ...common.lapses import Lapses
 from ...trace import OTHER_INPUTS, CrossEntropy, Layer
 from .. import functions, losses
 from ..values import measurable, storage_of, tensors_in
+from .comparisons import Comparisons
 from .curves import TensorCurve, TensorCurves
 from .flow import Invocation, Origin, version_of
 from .follower import Follower, Frame
@@ -24,7 +25,7 @@ from .meter import Meter
 from .recurrences import Recurrences
 from .softmaxes import Softmaxes
 from .uses import signal_of, uses_of
-from .watchers import NanSources, ZeroBuffers, summed
+from .watchers import NanSources, ZeroBuffers, reorders, summed
 
 
 @dataclass
@@ -58,7 +59,9 @@ class Recorder(Follower):
         super().__init__(model, lapses)
         self.layers: list[Layer] = []
         self.cross_entropy: CrossEntropy | None = None
-        self.recurrences = Recurrences()
+        self.recurrences, self.comparisons = Recurrences(), Comparisons(())
+        self.exponents: dict[str, float] = {}
+        self.reordered = False
         self._meter, self._zero_buffers, self._nan_sources = meter, zero_buffers, nan_sources
         self._curves, self._softmaxes = TensorCurves(), Softmaxes()
         self._parts: dict[object, list[Layer]] = defaultdict(list)
@@ -70,6 +73,7 @@ class Recorder(Follower):
 
     @contextmanager
     def recording(self, first: Tensor, others: Sequence[Tensor]) -> Iterator[None]:
+        self.comparisons = Comparisons(others)
         self._add(Layer("input"), [first], Origin(signal=True))
         with self.following([tensor for tensor in others if tensor is not first]):
             yield
@@ -107,14 +111,24 @@ class Recorder(Follower):
         name, operands = call.name, call.operands
         layer = self._so_far(self.frame).layer if self.frame.leaf else Layer(call.label)
         self._pending = layer, None
+        if name == "exp":
+            self._note_exponent(operands[0], call.origins[0])
         if not any(origin.signal for origin in call.origins):
             return
+        self._lapses.attempt("the loss", call.module, self.comparisons.see, call, self.layers)
         if name in functions.PRODUCTS or name.startswith(("linear", "conv", "dropout")):
             self._add_composed(operands[0])
             call.origins[0] = self.flow.carried(operands[0])
         if name in functions.ACTIVATIONS:
             self._meter.preactivation(layer, operands[0], self._source(operands[0]))
         self._pending = layer, self._curves.extend(name, call.function, call.args, call.kwargs)
+
+    def _note_exponent(self, tensor: Tensor, origin: Origin) -> None:
+        sources = [self.layers[origin.last].name] if origin.last else origin.parameters
+        for source in sources if measurable(tensor) else ():
+            self.exponents[source] = max(
+                float(tensor.detach().max()), self.exponents.get(source, 0)
+            )
 
     def _after(self, call: Invocation) -> None:
         layer, curve = self._pending
@@ -145,6 +159,7 @@ class Recorder(Follower):
             if math.isnan(layer.seen_rms) and (seen := signal_of(call)) is not None:
                 self._meter.seen(layer, seen, self._source(seen))
         self._summed = attempt("a sum", call.module, summed, call, bool(uses)) or self._summed
+        self.reordered = self.reordered or reorders(call, self._meter.gauge.batch)
         if name in functions.CROSS_ENTROPIES and self.cross_entropy is None:
             given = name, call.operands, call.kwargs, call.result, call.origins[0].last
             self.cross_entropy = attempt("the cross-entropy", call.module, losses.computed, *given)
@@ -162,8 +177,12 @@ class Recorder(Follower):
         layer.normalizes |= functions.normalizes(name)
         if name == "batch_norm":
             layer.stale |= not call.kwargs.get("training", True)
+            layer.blank = layer.stale and not call.argument(1, "running_mean").any()
             layer.norm_count = math.inf if layer.stale else call.result[:, 0].numel()
-        layer.merges |= name in functions.ADDITIONS and self._two_paths(call)
+        # A sum of one number for each example adds up the terms of a loss.
+        layer.merges |= (
+            name in functions.ADDITIONS and call.result.ndim > 1 and self._two_paths(call)
+        )
         acts = uses or curve or softmax or layer.merges or layer.log_softmax
         return bool(curve if leaf else acts and call.result.ndim)
 

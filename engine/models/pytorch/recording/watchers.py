@@ -7,11 +7,12 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from ...trace import AMPLIFYING
-from ..functions import PRODUCTS, role
+from ..functions import PRODUCTS, RECURRENT, role
 from ..values import array_of, buffers_of, measurable, moments
 from .flow import ByTensor, Invocation
 
 _SUMS = {"sum", "index_add", "scatter_add", "scatter_reduce", "index_reduce", "sparse_mm", "spmm"}
+_ALONG_AN_AXIS = {"softmax", "log_softmax", "cumsum", "normalize", "mean", "std", "var"}
 
 
 def summed(call: Invocation, has_weights: bool) -> tuple[str, float] | None:
@@ -26,15 +27,25 @@ def summed(call: Invocation, has_weights: bool) -> tuple[str, float] | None:
     return (call.label, after / before) if after > AMPLIFYING * before > 0 else None
 
 
+def reorders(call: Invocation, batch: int) -> bool:
+    """Whether a call may take values from one example to another. Most keep the examples first."""
+    if call.name in RECURRENT or call.name.startswith("multi_head"):
+        return True
+    if call.name in _ALONG_AN_AXIS:
+        return call.argument(1, "dim") == 0 or call.kwargs.get("dim") == 0
+    shape = call.result.shape
+    return len(shape) > 1 and shape[0] != batch and (len(shape) > 2 or shape[0] % batch != 0)
+
+
 def unregistered(model: nn.Module) -> dict[str, Tensor]:
-    """The trainable parameters that only a plain list, tuple or dict holds, with their paths."""
+    """The trainable tensors that only an attribute, a list or a dict holds, with their paths."""
     known = set(map(id, model.parameters()))
     return {
         path: parameter
         for prefix, module in model.named_modules()
         for name, value in vars(module).items()
-        if isinstance(value, (list, tuple, dict)) and value and value is not module._modules
-        if value is not module._parameters
+        if isinstance(value, Tensor) or (isinstance(value, (list, tuple, dict)) and value)
+        if value is not module._parameters and value is not module._modules
         for path, parameter in _parameters_in(value, f"{prefix}.{name}".lstrip("."))
         if id(parameter) not in known and parameter.requires_grad and not is_lazy(parameter)
     }
@@ -42,7 +53,7 @@ def unregistered(model: nn.Module) -> dict[str, Tensor]:
 
 def _parameters_in(value: object, path: str, levels: int = 3) -> Iterator[tuple[str, Tensor]]:
     """`levels` bounds the search, since a container may hold itself."""
-    if isinstance(value, nn.Parameter):
+    if isinstance(value, Tensor) and value.is_leaf:
         yield path, value
     elif isinstance(value, nn.Module):
         yield from value.named_parameters(path)

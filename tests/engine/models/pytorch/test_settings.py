@@ -86,7 +86,7 @@ def test_a_recurrent_layer_in_eval_mode_runs_as_cudnn_needs_and_computes_the_sam
     model, inputs, seen = nn.LSTM(8, 16, 2, dropout=0.5).eval(), torch.randn(5, 4, 8), []
     with Watch():
         run = initx.check(model, inputs, mode="eval").runs[0]
-    assert seen == [(0, True)]
+    assert set(seen) == {(0, True)}
     assert run.at("activation_std", 1) == pytest.approx(model(inputs)[0].std(correction=0).item())
 
 

@@ -1,0 +1,131 @@
+"""The process in which a script runs. It answers with one line of JSON, and never unwinds.
+
+It imports nothing heavy before the script does, which may set the environment first.
+"""
+
+import json
+import os
+import random
+import runpy
+import signal
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+from functools import cached_property, partial
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from ..errors import InputError
+from ..models.imports import after_import
+from ..models.user_errors import as_input_error
+
+if TYPE_CHECKING:
+    from ..models.diary import Diary
+
+_FOLLOWERS = {"torch": "pytorch.script.hooks", "keras": "keras.fit", "jax": "jax.script"}
+
+
+class Child:
+    def __init__(self, arguments: list[str], steps: int, wishes: dict[str, Any]) -> None:
+        self._arguments, self._steps, self._wishes = arguments, steps, wishes
+        self._process = os.getpid()
+        self._answer = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)
+
+    @cached_property
+    def _diary(self) -> "Diary":
+        from ..models.diary import Diary
+
+        return Diary(self._steps, self._wishes["seed"], self._wishes["histograms"], self.end)
+
+    def run(self) -> NoReturn:
+        os.environ["TORCH_COMPILE_DISABLE"] = "1"  # compiled code would hide the layers
+        random.seed(seed := self._wishes["seed"])
+        with ExitStack() as hooks:
+            hooks.enter_context(
+                after_import("numpy.random", lambda: sys.modules["numpy.random"].seed(seed % 2**32))
+            )
+            for package, module in _FOLLOWERS.items():
+                hooks.enter_context(after_import(package, partial(self._follow, module)))
+            try:
+                self._start(*self._arguments)
+            except BaseException as error:
+                finished = isinstance(error, SystemExit) and not error.code
+                self.end(None if finished else error)
+            self.end(None)
+
+    def _follow(self, module: str) -> None:
+        import_module(f"..models.{module}", __package__).follow(self._diary)
+
+    def _start(self, first: str, *rest: str) -> None:
+        """As `python` would."""
+        sys.argv = list(rest) if first == "-m" else [first, *rest]
+        sys.path.insert(0, str(Path.cwd() if first == "-m" else Path(first).resolve().parent))
+        if first == "-m":
+            runpy.run_module(rest[0], run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(first, run_name="__main__")
+
+    def end(self, error: BaseException | None) -> NoReturn:
+        """No `finally` or `atexit` code of the script's gets to save a half-trained model."""
+        try:
+            for stream in (sys.stdout, sys.stderr, sys.__stdout__):
+                with suppress(Exception):
+                    stream.flush()  # type: ignore[union-attr]
+            self._answer.write(
+                json.dumps(self._document(_explained(error)), allow_nan=False) + "\n"
+            )
+            self._answer.flush()
+        finally:
+            os._exit(0)
+
+    def _document(self, error: str | None) -> dict[str, Any]:
+        from ..models.diary import failure_of
+
+        diary = self._diary
+        diary.busy = True
+        if diary.follower is None or os.getpid() != self._process:
+            return {"error": error or _untrained(diary.step)}
+        try:
+            from ..check.check import Wishes
+            from .judging import judged
+
+            return judged(diary, self._arguments, error, Wishes(**self._wishes)).to_dict()
+        except Exception as failure:
+            return {"error": error or str(failure_of(failure))}
+
+
+def _untrained(updates: int) -> str:
+    if updates:
+        return "the script's optimizer steps, but no backward pass runs; call backward on the loss"
+    return (
+        "the script ended without training: no backward pass of PyTorch and no fit of Keras ran in "
+        "its process; for any other loop, use `initx check`"
+    )
+
+
+def _explained(error: BaseException | None) -> str | None:
+    if error is None or type(error) is InputError:
+        return str(error) if error else None
+    if isinstance(error, SystemExit) and isinstance(error.code, int):
+        return f"the script exited with status {error.code}"
+    try:
+        with as_input_error(lambda: "in the script"):
+            raise error
+    except BaseException as explained:
+        return str(explained) or type(explained).__name__
+
+
+def _end_with(parent: int) -> None:
+    """If initx itself is killed, the script and its workers must not train on."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os.killpg(0, signal.SIGKILL)
+
+
+def main() -> None:
+    if os.name == "posix":
+        threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
+    Child(**json.loads(sys.argv[1])).run()

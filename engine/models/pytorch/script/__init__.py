@@ -1,0 +1,1 @@
+"""Follows an unmodified training script, and makes a Subject of what it has seen."""

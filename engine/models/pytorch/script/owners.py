@@ -1,0 +1,73 @@
+"""Finds the model that a script's passes belong to, and what the script calls it."""
+
+import gc
+import sys
+import traceback
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, TypeVar
+
+from torch import Tensor, nn
+
+from ...user_errors import is_installed
+
+Kind = TypeVar("Kind")
+
+_WRAPPERS = {"OptimizedModule", "DataParallel", "DistributedDataParallel"}
+
+
+def is_wrapper(module: object) -> bool:
+    """Whether it only runs another module, in a way that is of no concern here."""
+    return type(module).__name__ in _WRAPPERS
+
+
+def alive(kind: type[Kind]) -> list[Kind]:
+    return [x for x in gc.get_objects() if issubclass(type(x), kind)]
+
+
+def variables() -> dict[int, str]:
+    """The names that the script's running code has for modules and tensors, by their ids."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    own = [frame for frame in frames if not is_installed(frame.f_code.co_filename)]
+    scopes: list[Mapping[str, Any]] = [
+        x for frame in own for x in (frame.f_locals, frame.f_globals)
+    ]
+    scopes += [vars(x["self"]) for x in scopes if hasattr(x.get("self"), "__dict__")]
+    found: dict[int, str] = {}
+    for name, value in (item for scope in scopes for item in list(scope.items())):
+        while is_wrapper(value):
+            value = next(value.children())
+        if issubclass(type(value), nn.Module | Tensor) and name != "self":
+            # A loop's variable, such as `p`, is the last to have been given a name.
+            found.setdefault(id(value), name)
+    return found
+
+
+def model_of(
+    modules: Collection[nn.Module], tensors: Iterable[Tensor], names: Mapping[int, str]
+) -> tuple[nn.Module, str]:
+    """One module that holds them all, and the same in the script's terms."""
+    tensors = list(tensors)
+    wanted = {*map(id, tensors), *(id(x) for x in modules if list(x.parameters()))}
+    living = [x for x in alive(nn.Module) if "_modules" in vars(x) and not is_wrapper(x)]
+    children = {id(child) for module in living for child in module.children()}
+    parts = {
+        top: {*map(id, top.modules()), *map(id, top.parameters())}
+        for top in living
+        if id(top) not in children
+    }
+    roots: list[Any] = []
+    while parts:
+        top = max(parts, key=lambda top: (len(parts[top] & wanted), -len(parts[top])))
+        if wanted.isdisjoint(parts[top]):
+            break
+        roots.append(top)
+        wanted -= parts.pop(top)
+    roots += (tensor for tensor in tensors if id(tensor) in wanted)
+    if len(roots) == 1 and isinstance(roots[0], nn.Module):
+        return roots[0], names.get(id(roots[0]), f"the {type(roots[0]).__name__}")
+    holder = nn.Module()
+    for number, root in enumerate(roots):
+        name = names.get(id(root), type(root).__name__)
+        name += f"_{number}" if hasattr(holder, name) else ""
+        (holder._modules if isinstance(root, nn.Module) else holder._parameters)[name] = root
+    return holder, f"a module that holds {', '.join([*holder._modules, *holder._parameters])}"

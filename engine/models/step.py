@@ -1,0 +1,77 @@
+"""How the user trains: their batches, loss and optimizer, of which any may be missing."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any, Generic, TypeVar
+
+from ..errors import InputError, quoted
+from .common.inputs import Inputs
+from .user_errors import as_input_error
+
+MOST_BATCHES, MOST_VALUES = 100, 2**28
+"""What is kept of the user's data. Longer training goes round it again."""
+
+_HELD_OUT = 4
+
+Batch = TypeVar("Batch", bound=Inputs[Any])
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    batches: Iterator[object] | None = None
+    """Those after the first, which is given as the model's inputs."""
+    loss: Callable[..., Any] | None = None
+    optimizer: Any = None
+
+    def split(self, batch: object) -> tuple[object, tuple[Any, ...]]:
+        """What the model is given, and what the loss gets after the model's outputs."""
+        if self.loss is None:
+            return batch, ()
+        if not (isinstance(batch, tuple | list) and len(batch) > 1):
+            kind = quoted(type(batch).__name__)
+            raise InputError(f"with a loss, a batch must be (inputs, targets), not {kind}")
+        return batch[0], tuple(batch[1:])
+
+
+def read_step(inputs: object, data: Any, loss: Any, optimizer: object) -> tuple[object, Step]:
+    """The first batch, and the step."""
+    if not (loss is None or callable(loss)):
+        raise InputError(f"the loss must be a function of (outputs, targets), not {quoted(loss)}")
+    if data is None:
+        return inputs, Step(None, loss, optimizer)
+    if inputs is not None:
+        raise InputError("give inputs or data, not both; the first batch of the data is traced")
+    if isinstance(data, str) or not (hasattr(data, "__iter__") or hasattr(data, "__getitem__")):
+        raise InputError(f"data must be an iterable of batches, not {quoted(type(data).__name__)}")
+    with as_input_error(lambda: "as the data was read"):
+        first = next(batches := iter(data), None)
+    if first is None:
+        raise InputError("the data holds no batch")
+    return first, Step(batches, loss, optimizer)
+
+
+class Feed(Generic[Batch]):
+    """The batches that copies of a model train on. They are read when training first needs them."""
+
+    def __init__(self, first: Batch, others: Iterable[Batch] = ()) -> None:
+        self._first, self._others = first, others
+
+    @cached_property
+    def _batches(self) -> list[Batch]:
+        batches, values = [self._first], self._first.size
+        with as_input_error(lambda: "as the data was read"):
+            for batch in islice(self._others, MOST_BATCHES - 1):
+                batches.append(batch)
+                if (values := values + batch.size) > MOST_VALUES:
+                    break
+        return batches
+
+    @property
+    def training(self) -> list[Batch]:
+        return self._batches[: max(1, len(self._batches) - _HELD_OUT, len(self._batches) * 3 // 4)]
+
+    @property
+    def held_out(self) -> list[Batch]:
+        return self._batches[len(self.training) :]
