@@ -41,7 +41,6 @@ class Child:
         return Diary(self._steps, self._wishes["seed"], self._wishes["histograms"], self.end)
 
     def run(self) -> NoReturn:
-        os.environ["TORCH_COMPILE_DISABLE"] = "1"  # compiled code would hide the layers
         random.seed(seed := self._wishes["seed"])
         with ExitStack() as hooks:
             hooks.enter_context(
@@ -90,9 +89,11 @@ class Child:
             return {"error": error or _untrained(diary.step)}
         try:
             from ..check.check import Wishes
+            from ..simulation.workers import one_blas_thread
             from .judging import judged
 
-            return judged(diary, self._arguments, error, Wishes(**self._wishes)).to_dict()
+            with one_blas_thread():
+                return judged(diary, self._arguments, error, Wishes(**self._wishes)).to_dict()
         except Exception as failure:
             return {"error": error or str(failure_of(failure))}
 

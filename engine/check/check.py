@@ -17,6 +17,7 @@ from ..models.provenance import Provenance
 from ..models.step import read_step
 from ..models.target import built
 from ..models.trace import Trace
+from ..names import some
 from ..notation import syntax
 from ..notation.data import Data
 from ..numbers import finite
@@ -79,53 +80,54 @@ def check(
     wishes = Wishes(start, fix, bool(strict), keep, fresh, histograms, count)
     setup = Setup(data=file, seed=start, mode=_read_mode(mode, "mode"), **options)
     parts = {"inputs": inputs, "data": data, "loss": loss, "optimizer": optimizer}
-    with one_at_a_time, built(model, start) as given:
+    # After each statistic, numpy's BLAS threads would spin on the cores that the model needs.
+    with one_at_a_time, one_blas_thread(), built(model, start) as given:
         theirs = {"inputs": given.inputs if data is None else None, **given.step}
         parts = {key: theirs.get(key) if x is None else x for key, x in parts.items()}
         with building(start, watched=False):  # a loader shuffles by the global generators
             first, step = read_step(**parts)
         subject = subject_of(given.model, first, replace(setup, step=step))
 
-        def informed(trace: Trace) -> Trace:
-            trace = replace(trace, training=setup.mode == "train", real=bool(step.batches))
-            if "optimizer" in subject.settings and not trace.overflowed:
-                schedule = Schedule(_FIRST_UPDATES, "adam", RATE, own=True)
-                motions = subject.practise(start, schedule, trace.objective, None).motions
-                trace = trace.knowing(motion=motions)
-            return trace.knowing(written=given.writes)
-
+        trace = _first_trace(subject, wishes).knowing(written=given.writes)
+        trace = replace(trace, training=setup.mode == "train", real=bool(step.batches))
         settings = {"target": given.label, "input": file and file.path, "mode": setup.mode}
         settings |= {"loss": "given"} if step.loss else {}
-        return diagnosed(subject, informed, settings, wishes, progress)
+        return diagnosed(subject, trace, settings, wishes, progress)
+
+
+def _first_trace(subject: Subject, wishes: Wishes) -> Trace:
+    with _without_collection():
+        trace = subject.trace(wishes.seed, histograms=wishes.histograms)
+    if "optimizer" not in subject.settings or trace.overflowed:
+        return trace
+    schedule = Schedule(_FIRST_UPDATES, "adam", RATE, own=True)
+    return trace.knowing(
+        motion=subject.practise(wishes.seed, schedule, trace.objective, None).motions
+    )
 
 
 def diagnosed(
     subject: Subject,
-    informed: Callable[[Trace], Trace],
+    trace: Trace,
     settings: Mapping[str, Any],
     wishes: Wishes,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Check:
-    """`informed` adds to a trace what the build and the user's updates have shown."""
+    """Judges a subject's trace, and looks for a fix."""
     seed, done = wishes.seed, itertools.count(1)
 
     def step() -> None:
         """The number of tries is not known ahead, so each step covers a share of what is left."""
         progress(1 - math.exp(-next(done) / (30 + wishes.steps / 2)))
 
-    # After each statistic, numpy's BLAS threads would spin on the cores that the model needs.
-    with one_blas_thread():
-        with _without_collection():
-            trace = informed(subject.trace(seed, histograms=wishes.histograms))
-            kept = trace.matching(wishes.keep, "keep")
-            kept |= {name for name, p in trace.parameters.items() if not p.trainable}
-            provenance = Provenance(trace, trace.matching(wishes.fresh, "fresh"))
-            examination = Examination(
-                stepped(subject, trace, seed), provenance, leaks(subject, trace)
-            )
-        trainer = Trainer(subject, seed, examination, step)
-        practice = trainer.practise(None, wishes.steps, trainer.rate) if wishes.steps else None
-        found = Search(trainer, kept).fix() if wishes.fix else None
+    kept = trace.matching(wishes.keep, "keep")
+    kept |= {name for name, p in trace.parameters.items() if not p.trainable}
+    with _without_collection():
+        provenance = Provenance(trace, trace.matching(wishes.fresh, "fresh"))
+        examination = Examination(stepped(subject, trace, seed), provenance, leaks(subject, trace))
+    trainer = Trainer(subject, seed, examination, step)
+    practice = trainer.practise(None, wishes.steps, trainer.rate) if wishes.steps else None
+    found = Search(trainer, kept).fix() if wishes.fix else None
     experiment = {
         "loss": "random" if trace.loss is None else "model",
         **settings,
@@ -169,6 +171,10 @@ def _notes(examination: Examination) -> Iterable[str]:
             f"{len(trained):,} of {len(trace.parameters):,} parameters are taken for trained. "
             "Only gross faults count in them, and no fix redraws them."
         )
+    if unseen := [
+        n for n, p in trace.parameters.items() if not p.gradient and p.motion and p.motion.pushed
+    ]:
+        yield f"The traced pass does not reach {some(unseen)}, which learn by another."
     yield from map(str, examination.memories[:3])
 
 

@@ -2,11 +2,11 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from statistics import median_low
-from typing import NamedTuple, NoReturn, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 from ..errors import InputError, quoted
 from .adapter import Subject
@@ -45,7 +45,8 @@ class Row:
     """One update. With several optimizers, one of each."""
 
     step: int
-    loss: float = 0.0
+    loss: float
+    """nan also where a step of the user's own in Keras logs none."""
     moved: dict[Motion, Moved] = field(default_factory=dict)
     rates: dict[tuple[int, int], float | None] = field(default_factory=dict)
     """By the number of the optimizer and of its group."""
@@ -66,8 +67,8 @@ class Start:
     """A script's model, as it was before the first update."""
 
     subject: Subject
-    informed: Callable[[Trace], Trace]
-    """Adds to its trace what the build has shown."""
+    facts: Mapping[str, Mapping[str, Any]]
+    """What the build has shown of each parameter, as `Trace.knowing` takes it."""
     motions: Mapping[str, Motion]
     optimizers: list[tuple[str, list[list[Motion]]]]
     """Each one's class, and the parameters of its groups."""
@@ -99,7 +100,7 @@ class Diary:
     incidents: dict[str, tuple[int, Trace]] = field(default_factory=dict)
     """The first pass with a nan, and the first in other modes, each with its step."""
     overflow: Row | None = None
-    """The first update whose loss or gradient is not finite."""
+    """The update that took a gradient which was not finite, if one did."""
     jolt: Jolt | None = None
     worst_loss: float = -math.inf
     """Since the jolt."""
@@ -119,21 +120,25 @@ class Diary:
             self.end(failure_of(error))
         self.busy = was
 
+    def trace(self, subject: Subject, code: str | None = None) -> None:
+        """Takes a snapshot, unless the model refuses the weights that training has left it."""
+        with suppress(InputError):
+            self.snapshots[self.step] = subject.trace(self.seed, code, self.histograms)
+
     @property
     def due(self) -> bool:
         """Whether a snapshot is wanted now: after 1, 2, 4, 8 updates and so on."""
         return self.step.bit_count() == 1 and self.step not in self.snapshots
 
-    def write(self, row: Row, matrices: Mapping[Motion, Moved]) -> None:
+    def write(self, row: Row, matrices: Collection[Motion]) -> None:
         """Takes an optimizer's update. `matrices` are those of it that did not start at zero."""
-        if self.overflow is None and not math.isfinite(
-            row.loss + sum(x for x, _ in row.moved.values())
-        ):
+        lost = not math.isfinite(sum(x.gradient for x in row.moved.values()))
+        if self.overflow is None and lost and _spoils(row):
             self.overflow = row
         if self.jolt:
             self.worst_loss = max(self.worst_loss, row.loss)
-        elif matrices and (typical := median_low(x.ratio for x in matrices.values())) > _JOLT:
-            self.jolt = Jolt(row.step, max(matrices, key=lambda x: matrices[x].ratio), typical)
+        elif matrices and (typical := median_low(row.moved[x].ratio for x in matrices)) > _JOLT:
+            self.jolt = Jolt(row.step, max(matrices, key=lambda x: row.moved[x].ratio), typical)
         if row.step < self.step:  # another optimizer has begun this step
             last = self.rows[-1]
             last.loss, last.moved, last.rates = (
@@ -154,5 +159,9 @@ class Diary:
     @property
     def full(self) -> bool:
         """Whether there is no more to see: enough updates, or weights that are no longer finite."""
-        latest = self.rows[-1].moved.values() if self.rows else ()
-        return self.step >= self.steps or not math.isfinite(sum(x.ratio for x in latest))
+        return self.step >= self.steps or any(map(_spoils, self.rows[-1:]))
+
+
+def _spoils(row: Row) -> bool:
+    """Whether it leaves weights that are not finite. A gradient scaler skips such an update."""
+    return not math.isfinite(sum(moved.ratio for moved in row.moved.values()))

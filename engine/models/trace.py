@@ -175,6 +175,8 @@ class Write:
     mean: float = math.nan
     std: float = math.nan
     mishap: Mishap | None = None
+    by_loader: bool = False
+    """Whether a loader wrote it, if only with the fresh values of another model."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ from ..errors import InputError, printable, quoted
 _ENGINE = Path(__file__).resolve().parents[1]
 _PACKAGES = re.compile(r".*[/\\](site|dist)-packages[/\\]")
 _NO_MEMORY = re.compile("out of memory|can't allocate memory|RESOURCE_EXHAUSTED")
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")  # with which libraries stress a part of a message
 _LONGEST = 400
 
 REPLAYED_LINE = ContextVar("the script's line that made the call being replayed", default="")
@@ -34,7 +35,7 @@ def as_input_error(doing: Callable[[], str]) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         text = error.msg if isinstance(error, SyntaxError) else str(error)
-        text = " ".join(str(text).split())
+        text = " ".join(_COLOURS.sub("", str(text)).split())
         text = printable(text if len(text) <= _LONGEST else text[:_LONGEST] + "...")
         raised = f"{type(error).__name__}: {text}" if text else type(error).__name__
         if isinstance(error, MemoryError) or _NO_MEMORY.search(text):

@@ -38,7 +38,7 @@ def of_check(check: "Check", all_layers: bool = False) -> Page:
 def verdict_and_fix(check: "Check") -> Page:
     if first := _first_loss(check.loss):
         yield Text(first, "First loss: ")
-    if isinstance(check, Followed) and len(losses := check.history.loss):
+    if isinstance(check, Followed) and any(map(math.isfinite, losses := check.history.loss)):
         yield Text(f"loss {short(losses[0])} → {short(losses[-1])} in {check.how}", "Training: ")
     if training := check.training:
         losses = training["losses"]

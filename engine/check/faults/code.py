@@ -128,7 +128,8 @@ def frozen_at_random(trace: Trace, provenance: Provenance) -> Iterator[Fault]:
         parameter, values = parameters[name], trace.values(name)
         if write := parameter.written:
             # One that no initializer wrote to was made that way on purpose, as random features are.
-            return write.origin == "drawn" and not write.mishap and parameter.updates > 0
+            untouched = not (write.mishap or write.by_loader)
+            return write.origin == "drawn" and untouched and parameter.updates > 0
         return trace.real and not values.constant and not provenance.may_be_trained(name)
 
     frozen = [name for name in trace.at_work if name not in learning and is_random(name)]

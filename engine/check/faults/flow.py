@@ -145,7 +145,7 @@ def _mixed_examples(subject: Subject, trace: Trace) -> Iterator[Fault]:
     if change.at_end <= limit:
         return
     name, severity = change.source(limit), "error" if sequences else "warning"
-    if sequences and values.shape[1] > 1:
+    if sequences and values.shape[1] > 1 and not _examples_come_first(trace, values):
         second, most = copied(1)
         if 0 < second.at_end <= most:  # so the time may come first
             if second.output.size % (values.shape[0] * values.shape[1]):
@@ -161,6 +161,20 @@ def _mixed_examples(subject: Subject, trace: Trace) -> Iterator[Fault]:
         f"In {named(name)}, one example of the batch depends on the others.",
         "Look for a missing batch_first=True, a view in place of a transpose, or a wrong dim.",
         f"A change to 1 of {len(values)} examples changes {percent(change.at_end)} of the outputs.",
+    )
+
+
+def _examples_come_first(trace: Trace, values: Array) -> bool:
+    """The targets tell, if each row has one, or if they continue the rows."""
+    rows, columns = values.shape[:2]
+    # Windows that slide over one text continue each other along both axes.
+    slides = np.array_equal(values[1:, :-1], values[:-1, 1:])
+    return any(
+        (x.shift.axis == 1 and not slides)
+        if x.shift
+        else x.outputs.shape[0] == rows != columns and x.outputs.shape[1:2] != (columns,)
+        for x in trace.comparisons
+        if x.outputs.shape
     )
 
 

@@ -115,11 +115,11 @@ class _Fit(keras.callbacks.Callback):  # type: ignore[misc]
             moved = {id(weight): self._moved(weight) for weight in weights}
             row = Row(
                 diary.step,
-                loss if "loss" in logs else 0.0,
+                loss,
                 {self._motions[key]: x for key, x in moved.items()},
                 {(0, 0): self._rate},
             )
-            diary.write(row, {self._motions[key]: moved[key] for key in self._matrices})
+            diary.write(row, [self._motions[key] for key in self._matrices])
             if diary.full:
                 diary.end(None)
             if diary.due:
@@ -142,9 +142,7 @@ class _Fit(keras.callbacks.Callback):  # type: ignore[misc]
         return self._subject()
 
     def _snapshot(self) -> None:
-        """Code that does nothing has the pass take the weights as they are now."""
-        diary = self._diary
-        diary.snapshots[diary.step] = self._running.trace(diary.seed, "pass", diary.histograms)
+        self._diary.trace(self._running, "pass")  # code has a pass take the weights as they are now
 
     def rewound(self) -> Start:
         model = self.model
@@ -154,9 +152,7 @@ class _Fit(keras.callbacks.Callback):  # type: ignore[misc]
         named = Variables(model).parameters.items()
         motions = {name: self._motions[id(x)] for name, x in named if id(x) in self._motions}
         optimizers = [(type(self._optimizer).__name__, [list(motions.values())])]
-        return Start(
-            self._subject(), lambda trace: trace, motions, optimizers if self._optimizer else [], ""
-        )
+        return Start(self._subject(), {}, motions, optimizers if self._optimizer else [], "")
 
 
 def _sampled(weight: Any) -> Array:

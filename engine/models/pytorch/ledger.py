@@ -204,7 +204,7 @@ class Ledger(TorchFunctionMode):
             learned = _without(old.learned, span) if solid else old.learned
         if not whole and (learned or old.origin in _FRESH):
             origin = max(origin, old.origin, key=_ORIGINS.index)
-        write = Write(caller.site, origin, learned)
+        write = Write(caller.site, origin, learned, by_loader=caller.loads)
         if learned or not last or old.origin == "unwritten":
             return _Entry(write)
         if old.site == caller.site and not old.learned:  # one initializer, in several steps

@@ -1,6 +1,7 @@
 """Watches where a pass holds its outputs against targets, in a named loss or one written out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -64,7 +65,7 @@ class Comparisons:
             own_line(),
             layer,
             expects,
-            extent_of(array_of(some)),
+            replace(extent_of(array_of(some)), shape=tuple(outputs.shape)),
             None if numbered or call.kwargs.get("log_target") else extent_of(array_of(targets)),
             crossed,
             shift_of(wanted, inputs, call.kwargs.get("ignore_index", -100)),

@@ -23,6 +23,7 @@ from torch.overrides import TorchFunctionMode
 
 from ....errors import InputError
 from ...diary import SEVERAL_PROCESSES, Diary
+from ...imports import after_import
 from .. import functions
 from ..ledger import Ledger
 from ..values import tensors_in
@@ -35,6 +36,7 @@ class Hooks(TorchFunctionMode):
     def __init__(self, diary: Diary) -> None:
         self._diary, self._taper, self._ledger = diary, Taper(), Ledger()
         self._loop, self._building = Loop(diary, self._ledger), ExitStack()
+        self._lasting = ExitStack()
         self._process, self._thread = os.getpid(), threading.get_ident()
         self._depth = 0
         """Above 0 inside an outermost call, and while initx itself is at work."""
@@ -66,6 +68,7 @@ class Hooks(TorchFunctionMode):
         register_optimizer_step_pre_hook(self._before_step)
         register_optimizer_step_post_hook(self._after_step)
         self._refuse_processes()
+        self._lasting.enter_context(after_import("torch._dynamo", _stop_compiling))
         self.__enter__()  # type: ignore[no-untyped-call]
 
     def _refuse_processes(self) -> None:
@@ -81,6 +84,7 @@ class Hooks(TorchFunctionMode):
 
         for name in ("spawn", "start_processes"):
             guard(torch.multiprocessing, name, lambda given: 2)
+        guard(nn.Module, "share_memory", lambda given: 2)
         if torch.distributed.is_available():
             guard(
                 torch.distributed,
@@ -157,6 +161,14 @@ class Hooks(TorchFunctionMode):
                 with self._diary.at_work():
                     self._loop.after_step(optimizer)
                     self._taper.tick()
+
+
+def _stop_compiling() -> None:
+    """Compiled code would hide the layers."""
+    if hasattr(torch.compiler, "set_stance"):
+        torch.compiler.set_stance("force_eager")
+    else:
+        torch._dynamo.config.disable = True
 
 
 def _is_training(outputs: Any, inputs: Any, **options: Any) -> bool:

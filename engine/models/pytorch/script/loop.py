@@ -2,271 +2,165 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from collections.abc import Mapping
+from contextlib import suppress
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim import Optimizer
 
+from ....errors import InputError
 from ...diary import Diary, Row, Start
-from ...step import MOST_BATCHES, MOST_VALUES, Feed
-from ...trace import Trace
 from ...user_errors import own_line
 from ..ledger import Ledger
-from ..optimizers import copy_of, needs_closure, rate_of
-from ..recording.gradients import upstream
-from ..subject import TorchSubject, require_measurable
-from ..values import measurable
+from ..optimizers import copy_of, rate_of
 from . import owners
-from .tape import Pass, Tape
+from .seen import Kind, Seen
+from .tape import Pass
 from .tracks import Track
 
 _MOST_PASSES = 1024
 """Without an update, after which none is expected any more."""
 
 
-class Kind:
-    """The passes that one line starts through the same modules."""
-
-    def __init__(self, first: Pass, tracks: list[Track]) -> None:
-        self.passes, self.tracks, self.modes = [first], tracks, first.modes
-        self.times = 1
-        """How many of them the first update took."""
-        self.optimizers: dict[Optimizer, None] = {}
-        """Those that have stepped right after one."""
-        self.size = 0
-
-
 class Loop:
     def __init__(self, diary: Diary, ledger: Ledger) -> None:
-        self._diary, self._ledger = diary, ledger
-        self._tracks: dict[int, Track] = {}
-        self._kinds: dict[object, Kind] = {}
-        self._names: dict[int, str] = {}
-        self._buffers: list[tuple[Tensor, Tensor]] = []
-        self._optimizers: dict[Optimizer, Optimizer] = {}
-        """Each that has stepped, with a copy from before it did."""
+        self._diary, self._ledger, self._seen = diary, ledger, Seen()
+        self._copies: dict[Optimizer, Optimizer] = {}
+        """Each optimizer that has stepped, with a copy from before it did."""
         self._counts = Counter[Optimizer | None]()
         self._waiting: list[tuple[Kind, float]] = []
         """The passes since the last update, with their losses."""
-        self._inside: int | None = None
-        """While an optimizer steps, how many passes were waiting when it began."""
+        self._passes = 0
+        """How many there have been, with those that a gradient scaler let go."""
+        self._earlier: int | None = None
+        """While an optimizer steps, how many of those came before it began."""
 
     def before_pass(self, taped: Pass, loss: Tensor) -> Kind:
-        self._diary.follower, value = self, float(loss.detach().sum()) / taped.scale
-        if not self._optimizers:
-            self._update_by_hand()
+        self._diary.follower = self
+        if self._updated_by_hand():
             if self._diary.full:
                 self._diary.end(None)
-        kind = self._kind_of(taped, loss)
-        if not math.isfinite(value):
+            self._snapshot()
+        kind = self._seen.add(taped, loss)
+        if not math.isfinite(taped.value):
             self._incident("nan", taped)
         elif kind.modes != taped.modes:
             self._incident("modes", taped)
-        for track in self._tracks.values():
+        for track in self._seen.tracks.values():
             track.before_pass()
-        if self._inside is not None:  # of a closure's passes, as in a line search, one counts
-            del self._waiting[self._inside :]
-        self._waiting.append((kind, value))
+        # Of a closure's passes, as in a line search, only the first counts.
+        if self._earlier in (None, len(self._waiting)):
+            self._waiting.append((kind, taped.value))
         return kind
 
     def after_pass(self, kind: Kind, taped: Pass, returned: Mapping[int, Tensor | None]) -> None:
         """`returned` are the gradients by id, if they have not gone to `.grad`."""
+        if kind.passes[0] is taped and not self._diary.step:
+            self._seen.adopt(kind)
         for track in kind.tracks:
             gradient = returned.get(id(track.tensor)) if returned else track.tensor.grad
-            track.after_pass(gradient, kind if self._inside is None else object(), taped.scale)
-        if taped.scale == 1 and not all(math.isfinite(track.norm) for track in kind.tracks):
-            self._incident("nan", taped)
-        if len(self._waiting) > _MOST_PASSES:
+            track.after_pass(gradient, kind if self._earlier is None else object(), taped.scale)
+        if not all(math.isfinite(track.norm) for track in kind.tracks):
+            if taped.scale == 1:
+                self._incident("nan", taped)
+            else:  # the scaler will skip the update, and lower its scale
+                self._waiting.clear()
+        self._passes += 1
+        if self._passes > _MOST_PASSES:
             self._diary.end(None)
 
-    def _kind_of(self, taped: Pass, loss: Tensor) -> Kind:
-        key = own_line(), frozenset(taped.modes)
-        if kind := self._kinds.get(key):
-            if len(kind.passes) < MOST_BATCHES and kind.size < MOST_VALUES:
-                kind.passes.append(taped)
-                kind.size += sum(x.numel() for x in taped.given if not isinstance(x, nn.Parameter))
-            return kind
-        leaves = [node.variable for node in upstream([loss.grad_fn]) if hasattr(node, "variable")]
-        called = [p for module in taped.modes for p in module.parameters(recurse=False)]
-        tensors = {id(x): x for x in (*called, *leaves) if x.requires_grad and measurable(x)}
-        self._tracks |= {key: Track(x) for key, x in tensors.items() if key not in self._tracks}
-        known = {id(buffer) for buffer, _ in self._buffers}
-        buffers = (x for module in taped.modes for x in module.buffers(recurse=False))
-        self._buffers += [(x, x.clone()) for x in buffers if id(x) not in known]
-        self._names = owners.variables() | self._names
-        return self._kinds.setdefault(key, Kind(taped, [self._tracks[key] for key in tensors]))
-
-    def _update_by_hand(self) -> None:
-        """Without an optimizer, an update only shows afterwards, in weights that have changed."""
-        if self._waiting and any(track.changed for track in self._tracks.values()):
-            self._updated(None, dict.fromkeys(self._tracks.values()), {})
-            self._snapshot()
-
     def before_step(self, optimizer: Optimizer) -> None:
-        if optimizer not in self._optimizers:
-            self._optimizers[optimizer] = copy_of(optimizer)
+        if optimizer not in self._copies:
+            self._copies[optimizer] = copy_of(optimizer)
         if self._counts[optimizer] == self._diary.step:
             self._snapshot()
         for track in self._held_by(optimizer):
             track.before_update()
-        self._inside = len(self._waiting)
+        self._earlier = len(self._waiting)
 
     def after_step(self, optimizer: Optimizer) -> None:
-        self._inside, number = None, list(self._optimizers).index(optimizer)
-        rates = {(number, n): rate_of(group) for n, group in enumerate(optimizer.param_groups)}
-        for group, rate in zip(
-            self._optimizers[optimizer].param_groups, rates.values(), strict=False
-        ):
-            if rate and rate > group["lr"]:
+        self._earlier, copy = None, self._copies[optimizer]
+        rates = [rate_of(group) for group in optimizer.param_groups]
+        for group, rate in zip(copy.param_groups, rates, strict=False):
+            if rate and rate > group["lr"]:  # a copy trains at the end of any warm-up
                 group["lr"] = rate
         for kind, _ in self._waiting:
-            kind.optimizers[optimizer] = None
-        self._updated(optimizer, self._held_by(optimizer), rates)
+            kind.optimizers[copy] = None
+        number = list(self._copies).index(optimizer)
+        row_rates = {(number, group): rate for group, rate in enumerate(rates)}
+        self._update(optimizer, self._held_by(optimizer), row_rates)
         if self._diary.full:
             self._diary.end(None)
 
     def _held_by(self, optimizer: Optimizer) -> dict[Track, float | None]:
-        groups = (
-            (id(p), rate_of(group)) for group in optimizer.param_groups for p in group["params"]
-        )
-        return {self._tracks[key]: rate for key, rate in groups if key in self._tracks}
+        """Each with its rate."""
+        return {x: rate_of(group) for group in optimizer.param_groups for x in self._in(group)}
 
-    def _updated(
+    def _in(self, group: Mapping[str, list[Tensor]]) -> list[Track]:
+        return list(filter(None, (self._seen.tracks.get(id(p)) for p in group["params"])))
+
+    def _updated_by_hand(self) -> bool:
+        """Without an optimizer, an update only shows afterwards, in weights that have changed."""
+        tracks = self._seen.tracks.values()
+        if self._copies or not (self._waiting and any(track.changed for track in tracks)):
+            return False
+        self._update(None, dict.fromkeys(tracks), {})
+        return True
+
+    def _update(
         self,
         optimizer: Optimizer | None,
         tracks: Mapping[Track, float | None],
         rates: dict[tuple[int, int], float | None],
     ) -> None:
-        diary, site = self._diary, own_line() if optimizer else ""
-        for kind, times in Counter(kind for kind, _ in self._waiting).items():
-            kind.times = kind.times if self._counts[optimizer] else times
+        step, site = self._counts[optimizer], own_line() if optimizer else ""
+        for kind, times in Counter(kind for kind, _ in self._waiting).items() if not step else ():
+            kind.times = times
         moved = {track.motion: track.updated(rate, site) for track, rate in tracks.items()}
-        row = Row(self._counts[optimizer], sum(loss for _, loss in self._waiting), moved, rates)
-        diary.write(row, {x.motion: moved[x.motion] for x in tracks if x.is_matrix and x.reached})
+        row = Row(step, sum(loss for _, loss in self._waiting), moved, rates)
+        self._diary.write(
+            row, [track.motion for track in tracks if track.is_matrix and track.reached]
+        )
         self._counts[optimizer] += 1
-        self._waiting.clear()
+        self._waiting, self._passes = [], 0
 
-    @cached_property
-    def _model(self) -> tuple[nn.Module, str]:
-        """It is settled when it is first needed, so that every trace has the same layers."""
-        held = {
-            id(p)
-            for x in owners.alive(Optimizer)
-            for g in getattr(x, "param_groups", ())
-            for p in g["params"]
-        }
-        # A leaf that is neither a parameter nor updated is an input whose gradient is wanted.
-        tensors = [
-            track.tensor
-            for key, track in self._tracks.items()
-            if isinstance(track.tensor, nn.Parameter)
-            or key in held
-            or not torch.equal(track.tensor, track.start)
-        ]
-        modules = {module: None for kind in self._kinds.values() for module in kind.modes}
-        model, words = owners.model_of(modules, tensors, self._names)
-        require_measurable(model)
-        return model, words
-
-    @cached_property
-    def _traced(self) -> list[Kind]:
-        """As few kinds of pass as reach all the parameters, the widest first."""
-        left, chosen = {x for x in self._tracks.values() if x.reached}, list[Kind]()
-        while left or not chosen:
-            # Of a GAN's passes, the last is the one that goes back through both networks.
-            chosen.append(
-                max(reversed(self._kinds.values()), key=lambda x: len(left.intersection(x.tracks)))
-            )
-            left.difference_update(chosen[-1].tracks)
-        return chosen
-
-    def _tape(self, passes: Sequence[tuple[Pass, float]]) -> Tape:
-        return Tape.of(passes, self._model[0].parameters())
-
-    def _subject(self, tape: Tape) -> TorchSubject:
-        return TorchSubject(self._model[0], tape, True, None, Feed(tape))
-
-    @cached_property
-    def _first(self) -> Tape:
-        return self._tape([(kind.passes[0], kind.times) for kind in self._traced])
-
-    def _snapshot(self, last: bool = False) -> None:
-        diary = self._diary
-        if diary.step and self._kinds and (last or diary.due):
-            diary.snapshots[diary.step] = self._subject(self._first).trace(
-                diary.seed, None, diary.histograms
-            )
+    def _snapshot(self) -> None:
+        if self._diary.due and self._diary.follower:
+            self._diary.trace(self._seen.first)
 
     def _incident(self, what: str, taped: Pass) -> None:
         diary = self._diary
         if diary.step and what not in diary.incidents:
-            tape = replace(self._tape([(taped, 1)]), autocast=True)
-            diary.incidents[what] = diary.step, self._subject(tape).trace(diary.seed)
+            with suppress(InputError):
+                diary.incidents[what] = diary.step, self._seen.alone(taped).trace(diary.seed)
 
     def rewound(self) -> Start:
-        if not self._optimizers:
-            self._update_by_hand()
-        self._snapshot(last=True)
-        model, words = self._model
-        for tensor, start in (
-            *self._buffers,
-            *((x.tensor, x.start) for x in self._tracks.values()),
-        ):
-            if tensor.shape == start.shape:
-                tensor.data.copy_(start)
-        optimizers = [x for x in owners.alive(Optimizer) if hasattr(x, "param_groups")]
-        held = {id(p) for x in optimizers for group in x.param_groups for p in group["params"]}
+        self._updated_by_hand()
+        seen, held = self._seen, owners.held()
+        if self._diary.step:
+            self._diary.trace(seen.first)
+        model, words = seen.model
+        for track in seen.tracks.values():
+            if not track.motion.updates and track.changed:  # as from master weights in float32
+                track.updated(None, "")
+        seen.rewind()
         tracks = {
-            n: self._tracks[id(p)] for n, p in model.named_parameters() if id(p) in self._tracks
+            n: seen.tracks[id(p)] for n, p in model.named_parameters() if id(p) in seen.tracks
         }
-        for key, track in self._tracks.items():
-            track.motion.held = key in held if optimizers else None
-        for parameter in model.parameters() if self._optimizers else ():
+        for track in tracks.values():
+            track.motion.held = id(track.tensor) in held if held else None
             # What nothing reaches and nothing holds is as good as frozen, as a target network is.
-            key = id(parameter)
-            if key in self._tracks and not (key in held or self._tracks[key].reached):
-                parameter.requires_grad_(False)
-        writes, versions = self._ledger.of(model), {name: x.version for name, x in tracks.items()}
-
-        def informed(trace: Trace) -> Trace:
-            return trace.knowing(written=writes, updates=versions)
-
-        groups = [
-            (
-                type(x).__name__,
-                [
-                    [self._tracks[id(p)].motion for p in g["params"] if id(p) in self._tracks]
-                    for g in x.param_groups
-                ],
-            )
-            for x in self._optimizers
+            if track.motion.held is False and not track.reached:
+                track.tensor.requires_grad_(False)
+        versions = {name: track.version for name, track in tracks.items()}
+        optimizers = [
+            (type(one).__name__, [[x.motion for x in self._in(g)] for g in one.param_groups])
+            for one in self._copies
         ]
         return Start(
-            self._training_subject(),
-            informed,
-            {n: x.motion for n, x in tracks.items()},
-            groups,
+            seen.trainable(),
+            {"written": self._ledger.of(model), "updates": versions},
+            {name: track.motion for name, track in tracks.items()},
+            optimizers,
             words,
         )
-
-    def _training_subject(self) -> TorchSubject:
-        """Copies train on later passes of the traced kinds, with the optimizers that followed."""
-        first, kinds = self._first, self._traced
-        rounds = list(zip(*(kind.passes for kind in kinds), strict=False))[1:]
-        tapes = [
-            self._tape([(x, k.times) for x, k in zip(one, kinds, strict=True)]) for one in rounds
-        ]
-        others = [tape for tape in tapes if not _is_same(tape.args, first.args)]
-        own: list[Any] = [
-            self._optimizers[x] for x in dict.fromkeys(x for k in kinds for x in k.optimizers)
-        ]
-        own = [] if any(map(needs_closure, own)) else own
-        return replace(self._subject(first), feed=Feed(first, others), optimizers=tuple(own))
-
-
-def _is_same(one: Sequence[Tensor], other: Sequence[Tensor]) -> bool:
-    return len(one) == len(other) and all(map(torch.equal, one, other))

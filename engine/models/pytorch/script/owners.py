@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from ...user_errors import is_installed
 
@@ -20,14 +21,23 @@ def is_wrapper(module: object) -> bool:
     return type(module).__name__ in _WRAPPERS
 
 
-def alive(kind: type[Kind]) -> list[Kind]:
+def _alive(kind: type[Kind]) -> list[Kind]:
     return [x for x in gc.get_objects() if issubclass(type(x), kind)]
 
 
+def held() -> dict[int, Tensor]:
+    """The tensors that any optimizer holds, whether or not it has taken a step, by their ids."""
+    groups = (group for x in _alive(Optimizer) for group in getattr(x, "param_groups", ()))
+    return {id(tensor): tensor for group in groups for tensor in group["params"]}
+
+
 def variables() -> dict[int, str]:
-    """The names that the script's running code has for modules and tensors, by their ids."""
+    """The names that the script's running code has for modules and tensors, by their ids.
+
+    The outermost and earliest name counts, and not an argument's or a loop's.
+    """
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-    own = [frame for frame in frames if not is_installed(frame.f_code.co_filename)]
+    own = [frame for frame in frames if not is_installed(frame.f_code.co_filename)][::-1]
     scopes: list[Mapping[str, Any]] = [
         x for frame in own for x in (frame.f_locals, frame.f_globals)
     ]
@@ -37,7 +47,6 @@ def variables() -> dict[int, str]:
         while is_wrapper(value):
             value = next(value.children())
         if issubclass(type(value), nn.Module | Tensor) and name != "self":
-            # A loop's variable, such as `p`, is the last to have been given a name.
             found.setdefault(id(value), name)
     return found
 
@@ -48,7 +57,7 @@ def model_of(
     """One module that holds them all, and the same in the script's terms."""
     tensors = list(tensors)
     wanted = {*map(id, tensors), *(id(x) for x in modules if list(x.parameters()))}
-    living = [x for x in alive(nn.Module) if "_modules" in vars(x) and not is_wrapper(x)]
+    living = [x for x in _alive(nn.Module) if "_modules" in vars(x) and not is_wrapper(x)]
     children = {id(child) for module in living for child in module.children()}
     parts = {
         top: {*map(id, top.modules()), *map(id, top.parameters())}

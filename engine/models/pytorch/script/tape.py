@@ -6,6 +6,7 @@ behind it, so whatever the script lets go of is forgotten with it.
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -93,7 +94,8 @@ class Pass:
     calls: Sequence[Call]
     loss: Tensor
     """What stands for it."""
-    scale: float = 1.0
+    value: float
+    scale: float
     """A gradient scaler's factor, which is left off the tape."""
 
     @property
@@ -181,7 +183,8 @@ class Taper:
         while waiting:
             waiting += (new := set(waiting.pop().parents) - calls)
             calls |= new
-        return Pass(sorted(calls, key=lambda call: call.number), stand_in, scale)
+        ordered = sorted(calls, key=lambda call: call.number)
+        return Pass(ordered, stand_in, float(loss.detach().sum()) / scale, scale)
 
     def tick(self) -> None:
         """After a backward pass or an update, only graphs that may be used again are kept."""
@@ -206,7 +209,7 @@ class Tape(TorchInputs):
         """A scaler keeps gradients within float16's range, so its passes are played in float32."""
         own = set(map(id, parameters))
         given = {id(x): x for one, _ in passes for x in one.given if id(x) not in own}
-        autocast = all(one.scale == 1 for one, _ in passes)
+        autocast = all(one.scale == 1 or not math.isfinite(one.value) for one, _ in passes)
         return cls(tuple(given.values()), passes=passes, keys=list(given), autocast=autocast)
 
     def set_mode(self, model: nn.Module, training: bool) -> None:

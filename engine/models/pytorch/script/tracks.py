@@ -48,7 +48,7 @@ class Track:
         wide = torch.promote_types(values.dtype, torch.float32)
         self.norm = float(torch.linalg.vector_norm(values, dtype=wide)) / scale
         self.reached, self._kind = True, kind
-        if not (self.motion.updates and gradient.is_sparse):
+        if math.isfinite(self.norm) and not (self.motion.updates and gradient.is_sparse):
             self.motion.push(sampled(gradient))
 
     def before_update(self) -> None:
