@@ -111,6 +111,12 @@ SHOTS = {
     ),
     "race": ("--example race", (120, 34), "R", "Chance is"),
     "check": ("check examples/deep_convnet.py:build --explore", (130, 40), "", "fixed"),
+    "run": (
+        "run --steps 200 --explore scripts/training/never_zeroed.py --broken",
+        (130, 44),
+        ".....j",
+        "step 16",
+    ),
 }
 
 if __name__ == "__main__":

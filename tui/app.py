@@ -56,7 +56,11 @@ class Explorer(OrderedInputApp, inherit_bindings=False):
             from .screens.widths import WidthsScreen
 
             return WidthsScreen(self.session, scaled)
-        if self.session.comparison.command in ("check", "run"):
+        if self.session.comparison.command == "run":
+            from .screens.script import ScriptScreen
+
+            return ScriptScreen(self.session)
+        if self.session.comparison.command == "check":
             from .screens.model import ModelScreen
 
             return ModelScreen(self.session)

@@ -97,6 +97,9 @@ SCOPES = {
         Action({"y,c": "copy_fix"}, "copy the fix", "copy the fix"),
         Action({"r": "role"}, "trunk/role", "chart the trunk, or this role across the blocks"),
     ),
+    "script": (
+        Action({"comma,less_than_sign": "time(-1)", "full_stop,greater_than_sign": "time(1)"}, "step", "step back and forth through training", ",.  < >"),
+    ),
     "widths": (
         _up_down("walk", "layer", "select a layer"),
         Action({"n": "finding(1)", "N": "finding(-1)"}, "next finding", "go to the next or the previous finding", "n  N"),

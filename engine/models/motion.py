@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 
-_SAMPLE = 4096
+_SAMPLE = 1024
 _IDLE = 1e-3
 """The share of its own peak below which a rate is as good as zero."""
 
@@ -16,7 +16,7 @@ _IDLE = 1e-3
 def sample_of(values: Any) -> Any:
     """From any framework's tensor. The stride is odd, so that it does not stay in one column."""
     flat = values.reshape(-1)
-    return flat[:: len(flat) // _SAMPLE | 1]
+    return flat[:: flat.shape[0] // _SAMPLE | 1]
 
 
 def update_ratio(change: float, size: float) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from inspect import signature
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -33,6 +34,17 @@ class Step:
             kind = quoted(type(batch).__name__)
             raise InputError(f"with a loss, a batch must be (inputs, targets), not {kind}")
         return batch[0], tuple(batch[1:])
+
+    def require_taken(self, inputs: Inputs[Any], method: Callable[..., Any]) -> None:
+        """Without a loss, all of a batch goes to the model, which may have no place for labels."""
+        if self.batches and not self.loss:
+            try:
+                signature(method).bind_partial(*inputs.args)
+            except TypeError:
+                raise InputError(
+                    f"a batch has {len(inputs.args)} parts, more than the model takes; give a loss "
+                    "for the targets"
+                ) from None
 
 
 def read_step(inputs: object, data: Any, loss: Any, optimizer: object) -> tuple[object, Step]:

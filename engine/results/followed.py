@@ -1,5 +1,6 @@
 """What `run` returns: the check of a script's model, and the course of its first updates."""
 
+from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -24,6 +25,10 @@ class History:
     update_ratio: Mapping[str, Array] = field(default_factory=dict)
     snapshots: Mapping[int, Run] = field(default_factory=dict)
     """Every layer's figures on the first batch, after some numbers of updates."""
+
+    def position(self, step: int) -> int:
+        """Where the series have the update that starts from this step, or else the last before."""
+        return bisect_right(self.steps, step) - 1
 
     def to_dict(self, start: Run) -> dict[str, Any]:
         documents = {step: run.to_dict() for step, run in {0: start, **self.snapshots}.items()}

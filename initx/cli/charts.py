@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from ..engine.results.followed import Followed
 from ..engine.results.histogram import Histogram
 from ..engine.results.run import BANDED, Run
 from ..tui import plain
@@ -61,10 +62,21 @@ def of_model(printer: Printer, check: "Check") -> Iterator[str]:
         chart = Chart(chosen.series, figure, width, _HEIGHT, ascii=ascii, layers=layers)
         return f"{TITLES[figure]} · {chosen.title}", chart.lines()
 
+    if isinstance(check, Followed):
+        yield from _arranged(printer, ["Loss by step"], partial(_course, printer, check))
     charts = ModelCharts(check)
     flagged = [finding.layer for finding in check.runs[0].findings if finding.layer is not None]
     for chosen in dict.fromkeys([charts.trunk, *map(charts.role, flagged[:1])]):
         yield from _arranged(printer, BANDED, partial(draw, chosen))
+
+
+def _course(printer: Printer, result: "Followed", title: str, width: int) -> tuple[str, list[Line]]:
+    from ..tui.charts.course import course_plot
+
+    history, size = result.history, (width, _HEIGHT)
+    return title, course_plot(
+        history.steps, history.loss, size, "series0", printer.ascii
+    ).grid.lines()
 
 
 def of_widths(printer: Printer, result: "CoordinateCheck") -> Iterator[str]:

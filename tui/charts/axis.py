@@ -47,6 +47,15 @@ class Axis:
                 return cls(log, *ends)
         return cls(log, bottom, top) if top > bottom else cls(log, bottom - 1, bottom + 1)
 
+    @classmethod
+    def around(cls, low: float, high: float) -> "Axis":
+        """A linear one with round ends, on which noise of a few percent does not look steep."""
+        span = max(high - low, max(-low, high) / 5) or 1.0
+        step = round_step(span / 4, 10.0 ** math.floor(math.log10(span / 4)))
+        middle = (low + high) / 2
+        ends = math.floor((middle - span / 2) / step), math.ceil((middle + span / 2) / step)
+        return cls(False, ends[0] * step, ends[1] * step)
+
     @np.errstate(all="ignore")
     def heights(self, values: Array) -> Array:
         """0 at the bottom and 1 at the top; ±inf for inf, and for 0 on a log axis."""
@@ -56,7 +65,10 @@ class Axis:
     def ticks(self, rows: int) -> Ticks:
         """They are at least two rows apart where there is room."""
         span = self.high - self.low
-        step = round_step(span / max(1, (rows - 1) // 2), 1 if self.log else 0.1)
+        step = round_step(
+            span / max(1, (rows - 1) // 2),
+            1 if self.log else 10.0 ** math.floor(math.log10(span) - 1),
+        )
         steps = range(math.ceil(self.low / step), math.floor(self.high / step + 1e-9) + 1)
         values = [k * step for k in steps]
         if self.log and rows >= _TALL_DECADE * span:

@@ -28,9 +28,10 @@ TITLES = {
     "saturated_fraction": "Saturated fraction",
     "attention_entropy": "Attention entropy",
     "token_cosine": "Token cosine",
+    "update_ratio": "Update ratio",
 }
 _LINEAR = {"dead_fraction", "saturated_fraction", "attention_entropy", "token_cosine"}
-_UNITLESS = _LINEAR | {"input_variation"}
+_UNITLESS = _LINEAR | {"input_variation", "update_ratio"}
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase + string.digits + "@$"
 _SLIVER = 0.3  # of a row, which a band must cover to tint it
 PREVIEW = -1
@@ -122,17 +123,9 @@ class Chart:
         self._lines = self._grid.lines()
 
     def lines(self, cursor: int | None = None) -> list[Line]:
-        if cursor is None or not self._plot.has_room:
+        if cursor is None:
             return self._lines
-        x, lines = self._plot.column(cursor), self._lines.copy()
-        for y, row in enumerate(self._grid.rows[: self._plot.rows]):
-            cell = row[x]
-            if cell[0] in " ░":
-                self._grid.put(x, y, "│", "cursor")
-            else:
-                row[x] = cell[0], f"{cell[1]} bold"
-            lines[y], row[x] = self._grid.line(y), cell
-        return lines
+        return self._plot.with_cursor(self._lines, cursor)
 
     def layer_at(self, x: int) -> int:
         return self._layers[self._plot.position_at(x)]

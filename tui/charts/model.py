@@ -5,12 +5,13 @@ All of them in one line would be a sawtooth, since unlike layers differ by decad
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ...engine.names import role_of
 from ...engine.results.check import Check
+from ...engine.results.run import Figures
 from .lines import ChartedRun
 
 _FEWEST = 3  # layers that make a line worth drawing
@@ -29,8 +30,13 @@ class Selection:
 
 
 class ModelCharts:
-    def __init__(self, check: Check) -> None:
-        self._run, self._fix = check.runs[0], check.fix
+    def __init__(self, check: Check, lines: Mapping[str, Figures] | None = None) -> None:
+        """`lines` take the places of the model and the fixed one."""
+        self._run = check.runs[0]
+        self._lines = lines or {
+            "now": self._run.figures,
+            "fixed": check.fix.figures if check.fix else {},
+        }
         self._roles = self._run.roles or list(map(role_of, self._run.names))
         self._peers: dict[str, list[int]] = defaultdict(list)
         for layer, role in enumerate(self._roles):
@@ -57,11 +63,10 @@ class ModelCharts:
         return self._by_role[role]
 
     def _selection(self, title: str, layers: Sequence[int]) -> Selection:
-        lines = {"now": self._run.figures, "fixed": self._fix.figures if self._fix else {}}
         series = []
-        for name, figures in lines.items():
+        for turn, (name, figures) in enumerate(self._lines.items()):
             if "activation_std" in figures and {*map(len, figures.values())} == {len(self._roles)}:
                 chosen = {key: values[list(layers)] for key, values in figures.items()}
                 run = replace(self._run, figures=chosen)
-                series.append(ChartedRun(0 if name == "now" else 2, run, name == "now", name=name))
+                series.append(ChartedRun(2 if name == "fixed" else turn, run, not turn, name=name))
         return Selection(title, tuple(layers), tuple(series))

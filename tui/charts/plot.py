@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from ...engine.arrays import Array
 from .axis import Ticks, round_step
-from .cells import Grid, Span, fitted
+from .cells import Grid, Line, Span, fitted
 from .trace import trace
 
 
@@ -59,6 +59,18 @@ class Plot:
             if "\u2800" <= beneath <= "\u28ff":
                 character = chr(ord(character) | ord(beneath))
             self.grid.put(self.left + x, y, character, style)
+
+    def with_cursor(self, lines: list[Line], position: float) -> list[Line]:
+        """The grid's `lines`, with a rule laid over them."""
+        x, lines = self.column(position), lines.copy()
+        for y, row in enumerate(self.grid.rows[: self.rows] if self.has_room else ()):
+            cell = row[x]
+            if cell[0] in " ░":
+                self.grid.put(x, y, "│", "cursor")
+            else:
+                row[x] = cell[0], f"{cell[1]} bold"
+            lines[y], row[x] = self.grid.line(y), cell
+        return lines
 
     def label(self, ends: Sequence[tuple[float, Span]]) -> None:
         """Labels in the margin, each near its line's last height and in the order of those.

@@ -25,18 +25,20 @@ _VERBS = {"constant": "set", "loaded": "loaded", "trained": "trained", "unwritte
 class DetailsPane(Pane):
     def __init__(self, session: Session, number: int, module: Module) -> None:
         super().__init__(session, number)
-        self.module, self._run = module, session.series()[0].run
+        self.module, self.run = module, session.series()[0].run
+        self.step, self.ratios = 0, dict[str | None, float]()
+        """For a script, the step that `run` is of, and each parameter's update ratio there."""
         self._text, self._histograms = Page(), Drawing(self._histogram_lines)
 
     def compose(self) -> ComposeResult:
-        self._histograms.set_class(not self._run.histograms, "-absent")
+        self._histograms.set_class(not self.run.histograms, "-absent")
         yield Scroller(self._text)
         yield self._histograms
 
     def show(self) -> None:
         module = self.module
         self.heading = ("module " if module.path.isdigit() else "") + (module.path or module.label)
-        self.entitle(self.title())
+        self.entitle(self.title(f" · step {self.step}" if self.ratios else ""))
         inside = [module] if module.parameters else module.walk()
         parameters = list({p["name"]: p for m in inside for p in m.parameters}.values())
         findings = module.findings or [f for m in module.walk() for f in m.findings]
@@ -51,17 +53,21 @@ class DetailsPane(Pane):
     def _figures(self) -> list[Line]:
         if (layer := self.module.last_layer) is None:
             return []
-        text = f"std {short(self._run.at('activation_std', layer))}"
-        if not math.isnan(gradient := self._run.at("gradient_std", layer)):
+        text = f"std {short(self.run.at('activation_std', layer))}"
+        if not math.isnan(gradient := self.run.at("gradient_std", layer)):
             text += f" · gradient {short(gradient)}"
         for share in ("dead", "saturated"):
-            if (fraction := self._run.at(f"{share}_fraction", layer)) >= 0.005:
+            if (fraction := self.run.at(f"{share}_fraction", layer)) >= 0.005:
                 text += f" · {fraction:.0%} {share}"
         return [[("output ", "bold"), (text, "")]]
 
     def _parameter(self, row: dict[str, Any]) -> Line:
         name = row["name"].removeprefix(f"{self.module.path}.")
         line = [(f"{name} ", "bold"), (f"{dimensions(row['shape'], '×')} ", "dim")]
+        if not math.isnan(ratio := self.ratios.get(row["name"], math.nan)):
+            line.append(
+                (f"update ratio {short(ratio)} · " + ("began with " if self.step else ""), "")
+            )
         constant = row["std"] == 0 and row["mean"] is not None
         line.append((f"all {row['mean']:.3g}" if constant else f"std {short(row['std'])}", ""))
         if (peers := row.get("peers")) and peers["std"] and row["std"] is not None:
@@ -78,13 +84,13 @@ class DetailsPane(Pane):
 
     def _histogram_lines(self, width: int, height: int) -> list[Line]:
         """As many tensors as fit, from the chosen one on."""
-        if not self._run.histograms:
+        if not self.run.histograms:
             return [[("The histograms were not saved (see --histograms).", "dim")]]
         layer, first = self.module.last_layer, TENSORS.index(self.session.view.tensor)
         found = [
             (tensor, histogram)
             for tensor in TENSORS[first:] + TENSORS[:first]
-            if layer is not None and (histogram := self._run.histograms.get((tensor, layer)))
+            if layer is not None and (histogram := self.run.histograms.get((tensor, layer)))
         ][: max(1, (width + _GAP) // (_NARROWEST + _GAP))]
         each = min(48, (width + _GAP) // max(1, len(found)) - _GAP)
         blocks = []

@@ -161,8 +161,8 @@ class PaneScreen(SessionScreen):
         self.action_pane(following(self.panes, self.current, by).number)
 
     def action_scroll_text(self, by: int) -> None:
-        """Of the focused pane, or else of the last one."""
-        for pane in (self.current, self.panes[-1]):
+        """Of the focused pane, or else of the last one that has any."""
+        for pane in (self.current, *reversed(self.panes)):
             for scroller in pane.query(Scroller):
                 scroller.scroll_relative(y=by * max(1, scroller.size.height - 1), animate=False)
                 return

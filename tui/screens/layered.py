@@ -4,6 +4,7 @@ from textual import events
 
 from ...engine.notation import syntax
 from ...engine.results.histogram import TENSORS
+from ...engine.results.run import Run
 from ..charts.cells import Line
 from ..charts.lines import TITLES
 from ..sheets import texts
@@ -65,9 +66,12 @@ class LayeredScreen(PaneScreen):
     def action_findings(self) -> None:
         self.app.push_screen(texts.findings(self.session))
 
+    def charted_runs(self) -> list[Run]:
+        return [one.run for one in self.session.series()]
+
     def action_figure(self, side: int) -> None:
         """The next figure that has values."""
-        runs, now = [one.run for one in self.session.series()], self.session.view.figures[side]
+        runs, now = self.charted_runs(), self.session.view.figures[side]
         self.session.turn_figure(
             side, [k for k in TITLES if k == now or any(r.has(k) for r in runs)]
         )

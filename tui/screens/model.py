@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from typing import ClassVar
 
 from ...engine.errors import InputError
 from ...engine.frameworks import TITLES
@@ -10,7 +11,7 @@ from ...engine.results.check import Check
 from .. import keys
 from ..charts.cells import Line, width_of
 from ..charts.model import ModelCharts
-from ..panes.chart import ChartsPane
+from ..panes.chart import ChartPair, ChartsPane
 from ..panes.details import DetailsPane
 from ..panes.findings import verdict
 from ..panes.fix import FixPane
@@ -22,7 +23,7 @@ from .layered import LayeredScreen
 
 
 class ModelScreen(LayeredScreen):
-    SCOPES = ("model", "look", "screen")
+    SCOPES: ClassVar[tuple[str, ...]] = ("model", "look", "screen")
     BINDINGS = keys.bindings(*SCOPES)
 
     def __init__(self, session: Session) -> None:
@@ -93,7 +94,7 @@ class ModelScreen(LayeredScreen):
 
     def action_walk(self, by: int) -> None:
         """In a pane of text, the same keys scroll."""
-        if self.current in (self._tree, self._charts):
+        if self.current is self._tree or isinstance(self.current, ChartPair):
             self._tree.module = self.module
             self._tree.walk(by)
         else:

@@ -85,13 +85,15 @@ def with_comparison(
     varied = not all(np.array_equal(targets, other) for other in orders)
     paired = outputs.size == targets.size
     head = max((layer.index for layer in trace.layers if layer.weights), default=0)
-    after = trace.layers[head : head + 2]
+    extent = extent_of(outputs)
+    # The loss's own functions are layers too, so the outputs' layer is told by its size.
+    sizes = ((x.index, x.figures["activation_rms"]) for x in trace.layers[head:])
     comparison = Comparison(
         getattr(scoring, "__name__", "loss"),
         "",
-        next((x.index for x in after if x.activation or x.softmax), head),
+        next((index for index, rms in sizes if same(rms, extent.rms)), head),
         expects,
-        extent_of(outputs),
+        extent,
         extent_of(targets.astype(float)) if paired else None,
         varied and paired and all(same(plain, loss(some, other)) for other in orders),
         shift_of(targets, inputs),

@@ -75,6 +75,7 @@ def read_inputs(given: object, setup: Setup, method: Callable[..., Any]) -> JaxI
     if setup.step.batches:
         given, targets = jax.tree.map(_from_torch, (given, targets))
     inputs = JaxInputs.arranged((given,) if hasattr(given, "_fields") else given, method)
+    setup.step.require_taken(inputs, method)
     inputs = replace(inputs, targets=targets, loss=setup.step.loss)
     first, arrays = inputs.first, inputs.arrays
     for array in arrays:

@@ -75,6 +75,7 @@ def _arguments(model: nn.Module, given: object, setup: Setup) -> TorchInputs:
         return TorchInputs((values,), {}, batch.notes)
     given = (given,) if isinstance(given, PackedSequence) else given
     inputs = TorchInputs.arranged(given, model.forward)
+    setup.step.require_taken(inputs, model.forward)
     if not inputs.arrays:
         args = tuple(_from_numpy(value, model) for value in inputs.args)
         inputs = TorchInputs(args, {k: _from_numpy(v, model) for k, v in inputs.kwargs.items()})

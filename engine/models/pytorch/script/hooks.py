@@ -108,7 +108,8 @@ class Hooks(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if self._depth or self._diary.busy:
+        # An optimizer's own arithmetic is most of the calls, and none of it is taped.
+        if self._depth or (self._steps and not torch.is_grad_enabled()) or self._diary.busy:
             return func(*args, **kwargs) if kwargs else func(*args)
         kwargs, name = kwargs or {}, functions.name_of(func)
         if os.getpid() != self._process:  # a loader's worker, or one that trains beside others
@@ -118,11 +119,7 @@ class Hooks(TorchFunctionMode):
         if name == "backward" or (name == "grad" and _is_training(*args, **kwargs)):
             return self._backward(partial(func, *args, **kwargs), args, name == "grad")
         run = func if self._built else partial(self._build, func)
-        if (
-            functions.is_query(func, name)
-            or name == "__set__"
-            or (self._steps and not torch.is_grad_enabled())
-        ):
+        if functions.is_query(func, name) or name == "__set__":
             return run(*args, **kwargs)
         with self._inside():
             return self._taper.call(

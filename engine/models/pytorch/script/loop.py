@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from torch import Tensor
+from torch._C import DisableTorchFunction
 from torch.optim import Optimizer
 
 from ....errors import InputError
@@ -74,8 +75,9 @@ class Loop:
             self._copies[optimizer] = copy_of(optimizer)
         if self._counts[optimizer] == self._diary.step:
             self._snapshot()
-        for track in self._held_by(optimizer):
-            track.before_update()
+        with DisableTorchFunction():  # the hooks would double the cost of each call
+            for track in self._held_by(optimizer):
+                track.before_update()
         self._earlier = len(self._waiting)
 
     def after_step(self, optimizer: Optimizer) -> None:
@@ -116,7 +118,8 @@ class Loop:
         step, site = self._counts[optimizer], own_line() if optimizer else ""
         for kind, times in Counter(kind for kind, _ in self._waiting).items() if not step else ():
             kind.times = times
-        moved = {track.motion: track.updated(rate, site) for track, rate in tracks.items()}
+        with DisableTorchFunction():
+            moved = {track.motion: track.updated(rate, site) for track, rate in tracks.items()}
         row = Row(step, sum(loss for _, loss in self._waiting), moved, rates)
         self._diary.write(
             row, [track.motion for track in tracks if track.is_matrix and track.reached]

@@ -46,13 +46,15 @@ class Track:
             self._used = False
         values = gradient.coalesce().values() if gradient.is_sparse else gradient
         wide = torch.promote_types(values.dtype, torch.float32)
-        self.norm = float(torch.linalg.vector_norm(values, dtype=wide)) / scale
+        flat = values.detach().reshape(-1).to(wide)
+        self.norm = math.sqrt(flat @ flat) / scale  # several times faster than `norm`
         self.reached, self._kind = True, kind
-        if math.isfinite(self.norm) and not (self.motion.updates and gradient.is_sparse):
+        # Which values get a gradient changes slowly, and a sample costs as much as the norm.
+        due = not self.motion.pushed or self.motion.updates.bit_count() < 2
+        if due and 0 < self.norm < math.inf:
             self.motion.push(sampled(gradient))
 
     def before_update(self) -> None:
-        self._values = sampled(self.tensor)
         self._lost = bool(self.norm) and self._is_clear()
 
     def updated(self, rate: float | None, site: str) -> Moved:
@@ -74,6 +76,8 @@ class Track:
 
     def _is_clear(self) -> bool:
         gradient = self.tensor.grad
-        return gradient is None or not (
-            gradient.is_sparse or sampled(gradient).any() or gradient.any()
-        )
+        if gradient is None or gradient.is_sparse:
+            return gradient is None
+        return not (
+            gradient[(0,) * gradient.ndim] or gradient.any()
+        )  # the first nearly always tells
