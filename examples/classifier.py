@@ -1,6 +1,7 @@
 """Ten ReLU layers with PyTorch's default initialization, and a task that they fail to learn.
 
 python examples/classifier.py
+initx run examples/classifier.py
 initx check examples/classifier.py:build
 """
 

@@ -71,7 +71,7 @@ class Examination:
         yield from updates.unmoved(trace, self.trained, broken)
         yield from mismatches(self.wiring)
         yield from loss.known_answers(self.wiring, self.provenance)
-        yield from flow.ignored_input(trace)
+        yield from flow.ignored_input(self.wiring)
         yield from flow.wrong_modes(trace) if trace.training else ()
         yield from code.mishaps(trace, broken)
         yield from code.frozen_at_random(trace, self.provenance)

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
+from ...diagnosis.symptoms import COLLAPSED
 from ...errors import InputError, printable
 from ...models.adapter import Subject
-from ...models.trace import Shift, Trace
+from ...models.trace import Layer, Shift, Trace
+from ...models.wiring import Wiring
 from ...names import named, some
 from ...numbers import percent
 from .fault import Fault
@@ -21,27 +23,45 @@ _ROUNDING = {"float16": 0.02, "bfloat16": 0.1}
 """By what share of their size values may differ between two passes, and be the same."""
 
 
-def ignored_input(trace: Trace) -> Iterator[Fault]:
-    weighted = [trace.first_uses[name][0] for name in trace.at_work]
-    if weighted and not any(layer.signal for layer in trace.layers if layer.weights):
+def ignored_input(wiring: Wiring) -> Iterator[Fault]:
+    """The judge watches the body of a model for this, so here are its two ends."""
+    trace = wiring.trace
+    if not (weighted := [trace.first_uses[name][0] for name in trace.at_work]):
+        return
+    if not (first := next((x for x in trace.layers if x.signal and x.weights), None)):
         reason = f"Nothing of the input reaches {weighted[0]}, or any other weights."
-        yield Fault.in_code(
-            "input_ignored",
-            "error",
-            weighted[0].name,
-            reason,
-            "Look at what the forward pass gives its first layer.",
-        )
-    variation = trace.layers[0].figures["input_variation"]
-    if trace.real and variation < _STEADY:
-        yield Fault.in_code(
-            "constant_input",
-            "warning",
-            "input",
-            "The examples of the batch are all but the same.",
-            "Look at how they are picked and scaled, and standardize them.",
-            f"They differ by {percent(variation)} of their size.",
-        )
+        remedy = "Look at what the forward pass gives its first layer."
+        yield Fault.in_code("input_ignored", "error", weighted[0].name, reason, remedy)
+        return
+    for layer in sorted(wiring.trunk - wiring.body, key=lambda layer: layer.index):
+        parent = wiring.main.get(layer)
+        if (
+            layer.normalizes
+            and not layer.zero
+            and parent
+            and _variation(layer) < COLLAPSED < _variation(parent)
+        ):
+            reason = f"{layer} gives the same output whatever the input."
+            remedy = "Leave it out: a norm over a single value erases that value."
+            yield Fault.in_code("input_ignored", "error", layer.name, reason, remedy)
+    # The model may scale its input itself, which shows behind the first weights.
+    bias = max((trace.values(use.name).rms for use in first.using("shift")), default=0)
+    telling = [first] if bias < first.figures["activation_rms"] / 2 else []
+    for layer in (trace.layers[0], *telling) if trace.real else ():
+        if (variation := _variation(layer)) < _STEADY:
+            yield Fault.in_code(
+                "constant_input",
+                "warning",
+                layer.name,
+                f"At {layer} the examples of the batch are all but the same.",
+                "Look at how they are picked and scaled, and standardize them.",
+                f"They differ by {percent(variation)} of their size.",
+            )
+            break
+
+
+def _variation(layer: Layer) -> float:
+    return layer.figures["input_variation"] if layer.figures["activation_std"] else 0.0
 
 
 def wrong_modes(trace: Trace) -> Iterator[Fault]:

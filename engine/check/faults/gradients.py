@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ...models.trace import Trace
+from ...models.trace import Parameter, Trace
 from ...names import some
 from ...results.findings import Cause, Finding
 from ..likeness import Likeness
@@ -58,9 +58,10 @@ def no_gradient(trace: Trace, likeness: Likeness, broken: bool) -> Iterator[Faul
         """It is sound for some of many like matrices to idle, as under LayerDrop or a router.
 
         Of those that the pass skips, only the shapes are known, and a whole block has several.
-        A vector may idle too, such as a token that serves another task.
+        A vector may idle too, such as a token that serves another task, unless the user's
+        optimizer holds it.
         """
-        matrices = [name for name in names if trainable[name].tensor.matrix]
+        matrices = [n for n in names if trainable[n].tensor.matrix or _is_held(trainable[n])]
         odd = [
             name
             for name in matrices
@@ -101,3 +102,7 @@ def no_gradient(trace: Trace, likeness: Likeness, broken: bool) -> Iterator[Faul
         silent = not zero and 0 in sizes  # then the weights have silenced a layer
         severity = "error" if not learning else "warning" if silent else None
         yield fault(stuck, replace(_FLAT, in_code=not silent), severity)
+
+
+def _is_held(parameter: Parameter) -> bool:
+    return bool(parameter.motion and parameter.motion.held)

@@ -29,7 +29,8 @@ _HINDRANCES = (
         lambda motion: motion.held is False and motion.lost == 1,
         "error",
         "No optimizer holds some parameters that get a gradient.",
-        "Build the optimizer once the model is complete and in its place, or freeze these.",
+        "Build the optimizer once the model is complete, look for layers in a plain list or dict, "
+        "or freeze these.",
         freezes=True,
     ),
     _Hindrance(

@@ -3,13 +3,14 @@
 import gc
 import sys
 import traceback
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from ...user_errors import is_installed
+from ..recording.watchers import unregistered
 
 Kind = TypeVar("Kind")
 
@@ -74,9 +75,19 @@ def model_of(
     roots += (tensor for tensor in tensors if id(tensor) in wanted)
     if len(roots) == 1 and isinstance(roots[0], nn.Module):
         return roots[0], names.get(id(roots[0]), f"the {type(roots[0]).__name__}")
-    holder = nn.Module()
+    holder, names = nn.Module(), dict(_paths(roots)) | dict(names)
     for number, root in enumerate(roots):
         name = names.get(id(root), type(root).__name__)
         name += f"_{number}" if hasattr(holder, name) else ""
         (holder._modules if isinstance(root, nn.Module) else holder._parameters)[name] = root
     return holder, f"a module that holds {', '.join([*holder._modules, *holder._parameters])}"
+
+
+def _paths(roots: Sequence[object]) -> Iterator[tuple[int, str]]:
+    """For the modules that another holds only in a plain list or dict, their ids and paths."""
+    modules = [root for root in roots if isinstance(root, nn.Module)]
+    paths = {id(p): path for root in modules for path, p in unregistered(root).items()}
+    for module in modules:
+        for name, parameter in module.named_parameters():
+            if id(parameter) in paths:
+                yield id(module), paths[id(parameter)].removesuffix(f".{name}")
