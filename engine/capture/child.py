@@ -17,8 +17,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ..errors import InputError
+from ..errors import InputError, quoted
 from ..models.imports import after_import
+from ..models.saves import before_overwriting
 from ..models.user_errors import as_input_error
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Child:
 
     def run(self) -> NoReturn:
         random.seed(seed := self._wishes["seed"])
+        before_overwriting(self._spare)
         with ExitStack() as hooks:
             hooks.enter_context(
                 after_import("numpy.random", lambda: sys.modules["numpy.random"].seed(seed % 2**32))
@@ -53,6 +55,13 @@ class Child:
             except BaseException as error:
                 finished = isinstance(error, SystemExit) and not error.code
                 self.end(None if finished else error)
+            self.end(None)
+
+    def _spare(self, checkpoint: str) -> None:
+        """A few steps must not cost the user the result of a real run."""
+        if self._diary.follower:
+            note = f"The script was ended before it replaced {quoted(checkpoint, 200)}."
+            self._diary.notes.append(note)
             self.end(None)
 
     def _follow(self, module: str) -> None:
@@ -115,8 +124,12 @@ def _explained(error: BaseException | None) -> str | None:
     try:
         with as_input_error(lambda: "in the script"):
             raise error
-    except BaseException as explained:
-        return str(explained) or type(explained).__name__
+    except InputError as described:
+        from ..models.building import explained
+
+        return str(explained(described))
+    except BaseException:  # the script has raised one such as KeyboardInterrupt
+        return f"the script ended with {type(error).__name__}"
 
 
 def _end_with(parent: int) -> None:

@@ -42,7 +42,7 @@ def judged(diary: Diary, arguments: list[str], error: str | None, wishes: Wishes
     if (fix := check.fix) and fix.code and start.model not in ("", "model"):
         fix = replace(fix, code=f"# Here `model` is {start.model}.\n{fix.code}")
     return Followed(
-        **vars(replace(check, runs=(run,), fix=fix)),
+        **vars(replace(check, runs=(run,), fix=fix, notes=(*diary.notes, *check.notes))),
         script={"arguments": arguments, "updates": diary.step, "error": error},
         optimizers=tuple(_optimizers(start, diary.rows, names)),
         history=_history(diary.rows, names, runs),

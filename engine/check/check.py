@@ -26,8 +26,8 @@ from ..schemes.distributions import Uniform
 from ..simulation.workers import one_blas_thread
 from ..weights.matching import has_range
 from .examination import Examination
-from .faults.flow import leaks
 from .first_steps import RATE, stepped
+from .leaks import leaks
 from .repair.search import Search
 from .repair.training import Trainer
 

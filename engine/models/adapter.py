@@ -59,11 +59,11 @@ class Subject(Protocol):
     ) -> Practice:
         """Trains a copy, after running `code` on it."""
 
-    def input(self, index: int) -> Array:
-        """The values of one of its inputs, counted as a Shift counts them."""
+    def values(self) -> list[Array]:
+        """Those of each input. One that has no plain values is empty."""
 
-    def probe(self, index: int, values: Array) -> list[tuple[str, Array]]:
-        """What the modules put out, in order, with these values in the place of that input."""
+    def probe(self, values: Sequence[Array]) -> list[tuple[str, Array]]:
+        """What the modules put out, in order, for inputs with these values."""
 
     def code(self, plan: Plan, trace: Trace) -> str:
         """Statements that carry out the plan on `model`."""

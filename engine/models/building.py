@@ -47,10 +47,10 @@ def building(seed: int, watched: bool = True) -> Iterator[Authorship]:
         try:
             yield authorship
         except InputError as error:
-            raise _explained(error) from error.__cause__
+            raise explained(error) from error.__cause__
 
 
-def _explained(error: InputError) -> InputError:
+def explained(error: InputError) -> InputError:
     """A framework that is missing is no mistake in the user's code."""
     cause = error.__cause__
     if not isinstance(cause, ModuleNotFoundError):

@@ -105,6 +105,7 @@ class Diary:
     worst_loss: float = -math.inf
     """Since the jolt."""
     recent: deque[float] = field(default_factory=lambda: deque(maxlen=5))
+    notes: list[str] = field(default_factory=list)
     busy: bool = False
     """Whether what runs is initx's own work, or another framework's, and not to be followed."""
     _stride: int = 1

@@ -83,7 +83,7 @@ def _kind(comparison: Comparison, layer: Layer) -> Flaw | None:
                 f"{takes} {layer} has made probabilities of them.",
                 "Leave that out, and give the loss the raw scores.",
             )
-        case "logits" if limits:
+        case "logits" if limits and limits[0] >= -1:  # a wide cap is there on purpose
             return (
                 "warning",
                 f"{takes} {layer} has cut off their range.",

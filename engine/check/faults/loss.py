@@ -118,7 +118,15 @@ def known_answers(wiring: Wiring, provenance: Provenance) -> Iterator[Fault]:
     """A first loss that only a trained model could have, in one that the ledger shows fresh."""
     trace, loss = wiring.trace, wiring.trace.cross_entropy
     fresh = all(p.written and not p.written.learned for p in trace.parameters.values())
-    if loss and fresh and not provenance.trained and loss.value < _KNOWING * loss.blind - _LUCK:
+    # Similarities between two views of an example are high from the start.
+    scored = loss and trace.layers[loss.layer].width == loss.classes
+    if (
+        loss
+        and scored
+        and fresh
+        and not provenance.trained
+        and loss.value < _KNOWING * loss.blind - _LUCK
+    ):
         cause = Cause(
             "The model knows the answers before it has learned anything.",
             "Look for a way by which the targets reach its input.",

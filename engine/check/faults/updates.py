@@ -50,7 +50,8 @@ _HINDRANCES = (
         lambda motion: motion.idle > 2 and not motion.peak_rate,
         "error",
         "The learning rate stays at zero.",
-        "Look at the scheduler, and at whether its step is called.",
+        "Look at whether the scheduler's step is called. A warm-up by epoch from zero loses the "
+        "first one.",
         freezes=True,
     ),
     _Hindrance(

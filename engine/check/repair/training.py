@@ -18,7 +18,7 @@ _LARGE_MODEL = 20_000_000
 
 _STEPS, _LARGE_STEPS = 20, 5
 _NOISE = 0.02
-"""The share of the first loss by which two runs from equally good starts may end apart."""
+"""The share of the loss by which two runs from equally good starts may end apart."""
 _LEARNED = 0.1
 """The share of its first loss that a model must lose to have learned, and the share of that gain
 below which another has not."""
@@ -79,7 +79,7 @@ class Trainer:
                 min((x for x in xs if x is not None), default=None) for xs in (befores, afters)
             )
             if after is not None and (
-                before is None or after <= before + _NOISE * abs(practice.losses[0])
+                before is None or after <= before + _NOISE * _scale(practice, before)
             ):
                 if stuck := self._stuck(practice):
                     raise NotConfirmedError(f"left {some(stuck)} stuck in training")
@@ -118,3 +118,8 @@ def _idles(practice: Practice | None, goal: float) -> bool:
         return True
     first = practice.losses[0]
     return first - practice.final < _LEARNED * (first - goal)
+
+
+def _scale(practice: Practice, without: float) -> float:
+    """One batch may be learned to a loss of zero, which would leave no room for noise."""
+    return abs(practice.losses[0] if practice.held_out is None else without)

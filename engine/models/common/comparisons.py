@@ -30,6 +30,7 @@ def shift_of(targets: Array, inputs: Sequence[Array], ignored: int = -100) -> Sh
 
     The targets are among the inputs themselves, so only the first counts where nothing is shifted.
     """
+    found = []
     for (index, given), axis in product(enumerate(inputs), (1, 0)):
         if (
             given.ndim < 2
@@ -48,8 +49,9 @@ def shift_of(targets: Array, inputs: Sequence[Array], ignored: int = -100) -> Sh
         fitting = [by for by, share in shares.items() if share > _ALIKE]
         if len(fitting) == 1 and (fitting == [1] or (not index and given.dtype.kind in "iu")):
             off_middle = abs(np.arange(len(inner)) / len(inner) - 0.5) / across
-            return Shift(fitting[0], index, axis, 1 + int((counted.mean(1) - off_middle).argmax()))
-    return None
+            position = 1 + int((counted.mean(1) - off_middle).argmax())
+            found.append(Shift(fitting[0], index, axis, position))
+    return min(found, key=lambda shift: shift.by != 1, default=None)
 
 
 def blind_entropy(labels: Array) -> float:

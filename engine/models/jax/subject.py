@@ -1,7 +1,7 @@
 """A model on JAX with its inputs, as initx asks for it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import islice
@@ -64,10 +64,8 @@ class JaxSubject:
         trace, inputs = measure(program, parameters, seed, histograms), program.inputs
         if self.scoring and len(program.outputs) == 2 and is_array(inputs.targets[0]):
             outputs = program.run(parameters, seed).value(program.outputs[1])
-            given = [np.asarray(x) for x in inputs.arrays if not is_key(x)]
-            trace = with_comparison(
-                trace, self.scoring, outputs, np.asarray(inputs.targets[0]), given
-            )
+            targets = np.asarray(inputs.targets[0])
+            trace = with_comparison(trace, self.scoring, outputs, targets, self.values())
         # What has only grown out of range has no culprit, and is not worth a second compilation.
         sizes = (layer.figures["activation_rms"] for layer in trace.layers if not layer.masked)
         if code or not trace.overflowed or any(_ORDINARY < size < math.inf for size in sizes):
@@ -84,14 +82,14 @@ class JaxSubject:
             feed, own = Feed(self.program.inputs), None
         return practise(self.program, self.parameters(seed, code), feed, own, seed, schedule)
 
-    def input(self, index: int) -> Array:
-        return np.asarray(self.program.inputs.arrays[index])
+    def values(self) -> list[Array]:
+        return [np.zeros(0) if is_key(x) else np.asarray(x) for x in self.program.inputs.arrays]
 
-    def probe(self, index: int, values: Array) -> list[tuple[str, Array]]:
-        program, arrays = self.program, self.program.inputs.arrays
-        if values.shape != arrays[index].shape:
+    def probe(self, values: Sequence[Array]) -> list[tuple[str, Array]]:
+        program, pairs = self.program, list(zip(self.program.inputs.arrays, values, strict=True))
+        if any(new.size and new.shape != old.shape for old, new in pairs):
             raise InputError("the pass is compiled for one shape")
-        arrays[index] = values
+        arrays = [new if new.size else old for old, new in pairs]
         done = program.run(program.model.parameters, 0, arrays=arrays)
         return [(site.layer.name, done.value(site.value)) for site in program.sites[1:]]
 

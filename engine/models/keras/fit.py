@@ -12,6 +12,7 @@ from ...arrays import Array
 from ..adapter import Setup, Subject
 from ..diary import Diary, Moved, Row, Start
 from ..motion import Motion, sample_of
+from ..saves import announcing
 from ..step import MOST_BATCHES, MOST_VALUES, Step
 from .compiled import read_optimizer
 from .subject import subject
@@ -22,6 +23,14 @@ def follow(diary: Diary) -> None:
     fit = keras.Model.fit
 
     def followed(model: Any, *args: Any, **kwargs: Any) -> Any:
+        if (
+            not getattr(model, "loss", True)
+            and type(model).train_step is not keras.Model.train_step
+        ):
+            return fit(
+                model, *args, **kwargs
+            )  # a loop of the user's own, for its backend to follow
+        model.steps_per_execution = 1  # which computes the same, a batch at a time
         call = inspect.signature(fit).bind(model, *args, **kwargs)
         theirs = call.arguments.get("callbacks") or []
         theirs = getattr(theirs, "callbacks", theirs)
@@ -34,6 +43,8 @@ def follow(diary: Diary) -> None:
             diary.busy = was
 
     keras.Model.fit = followed
+    for name in ("save", "save_weights"):
+        setattr(keras.Model, name, announcing(getattr(keras.Model, name), "filepath"))
 
 
 def _numpy(value: Any) -> Array:
@@ -79,11 +90,9 @@ class _Fit(keras.callbacks.Callback):  # type: ignore[misc]
                 )
             yield batch
 
-    def _apply(self, apply: Callable[..., Any], gradients: Any, weights: Any = None) -> Any:
-        ops, pairs = (
-            keras.ops,
-            zip(weights or self._model.trainable_variables, gradients, strict=True),
-        )
+    def _apply(self, apply: Callable[..., Any], grads: Any, trainable_variables: Any = None) -> Any:
+        weights = trainable_variables or self._model.trainable_variables
+        ops, pairs = keras.ops, zip(weights, grads, strict=True)
         wide = {id(weight): ops.cast(x, "float32") for weight, x in pairs if x is not None}
         figures = [(ops.sqrt(ops.sum(x * x)), sample_of(x)) for x in wide.values()]
 
@@ -96,7 +105,7 @@ class _Fit(keras.callbacks.Callback):  # type: ignore[misc]
             when_computed(keep, figures)
         else:
             keep(figures)
-        return apply(gradients, weights)
+        return apply(grads, trainable_variables)
 
     def on_epoch_begin(self, epoch: int, logs: object = None) -> None:
         self._examples, self._before = 0, (0, 0.0)

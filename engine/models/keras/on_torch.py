@@ -5,7 +5,7 @@ writes out its batch norm and its dropout, so what those are is taken from the l
 """
 
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -65,14 +65,14 @@ class KerasSubject:
         pair = self.mirrored.output(seed, _on_original(code))["output"], inputs.targets[0]
         if not all(map(keras.ops.is_tensor, pair)):
             return trace
-        outputs, targets, *given = map(numbers_of, (*pair, *inputs.arrays))
-        return with_comparison(trace, scoring, outputs, targets, given)
+        outputs, targets = map(numbers_of, pair)
+        return with_comparison(trace, scoring, outputs, targets, self.values())
 
-    def input(self, index: int) -> Array:
-        return self.mirrored.input(index)
+    def values(self) -> list[Array]:
+        return self.mirrored.values()
 
-    def probe(self, index: int, values: Array) -> list[tuple[str, Array]]:
-        return self.mirrored.probe(index, values)
+    def probe(self, values: Sequence[Array]) -> list[tuple[str, Array]]:
+        return self.mirrored.probe(values)
 
     def practise(
         self, seed: int, schedule: Schedule, objective: Objective, code: str | None

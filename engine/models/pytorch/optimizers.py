@@ -31,9 +31,10 @@ def needs_closure(optimizer: Optimizer) -> bool:
     return bool(closure and closure.default is Parameter.empty)
 
 
-def copy_of(optimizer: Optimizer) -> Optimizer:
-    """It has the same parameters, and neither the hooks nor the scheduler."""
+def copy_of(optimizer: Optimizer, others: Mapping[int, Tensor] | None = None) -> Optimizer:
+    """It has neither hooks nor a scheduler, and the same parameters, or `others` by their ids."""
     shared: dict[int, Any] = {id(p): p for group in optimizer.param_groups for p in group["params"]}
+    shared |= others or {}
     other = shared[id(optimizer)] = object.__new__(type(optimizer))
     for name, value in vars(optimizer).items():
         if name != "step":  # a scheduler has wrapped it, for the original
@@ -53,10 +54,17 @@ def sampled(tensor: Tensor) -> Array:
 class OwnUpdates:
     """Steps copies of the user's optimizers, at the rates that any warm-up leads to."""
 
-    def __init__(self, optimizers: Sequence[Optimizer], parameters: Mapping[str, Tensor]) -> None:
+    def __init__(
+        self,
+        optimizers: Sequence[Optimizer],
+        parameters: Mapping[str, Tensor],
+        held: Mapping[str, Tensor],
+    ) -> None:
+        """`held` are the parameters as the optimizers know them."""
+        others = {id(held[name]): p for name, p in parameters.items() if name in held}
         self._steps: list[Callable[[], object]] = []
         self._rates: dict[int, float | None] = {}
-        for optimizer in map(copy_of, optimizers):
+        for optimizer in (copy_of(one, others) for one in optimizers):
             self._steps.append(optimizer.step)
             for group in optimizer.param_groups:
                 if group.get("initial_lr", 0) > (rate_of(group) or 0):

@@ -4,9 +4,8 @@ Adam is written out, since importing torch.optim takes longer than most of these
 """
 
 import math
-from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -23,11 +22,14 @@ from .inputs import TorchInputs
 from .losses import outputs_of, summed_loss
 from .training import Observer, train
 
+if TYPE_CHECKING:
+    from .optimizers import OwnUpdates
+
 
 def practise(
     model: nn.Module,
     feed: Feed[TorchInputs],
-    optimizers: Sequence[Any],
+    own: "OwnUpdates | None",
     place: torch.device,
     guard: TorchFunctionMode,
     schedule: Schedule,
@@ -36,11 +38,6 @@ def practise(
     """Changes the model's weights. Adam updates narrow formats in float32, as people train them."""
     parameters, losses = trained_by(schedule, model), _Losses(objective, schedule)
     changes: dict[str, _Change] = {}
-    own = None
-    if optimizers:
-        from .optimizers import OwnUpdates
-
-        own = OwnUpdates(optimizers, parameters)
 
     def update() -> None:
         for name, parameter in parameters.items():

@@ -1,6 +1,6 @@
 """A PyTorch model with its inputs, as initx asks for it."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -71,33 +71,39 @@ class TorchSubject:
     def practise(
         self, seed: int, schedule: Schedule, objective: Objective, code: str | None
     ) -> Practice:
+        before = dict(self.model.named_parameters())  # others take the places of lazy ones
         with (
             self._prepared(seed, code, trained_by(schedule, self.model).values()) as guard,
             as_input_error(lambda: "in training"),
         ):
             torch.manual_seed(seed)  # the same dropout, whatever the code has drawn
-            feed, own = (self.feed, self.optimizers) if schedule.own else (Feed(self.inputs), ())
+            feed, own = self.feed if schedule.own else Feed(self.inputs), None
+            if schedule.own and self.optimizers:
+                from .optimizers import OwnUpdates
+
+                own = OwnUpdates(self.optimizers, trained_by(schedule, self.model), before)
             return practise(self.model, feed, own, self.place, guard, schedule, objective)
 
     def output(self, seed: int, code: str | None) -> Any:
         with self._prepared(seed, code) as guard, guard:
             return self._fresh_inputs().through(self.model)
 
-    def input(self, index: int) -> Array:
-        return numbers_of(self.inputs.arrays[index])
+    def values(self) -> list[Array]:
+        return list(map(numbers_of, self.inputs.arrays))
 
-    def probe(self, index: int, values: Array) -> list[tuple[str, Array]]:
+    def probe(self, values: Sequence[Array]) -> list[tuple[str, Array]]:
         """It runs in eval mode, where neither dropout nor a batch norm comes between examples."""
         inputs = self._fresh_inputs()
-        old = inputs.arrays[index]
-        new = torch.from_numpy(values).to(old)
-        if len(new) < len(old):  # only some of the examples are wanted
-            inputs = inputs.mapped(lambda x: x[: len(new)] if x.shape[:1] == old.shape[:1] else x)
-            old = inputs.arrays[index]
+        pairs = zip(inputs.arrays, values, strict=True)
+        changed = {
+            id(old): torch.from_numpy(new.copy()).to(old).requires_grad_(old.requires_grad)
+            for old, new in reversed(list(pairs))  # a tensor that is given twice goes by the first
+            if new.size and not old.is_complex()
+        }
         with self._prepared(0, None) as guard, as_input_error(lambda: "in eval mode"):
             self.model.eval()
             return outputs_by_module(
-                self.model, inputs.mapped(lambda x: new if x is old else x), guard
+                self.model, inputs.mapped(lambda x: changed.get(id(x), x)), guard
             )
 
     def altered(self, code: str) -> set[str]:

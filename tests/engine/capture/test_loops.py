@@ -119,6 +119,36 @@ LOOPS = {
             log((slope.sum(1, keepdim=True) - u - 1).square().mean(), step).backward()
             optimizer.step()
     """,
+    "attack_in_eval_mode": """
+        model = mlp(middle=lambda: nn.BatchNorm1d(16))
+        optimizer = torch.optim.Adam(model.parameters())
+        for step in range(99):
+            (x, y), delta = batch(), torch.zeros(32, 8, requires_grad=True)
+            for _ in range(3):
+                fn.cross_entropy(model.eval()(x + delta), y).backward()
+                delta.data += 0.01 * delta.grad.sign()
+            optimizer.zero_grad()
+            log(fn.cross_entropy(model.train()(x + delta.detach()), y), step).backward()
+            optimizer.step()
+    """,
+    "new_optimizers": """
+        model = mlp()
+        for step in range(99):
+            optimizer = torch.optim.SGD(model.parameters(), 0.1) if step % 2 == 0 else optimizer
+            x, y = batch()
+            optimizer.zero_grad()
+            log(fn.cross_entropy(model(x), y), step).backward()
+            optimizer.step()
+    """,
+    "sparse": """
+        table, mixing = nn.Embedding(50, 4, sparse=True), torch.eye(32).to_sparse()
+        optimizer = torch.optim.SparseAdam(table.parameters())
+        for step in range(99):
+            ids = torch.randint(50, (32,))
+            optimizer.zero_grad(set_to_none=False)
+            log(fn.cross_entropy(torch.sparse.mm(mixing, table(ids)), ids % 4), step).backward()
+            optimizer.step()
+    """,
     "attack_in_between": """
         model = mlp()
         optimizer = torch.optim.Adam(model.parameters())

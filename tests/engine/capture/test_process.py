@@ -67,6 +67,24 @@ def test_a_script_ends_without_saving_and_leaves_no_worker(ending, script, tmp_p
     }
 
 
+@pytest.mark.parametrize(
+    "save",
+    [
+        "torch.save([], 'best.pt')",
+        "open('best.pt', 'wb')",
+        "(open('new', 'w'), os.replace('new', 'best.pt'))",
+    ],
+)
+def test_a_script_is_ended_before_it_replaces_an_earlier_runs_checkpoint(save, follow, tmp_path):
+    (tmp_path / "best.pt").write_text("a week of training")
+    os.utime(tmp_path / "best.pt", (0, 0))
+    result = follow(
+        f"import os\ntrain(mlp(), after=lambda n: {save} if n == 2 else torch.save([], 'own.pt'))"
+    )
+    assert (tmp_path / "best.pt").read_text() == "a week of training"
+    assert result.script["updates"] == 3 and "'best.pt'" in result.notes[0]
+
+
 def test_a_script_is_started_as_python_would_start_it(tmp_path, monkeypatch, capfd):
     (tmp_path / "package").mkdir()
     (tmp_path / "package" / "show.py").write_text(
@@ -105,6 +123,11 @@ def test_the_steps_before_a_crash_are_judged_and_the_status_is_2(cli, script, tm
         ("mlp()(torch.ones(3))", "mlp()(torch.ones(3))"),
         ("torch.optim.SGD(mlp().parameters(), 0.1).step()", "no backward pass runs"),
         ("train(torch.jit.script(mlp()))", "TorchScript"),
+        (
+            "import threading\n(one := threading.Thread(target=train, args=[mlp()])).start(); one.join()",
+            "another thread",
+        ),
+        ("torch.multiprocessing.Process(target=train, args=[mlp()]).start()", "several processes"),
         ("torch.multiprocessing.spawn(print, nprocs=2)", "several processes"),
         ("torch.distributed.init_process_group('gloo', world_size=2, rank=0)", "several processes"),
         (
@@ -145,7 +168,7 @@ FIT = """
 import json, keras, numpy as np
 x = np.random.normal(size=(400, 8)).astype("float32")
 model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(16, "relu", name="hidden"), keras.layers.Dense(3, name="scores")])
-model.compile(keras.optimizers.SGD(0.01), "sparse_categorical_crossentropy")
+model.compile(keras.optimizers.SGD(0.01), "sparse_categorical_crossentropy", steps_per_execution=2)
 rows = []
 y = x[:, :3].argmax(1)
 first = float(keras.losses.sparse_categorical_crossentropy(y[:40], model(x[:40])).mean())

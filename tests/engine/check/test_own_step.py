@@ -158,3 +158,10 @@ def test_a_compiled_keras_model_brings_its_loss_and_optimizer(
         assert report.training["losses"][1] == pytest.approx(
             model.test_on_batch(*data[1]), rel=1e-4
         )
+
+
+def test_an_optimizer_of_lazy_layers_holds_them():
+    model = nn.Sequential(nn.LazyLinear(16), nn.ReLU(), nn.LazyLinear(3))
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    report = initx.check(model, data=BATCHES, loss=fn.cross_entropy, optimizer=optimizer, steps=2)
+    assert not alarms(report) and all(p["update_ratio"] > 0 for p in report.parameters)

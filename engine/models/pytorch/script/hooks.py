@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 import torch
@@ -24,12 +25,15 @@ from torch.overrides import TorchFunctionMode
 from ....errors import InputError
 from ...diary import SEVERAL_PROCESSES, Diary
 from ...imports import after_import
+from ...saves import announcing
 from .. import functions
 from ..ledger import Ledger
 from ..values import tensors_in
 from .loop import Loop
 from .owners import is_wrapper
 from .tape import Taper
+
+_ANOTHER_THREAD = "the script trains on another thread; give its model to `initx check`"
 
 
 class Hooks(TorchFunctionMode):
@@ -68,6 +72,7 @@ class Hooks(TorchFunctionMode):
         register_optimizer_step_pre_hook(self._before_step)
         register_optimizer_step_post_hook(self._after_step)
         self._refuse_processes()
+        torch.save = announcing(torch.save, "f")
         self._lasting.enter_context(after_import("torch._dynamo", _stop_compiling))
         self.__enter__()  # type: ignore[no-untyped-call]
 
@@ -84,7 +89,11 @@ class Hooks(TorchFunctionMode):
 
         for name in ("spawn", "start_processes"):
             guard(torch.multiprocessing, name, lambda given: 2)
-        guard(nn.Module, "share_memory", lambda given: 2)
+        guard(
+            BaseProcess,
+            "__init__",
+            lambda given: 1 + sum(isinstance(x, nn.Module) for x in given.get("args", ())),
+        )
         if torch.distributed.is_available():
             guard(
                 torch.distributed,
@@ -145,6 +154,8 @@ class Hooks(TorchFunctionMode):
         return result
 
     def _before_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+        if threading.get_ident() != self._thread and not self._diary.follower:
+            self._diary.end(InputError(_ANOTHER_THREAD))
         if not self._idle:
             self._steps += 1
             if self._steps == 1:

@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import cached_property
 
 from torch import Tensor
 from torch._C import DisableTorchFunction
@@ -22,13 +23,17 @@ from .tracks import Track
 _MOST_PASSES = 1024
 """Without an update, after which none is expected any more."""
 
+_MOST_OPTIMIZERS = 8
+"""That take turns in one step. A script with more makes new ones as it goes."""
+
 
 class Loop:
     def __init__(self, diary: Diary, ledger: Ledger) -> None:
         self._diary, self._ledger, self._seen = diary, ledger, Seen()
         self._copies: dict[Optimizer, Optimizer] = {}
         """Each optimizer that has stepped, with a copy from before it did."""
-        self._counts = Counter[Optimizer | None]()
+        self._turns: list[set[Track]] = []
+        """What each update of the current step has held. The next on the same begins another."""
         self._waiting: list[tuple[Kind, float]] = []
         """The passes since the last update, with their losses."""
         self._passes = 0
@@ -49,6 +54,9 @@ class Loop:
             self._incident("modes", taped)
         for track in self._seen.tracks.values():
             track.before_pass()
+        # Passes whose gradient has been thrown away, as those of an attack are, train nothing.
+        if self._earlier is None and not any(track.norm for track in self._seen.weights):
+            self._waiting.clear()
         # Of a closure's passes, as in a line search, only the first counts.
         if self._earlier in (None, len(self._waiting)):
             self._waiting.append((kind, taped.value))
@@ -71,28 +79,31 @@ class Loop:
             self._diary.end(None)
 
     def before_step(self, optimizer: Optimizer) -> None:
-        if optimizer not in self._copies:
+        if optimizer not in self._copies and len(self._copies) < _MOST_OPTIMIZERS:
             self._copies[optimizer] = copy_of(optimizer)
-        if self._counts[optimizer] == self._diary.step:
+        if self._begins_step(held := self._held_by(optimizer)):
             self._snapshot()
         with DisableTorchFunction():  # the hooks would double the cost of each call
-            for track in self._held_by(optimizer):
+            for track in held:
                 track.before_update()
         self._earlier = len(self._waiting)
 
     def after_step(self, optimizer: Optimizer) -> None:
-        self._earlier, copy = None, self._copies[optimizer]
-        rates = [rate_of(group) for group in optimizer.param_groups]
-        for group, rate in zip(copy.param_groups, rates, strict=False):
-            if rate and rate > group["lr"]:  # a copy trains at the end of any warm-up
-                group["lr"] = rate
-        for kind, _ in self._waiting:
-            kind.optimizers[copy] = None
-        number = list(self._copies).index(optimizer)
-        row_rates = {(number, group): rate for group, rate in enumerate(rates)}
-        self._update(optimizer, self._held_by(optimizer), row_rates)
+        self._earlier, rates = None, dict[tuple[int, int], float | None]()
+        if copy := self._copies.get(optimizer):
+            number = list(self._copies).index(optimizer)
+            for index, group in enumerate(optimizer.param_groups[: len(copy.param_groups)]):
+                rate = rates[number, index] = rate_of(group)
+                if rate and rate > copy.param_groups[index]["lr"]:  # to the end of any warm-up
+                    copy.param_groups[index]["lr"] = rate
+            for kind, _ in self._waiting:
+                kind.optimizers[copy] = None
+        self._update(self._held_by(optimizer), rates, own_line())
         if self._diary.full:
             self._diary.end(None)
+
+    def _begins_step(self, tracks: Iterable[Track]) -> bool:
+        return set(tracks) in self._turns or len(self._turns) in (0, _MOST_OPTIMIZERS)
 
     def _held_by(self, optimizer: Optimizer) -> dict[Track, float | None]:
         """Each with its rate."""
@@ -103,28 +114,34 @@ class Loop:
 
     def _updated_by_hand(self) -> bool:
         """Without an optimizer, an update only shows afterwards, in weights that have changed."""
-        tracks = self._seen.tracks.values()
-        if self._copies or not (self._waiting and any(track.changed for track in tracks)):
+        if self._copies or not self._waiting or self._has_optimizer:
             return False
-        self._update(None, dict.fromkeys(tracks), {})
+        if not any(track.changed for track in self._seen.weights):
+            return False
+        self._update(dict.fromkeys(self._seen.tracks.values()), {}, "")
         return True
+
+    @cached_property
+    def _has_optimizer(self) -> bool:
+        return not owners.held().keys().isdisjoint(self._seen.tracks)
 
     def _update(
         self,
-        optimizer: Optimizer | None,
         tracks: Mapping[Track, float | None],
         rates: dict[tuple[int, int], float | None],
+        site: str,
     ) -> None:
-        step, site = self._counts[optimizer], own_line() if optimizer else ""
-        for kind, times in Counter(kind for kind, _ in self._waiting).items() if not step else ():
-            kind.times = times
+        begins = self._begins_step(tracks)
+        self._turns = [set(tracks)] if begins else [*self._turns, set(tracks)]
+        step = self._diary.step if begins else self._diary.step - 1
+        for kind, times in Counter(kind for kind, _ in self._waiting).items():
+            kind.times = kind.times or times
         with DisableTorchFunction():
             moved = {track.motion: track.updated(rate, site) for track, rate in tracks.items()}
         row = Row(step, sum(loss for _, loss in self._waiting), moved, rates)
         self._diary.write(
             row, [track.motion for track in tracks if track.is_matrix and track.reached]
         )
-        self._counts[optimizer] += 1
         self._waiting, self._passes = [], 0
 
     def _snapshot(self) -> None:

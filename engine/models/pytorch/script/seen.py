@@ -31,8 +31,8 @@ class Kind:
     passes: list[Pass] = field(default_factory=list)
     size: int = 0
     """How many values of the data those hold."""
-    times: int = 1
-    """How many of them the first update took."""
+    times: int = 0
+    """How many of them the first update that used any took."""
     optimizers: dict[Optimizer, None] = field(default_factory=dict)
     """Copies of those that have stepped right after one."""
 
@@ -44,6 +44,12 @@ class Seen:
         self._kinds: dict[object, Kind] = {}
         self._buffers: dict[int, tuple[Tensor, Tensor]] = {}
         self._names: dict[int, str] = {}
+
+    @property
+    def weights(self) -> list[Track]:
+        """Beside parameters, another leaf is most likely an input that is being attacked."""
+        tracks = list(self.tracks.values())
+        return [track for track in tracks if isinstance(track.tensor, nn.Parameter)] or tracks
 
     def add(self, taped: Pass, loss: Tensor) -> Kind:
         key = own_line(), frozenset(taped.modes) if len(self._kinds) < _MOST_KINDS else None
@@ -71,7 +77,8 @@ class Seen:
                 kind.tracks.append(self.tracks.setdefault(key, Track(tensor)))
 
     def rewind(self) -> None:
-        starts = ((track.tensor, track.start) for track in self.tracks.values())
+        own = filter(None, (self.tracks.get(id(p)) for p in self.model[0].parameters()))
+        starts = ((track.tensor, track.start) for track in own)
         for tensor, start in (*self._buffers.values(), *starts):
             if tensor.shape == start.shape:
                 tensor.data.copy_(start)
@@ -84,7 +91,9 @@ class Seen:
         tensors = [
             x.tensor
             for key, x in self.tracks.items()
-            if isinstance(x.tensor, nn.Parameter) or key in held or not x.tensor.equal(x.start)
+            if isinstance(x.tensor, nn.Parameter)
+            or key in held
+            or (x.motion.updates and x.motion.lost < 1)
         ]
         modules = {module for kind in self._kinds.values() for module in kind.modes}
         model, words = owners.model_of(modules, tensors, self._names)
@@ -94,16 +103,16 @@ class Seen:
     @cached_property
     def _traced(self) -> list[Kind]:
         """As few kinds of pass as reach all the parameters, the widest first."""
-        left, chosen = {x for x in self.tracks.values() if x.reached}, list[Kind]()
+        kinds = [kind for kind in self._kinds.values() if kind.times] or [*self._kinds.values()]
+        left, chosen = {x for kind in kinds for x in kind.tracks if x.reached}, list[Kind]()
         while left or not chosen:
             # Of a GAN's passes, the last is the one that goes back through both networks.
-            kinds = reversed(self._kinds.values())
-            chosen.append(max(kinds, key=lambda kind: len(left.intersection(kind.tracks))))
+            chosen.append(max(kinds[::-1], key=lambda kind: len(left.intersection(kind.tracks))))
             left.difference_update(chosen[-1].tracks)
         return chosen
 
     def _tape(self, passes: Iterable[Pass]) -> Tape:
-        times = (kind.times for kind in self._traced)
+        times = (kind.times or 1 for kind in self._traced)
         return Tape.of(list(zip(passes, times, strict=True)), self.model[0].parameters())
 
     def _subject(self, tape: Tape) -> TorchSubject:
@@ -127,4 +136,5 @@ class Seen:
 
 
 def _are_equal(one: Sequence[Tensor], other: Sequence[Tensor]) -> bool:
-    return len(one) == len(other) and all(map(torch.equal, one, other))
+    dense = ([x for x in tensors if x.layout == torch.strided] for tensors in (one, other))
+    return len(one) == len(other) and all(map(torch.equal, *dense))

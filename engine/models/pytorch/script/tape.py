@@ -149,6 +149,7 @@ class Taper:
         parents = list(dict.fromkeys(entry.call for entry in entries if entry and entry.call))
         weighted = module is not None and next(module.parameters(), None) is not None
         live = torch.is_grad_enabled() and (weighted or any(x.requires_grad for x in operands))
+        live = live and function is not Tensor.detach
         born = min((parent.born for parent in parents), default=self._time)
         idle = 0 if live else 1 + sum(parent.idle for parent in parents)
         fresh = born == self._time and idle <= _MOST_IDLE and not in_place

@@ -26,6 +26,8 @@ class Track:
     _cleared_after: object = None
     """The kind of pass whose gradient was cleared unused."""
     _kind: object = None
+    _before: object = None
+    """What `.grad` was when the pass began."""
     _lost: bool = False
     """Whether the update under way has come after its gradient was cleared."""
 
@@ -36,11 +38,14 @@ class Track:
 
     def before_pass(self) -> None:
         if (self._used or self.norm) and self._is_clear():
-            self._cleared_after = self._kind if 0 < self.norm < math.inf else None
+            self._cleared_after = (
+                self._kind if 0 < self.norm < math.inf and not self.changed else None
+            )
             self._used, self.norm = False, 0.0
+        self._before = _identity(self.tensor.grad)
 
     def after_pass(self, gradient: Tensor | None, kind: object, scale: float) -> None:
-        if gradient is None:
+        if gradient is None or _identity(gradient) == self._before:  # this pass did not reach it
             return
         if self.norm == 0 and gradient is not self.tensor.grad:  # the script sets it itself
             self._used = False
@@ -77,7 +82,14 @@ class Track:
     def _is_clear(self) -> bool:
         gradient = self.tensor.grad
         if gradient is None or gradient.is_sparse:
-            return gradient is None
+            return gradient is None or not gradient.coalesce().values().any()
         return not (
             gradient[(0,) * gradient.ndim] or gradient.any()
         )  # the first nearly always tells
+
+
+def _identity(gradient: Tensor | None) -> object:
+    """It changes when a pass adds to a gradient. A sparse one is always taken for new."""
+    if gradient is None or gradient.is_sparse:
+        return object()
+    return gradient.data_ptr(), version_of(gradient)
