@@ -12,7 +12,7 @@ from statistics import median
 
 import initx
 
-STEPS, ROUNDS, LIMIT = 31, 3, 1.1
+STEPS, ROUNDS, LIMIT = 31, 7, 1.1
 
 SCRIPT = """
 import json, resource, sys, time, torch

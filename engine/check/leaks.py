@@ -9,13 +9,15 @@ import numpy as np
 from ..arrays import Array, Shape
 from ..errors import InputError, printable
 from ..models.adapter import Subject
-from ..models.trace import Shift, Trace
+from ..models.trace import Comparison, Shift, Trace
 from ..names import named
 from ..numbers import percent
 from .faults.fault import Fault
 
 _ROUNDING = {"float16": 0.02, "bfloat16": 0.1}
 """By what share of their size values may differ between two passes, and be the same."""
+_STRETCH = 39
+"""Positions that show a model seeing ahead. No layer is likely to have this width, or one less."""
 
 
 def leaks(subject: Subject, trace: Trace) -> Iterator[Fault]:
@@ -27,10 +29,14 @@ def leaks(subject: Subject, trace: Trace) -> Iterator[Fault]:
             yield mixed
             return
     # People check a model with its inputs for labels, which says nothing of their training.
-    shifts = [x.shift for x in trace.comparisons if x.shift and (trace.real or x.shift.by == 1)]
+    shifts = {s: x for x in trace.comparisons for s in x.shifts if trace.real or s.by == 1}
     with suppress(InputError):
-        if shifts:
-            yield from _seen_ahead(subject, trace, min(shifts, key=lambda shift: shift.by != 1))
+        # Labels among the inputs repeat the targets too, but no output depends on them.
+        for shift in sorted(shifts, key=lambda shift: shift.by != 1):
+            read, fault = _seen_ahead(subject, trace, shifts[shift], shift)
+            yield from [fault] if fault else ()
+            if read:
+                return
 
 
 class _Change(NamedTuple):
@@ -122,23 +128,35 @@ def _mixed_examples(subject: Subject, trace: Trace) -> Fault | None:
 def _examples_come_first(trace: Trace, values: Array) -> bool:
     """The targets tell, if each row has one, or if they continue the rows."""
     rows, columns = values.shape[:2]
-    if shifts := [x.shift for x in trace.comparisons if x.shift and x.shift.by]:
+    if shifts := [shift for x in trace.comparisons for shift in x.shifts if shift.by]:
         # Windows that slide over one text continue each other along both axes.
         return shifts[0].axis == 1 and not np.array_equal(values[1:, :-1], values[:-1, 1:])
     shapes = (comparison.outputs.shape for comparison in trace.comparisons)
     return rows != columns and any(x[:1] == (rows,) and x[1:2] != (columns,) for x in shapes)
 
 
-def _seen_ahead(subject: Subject, trace: Trace, shift: Shift) -> Iterator[Fault]:
-    """The targets repeat an input, so no output may depend on the place that holds its target."""
+def _smallest_probe(subject: Subject, trace: Trace, shift: Shift) -> tuple[_Probe, int]:
+    """On a stretch of one example, if the model takes that. With the first position to change."""
     values = subject.values()
-    examples = values[shift.input].shape[:1] if shift.axis else None
-    try:  # one example is enough, where the model takes it
-        probe = _Probe(subject, trace, [x[:1] if x.shape[:1] == examples else x for x in values])
-    except InputError:
-        probe = _Probe(subject, trace, values)
+    shape, start = values[shift.input].shape[:2], max(0, shift.position - _STRETCH // 2)
+    stretch = slice(start, start + _STRETCH)
+    if shift.axis:
+        with suppress(InputError):
+            cut = [x[:1, stretch] if x.shape[:2] == shape else x for x in values]
+            return _Probe(subject, trace, cut), shift.position + 1 - start
+    return _Probe(subject, trace, values), shift.position + 1
+
+
+def _seen_ahead(
+    subject: Subject, trace: Trace, comparison: Comparison, shift: Shift
+) -> tuple[bool, Fault | None]:
+    """The targets repeat an input, so no output may depend on the place that holds its target.
+
+    Also says whether the outputs depend on that input at all.
+    """
+    probe, first = _smallest_probe(subject, trace, shift)
     given = probe.values[shift.input]
-    changed, length, first = given.copy(), given.shape[shift.axis], shift.position + 1
+    changed, length = given.copy(), given.shape[shift.axis]
     changed.swapaxes(0, shift.axis)[first:] = given.swapaxes(0, shift.axis)[first - 1 : -1]
     change, limit = probe.change({shift.input: changed}), (length - first + 0.5) / length
     causal, places = change.at_end <= limit, given.shape[0] * given.shape[1]
@@ -149,7 +167,7 @@ def _seen_ahead(subject: Subject, trace: Trace, shift: Shift) -> Iterator[Fault]
             share > limit and lengths.isdisjoint(shape) for _, share, shape in change.shares
         )
         name = change.source(limit)
-        yield Fault.in_code(
+        return True, Fault.in_code(
             "sees_ahead",
             "error" if trace.real and not coded else "warning",
             name,
@@ -157,10 +175,10 @@ def _seen_ahead(subject: Subject, trace: Trace, shift: Shift) -> Iterator[Fault]
             "Make it causal: look at its mask, its padding and its direction.",
             "Unless it is an autoencoder, the loss will fall while the model only learns to copy.",
         )
-    elif shift.by == 0 or (shift.by != 1 and causal and change.at_end):
-        name, site = next((x.name, x.site) for x in trace.comparisons if x.shift is shift)
+    if shift.by == 0 or (shift.by != 1 and causal and change.at_end):
+        name, site = comparison.name, comparison.site
         what = {0: "the very input that it is given", 2: "the input after the next"}
-        yield Fault.in_code(
+        return True, Fault.in_code(
             "loss_mismatch",
             "error" if causal and shift.by >= 0 else "warning",
             name,
@@ -168,3 +186,4 @@ def _seen_ahead(subject: Subject, trace: Trace, shift: Shift) -> Iterator[Fault]
             "To predict the next one, shift the targets by one, once. Some models do that inside.",
             f"The call is at {printable(site)}." if site else "",
         )
+    return change.at_end > 0, None

@@ -291,7 +291,7 @@ class Comparison:
     """None where there are none, or where they are the numbers of classes."""
     crossed: bool = False
     """Whether each output meets every example's target."""
-    shift: Shift | None = None
+    shifts: tuple[Shift, ...] = ()
     astray: bool = False
     """Whether the outputs are log-probabilities along another axis than that of the classes."""
 

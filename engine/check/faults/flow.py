@@ -8,7 +8,6 @@ from ...diagnosis.symptoms import COLLAPSED
 from ...models.trace import Layer, Trace
 from ...models.wiring import Wiring
 from ...names import some
-from ...numbers import percent
 from .fault import Fault
 
 _STEADY = 0.02
@@ -36,24 +35,26 @@ def ignored_input(wiring: Wiring) -> Iterator[Fault]:
             reason = f"{layer} gives the same output whatever the input."
             remedy = "Leave it out: a norm over a single value erases that value."
             yield Fault.in_code("input_ignored", "error", layer.name, reason, remedy)
-    # The model may scale its input itself, which shows behind the first weights.
+    if trace.real:
+        yield from _constant_input(trace, first)
+
+
+def _constant_input(trace: Trace, first: Layer) -> Iterator[Fault]:
+    # Zeros may be a buffer to fill, and are an underflow if not. The model may also scale its
+    # input itself, which shows behind the first weights unless their bias hides it.
+    telling = [trace.layers[0]] if trace.layers[0].figures["activation_rms"] else []
     bias = max((trace.values(use.name).rms for use in first.using("shift")), default=0)
-    telling = [first] if bias < first.figures["activation_rms"] / 2 else []
-    for layer in (
-        (trace.layers[0], *telling)
-        if trace.real and trace.layers[0].size > trace.layers[0].width
-        else ()
-    ):
-        if (variation := _variation(layer)) < _STEADY:
-            yield Fault.in_code(
-                "constant_input",
-                "warning",
-                layer.name,
-                f"At {layer} the examples of the batch are all but the same.",
-                "Look at how they are picked and scaled, and standardize them.",
-                f"They differ by {percent(variation)} of their size.",
-            )
-            break
+    if bias < first.figures["activation_rms"] / 2:
+        telling.append(first)
+    if steady := [x for x in telling if x.size > x.width and _variation(x) < _STEADY]:
+        yield Fault.in_code(
+            "constant_input",
+            "warning",
+            steady[0].name,
+            f"At {steady[0]} the examples of the batch are all but the same.",
+            "Look at how they are picked and scaled, and standardize them.",
+            f"They differ by {_variation(steady[0]):.2%} of their size.",
+        )
 
 
 def _variation(layer: Layer) -> float:

@@ -25,7 +25,7 @@ def extent_of(values: Array) -> Extent:
     return Extent(values.shape, float(values.min()), float(values.max()), moments(values).rms)
 
 
-def shift_of(targets: Array, inputs: Sequence[Array], ignored: int = -100) -> Shift | None:
+def shifts_of(targets: Array, inputs: Sequence[Array], ignored: int = -100) -> tuple[Shift, ...]:
     """How the targets repeat an input, as those of a language model or a forecast do.
 
     The targets are among the inputs themselves, so only the first counts where nothing is shifted.
@@ -51,7 +51,7 @@ def shift_of(targets: Array, inputs: Sequence[Array], ignored: int = -100) -> Sh
             off_middle = abs(np.arange(len(inner)) / len(inner) - 0.5) / across
             position = 1 + int((counted.mean(1) - off_middle).argmax())
             found.append(Shift(fitting[0], index, axis, position))
-    return min(found, key=lambda shift: shift.by != 1, default=None)
+    return tuple(found)
 
 
 def blind_entropy(labels: Array) -> float:
@@ -98,7 +98,7 @@ def with_comparison(
         extent,
         extent_of(targets.astype(float)) if paired else None,
         varied and paired and all(same(plain, loss(some, other)) for other in orders),
-        shift_of(targets, inputs),
+        shifts_of(targets, inputs),
     )
     entropy = trace.cross_entropy
     if classes and trace.loss is not None and (not entropy or entropy.estimated):

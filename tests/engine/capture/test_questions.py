@@ -17,6 +17,20 @@ TOKENS = """
         return fn.cross_entropy(logits.flatten(0, 1), y.flatten())
 """
 
+LABELLED = (
+    TOKENS
+    + """
+    class Labelled(Reader):
+        def forward(self, ids, labels):
+            return next_token(super().forward(ids)[:, :-1], labels[:, 1:])
+    model = Labelled(batch_first=True, bidirectional={})
+    optimizer = torch.optim.Adam(model.parameters())
+    while True:
+        ids = torch.randint(20, (4, 101))
+        optimizer.zero_grad(); model(ids[:, :-1], ids[:, {}].clone()).backward(); optimizer.step()
+"""
+)
+
 LOOP = """
     model = mlp()
     optimizer = torch.optim.Adam(model.parameters())
@@ -61,6 +75,8 @@ CASES = {
     "signed_labels": ("train(mlp(1), loss=lambda out, y: fn.binary_cross_entropy_with_logits(out[:, 0], (y > 1).float(){}))", " * 2 - 1", "", "loss_mismatch", "2"),
     "unshifted": (TOKENS + "    train(Reader(batch_first=True), loss=next_token, batch=lambda: text({}))", "0", "1", "loss_mismatch", "cross_entropy()"),
     "shifted_twice": (TOKENS + "    train(Reader(batch_first=True), loss=next_token, batch=lambda: text({}))", "2", "1", "loss_mismatch", "cross_entropy()"),
+    "shifted_inside_too": (LABELLED.format("False", "{}"), "1:", ":-1", "loss_mismatch", "cross_entropy()"),
+    "both_ways_at_length": (LABELLED.format("{}", ":-1"), "True", "False", "sees_ahead", "rnn"),
     "both_ways": (TOKENS + "    train(Reader(batch_first=True, bidirectional={}), loss=next_token, batch=text)", "True", "False", "sees_ahead", "rnn"),
     "time_first": (TOKENS + "    train(Reader(batch_first={}), loss=lambda out, y: fn.cross_entropy(out[:, -1], y[:, 0] % 3), batch=text)", "False", "True", "examples_mixed", "rnn"),
     "time_first_tokens": (TOKENS + "    train(Reader(batch_first={}), loss=next_token, batch=text)", "False", "True", "examples_mixed", "rnn"),

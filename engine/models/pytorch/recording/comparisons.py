@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ...common.comparisons import extent_of, shift_of
+from ...common.comparisons import extent_of, shifts_of
 from ...trace import OTHER_INPUTS, Comparison, Layer
 from ...user_errors import own_line
 from ..values import array_of, measurable, numbers_of
@@ -68,7 +68,7 @@ class Comparisons:
             replace(extent_of(array_of(some)), shape=tuple(outputs.shape)),
             None if numbered or call.kwargs.get("log_target") else extent_of(array_of(targets)),
             crossed,
-            shift_of(wanted, inputs, call.kwargs.get("ignore_index", -100)),
+            shifts_of(wanted, inputs, call.kwargs.get("ignore_index", -100)),
             call.name == "nll_loss" and _is_astray(outputs),
         )
         self.found.append(comparison)
