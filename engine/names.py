@@ -6,6 +6,8 @@ from functools import lru_cache
 
 from .errors import listed, quoted
 
+_NUMBERED = re.compile(r"(?<![\w./])[\w./]*?(?<![^._/(])\d+(?=([./]\w)|\)|$)")
+
 
 def named(name: str) -> str:
     """A module's or a tensor's name inside a message."""
@@ -57,3 +59,24 @@ def in_tree_order(name: str) -> list[str]:
 
 def steps_of(name: str) -> list[str]:
     return re.split(r"[./]", name)
+
+
+def blocks_of(chosen: Sequence[str], every: Iterable[str]) -> list[int] | None:
+    """For some layers in order, the block that each is in or follows; None if few are in any.
+
+    A block is a numbered module that holds others, such as `h.5`. They count from 0.
+    """
+    holders = {found[0] for name in every if (found := _NUMBERED.search(name)) and found[1]}
+    numbers: dict[str, int] = {}
+    places, inside = [], 0
+    for name in chosen:
+        if (found := _NUMBERED.search(name)) and found[0] in holders:
+            numbers.setdefault(found[0], len(numbers))
+            inside += 1
+        places.append(max(0, len(numbers) - 1))
+    return places if len(numbers) > 2 and 2 * inside > len(chosen) else None
+
+
+def spoken(scheme: str) -> str:
+    """A scheme's label inside a sentence, where a bare `he` would read as a pronoun."""
+    return quoted(scheme) if scheme.lower() == "he" else scheme

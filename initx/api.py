@@ -42,6 +42,7 @@ def propagate(init: Schemes = None, **options: Any) -> Report:
 def train(
     init: Schemes = None,
     *,
+    task: str | None = None,
     steps: int | None = None,
     optimizer: str | Sequence[str] | None = None,
     lr: float | Sequence[float] | None = None,
@@ -53,14 +54,13 @@ def train(
 
     `labels` goes with `input`, and is a file, an array or a list.
     """
-    from .engine.experiments.examples import experiment_from
     from .engine.notation.labels import read_together
     from .engine.training.race import race
     from .engine.training.rules import RaceRules
 
     options["input"], labels = read_together(options.get("input"), labels)
-    rules = RaceRules.parse(steps, optimizer, lr, classes, labels)
-    return race(experiment_from(init, **options), rules)
+    rules = RaceRules.parse(steps, optimizer, lr, classes, labels, task)
+    return race(rules.experiment(init, **options), rules)
 
 
 def histogram(

@@ -20,7 +20,10 @@ FONT = 'font-family="DejaVu Sans Mono,Menlo,Consolas,monospace" font-size="16"'
 
 # The arms of each box-drawing character: left, right, up and down.
 ARMS = {"─━╌": "lr", "│┃": "ud", "╭┏": "rd", "╮┓": "ld", "╰┗": "ru", "╯┛": "lu", "┤": "lud"}
-ARMS |= {"├": "rud", "└": "ru"}
+ARMS |= {"├": "rud", "└": "ru", "╸": "l"}
+QUADRANTS = " ▘▝▀▖▌▞▛▗▚▐▜▄▙▟█"
+SHADES = {"░": "40", "▒": "80", "▓": "c0"}
+"""Each one's opacity."""
 DOTS = [(0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3)]
 
 
@@ -38,8 +41,13 @@ def outline(character: str, x: int, y: int) -> str | None:
     if "▁" <= character <= "█":
         height = HEIGHT * (ord(character) - ord("▁") + 1) / 8
         return rectangle(x, y + HEIGHT - height, WIDTH, height)
+    if character in QUADRANTS:
+        lit = (n for n in range(4) if QUADRANTS.index(character) >> n & 1)
+        return "".join(rectangle(x + n % 2 * 5, y + n // 2 * 10, 5, 10) for n in lit)
+    if character in SHADES:
+        return rectangle(x, y, WIDTH, HEIGHT)
     if arms := next((arms for group, arms in ARMS.items() if character in group), None):
-        half = 1 if character in "━┃┏┓┗┛" else 0.5
+        half = 1 if character in "╸━┃┏┓┗┛" else 0.5
         cx, cy, stroke = x + WIDTH / 2 - half, y + HEIGHT / 2 - half, 2 * half
         boxes = {
             "l": (x, cy, WIDTH / 2 + half, stroke),
@@ -66,7 +74,7 @@ def elements(screen: pyte.Screen) -> Iterator[str]:
             glyphs = ""
             for character in text:
                 if path := outline(character, x, y):
-                    shapes[ink] += path
+                    shapes[ink + SHADES.get(character, "")] += path
                 elif character != " " and ink != paper:
                     glyphs += f'<tspan x="{x}">{escape(character)}</tspan>'
                 x += WIDTH
@@ -101,7 +109,20 @@ def shoot(name: str, arguments: str, size: tuple[int, int], keys: str, shown: st
 
 
 SHOTS = {
-    "explorer": ("explore", (150, 44), ":30\r", "layer 30"),
+    "spiral": (
+        "--init naive-small --init naive-large --init glorot_normal --init he",
+        (150, 38),
+        "kS",
+        "It trains",
+    ),
+    "explorer": ("explore", (150, 48), "kl", "= kept"),
+    "microscope": (
+        "--init normal:std=0.5 --activation tanh --depth 12",
+        (120, 18),
+        "6zLLL",
+        "layer 4",
+    ),
+    "lesson": ("learn --lesson 5", (80, 24), "", "= kept"),
     "small": ("explore", (80, 24), "jjLLLdd", "over depth"),
     "band": (
         "--init he --init glorot_uniform --depth 30 --trials 100 --light",
@@ -114,7 +135,7 @@ SHOTS = {
     "run": (
         "run --steps 200 --explore scripts/training/never_zeroed.py --broken",
         (130, 44),
-        ".....j",
+        ".....jjjjjj",
         "step 16",
     ),
 }

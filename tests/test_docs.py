@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from initx.engine.experiments.examples import EXAMPLES
+from initx.engine.experiments.examples import COURSE, EXAMPLES
+from initx.engine.experiments.lessons import PANES, Lesson
 from initx.engine.experiments.options import OPTIONS
 from initx.engine.results.run import ATTENTION_FIGURES, FIGURES
 from initx.tui import keys
@@ -77,10 +78,17 @@ def test_every_link_leads_somewhere():
     ("page", "names"),
     [
         ("commands", [*(option.flag for option in OPTIONS.values()), *EXAMPLES]),
+        ("course", [*COURSE, *PANES]),
         ("json", FIGURES + ATTENTION_FIGURES),
         ("explorer", [action.help[1:] for scope in keys.SCOPES.values() for action in scope]),
     ],
-    ids=["options", "figures", "keys"],
+    ids=["options", "lessons", "figures", "keys"],
 )
 def test_the_manual_leaves_nothing_out(page, names):
     assert [name for name in names if name not in PAGES[ROOT / "docs" / f"{page}.md"]] == []
+
+
+def test_the_lesson_in_the_docs_loads(tmp_path):
+    (text,) = (block for block in blocks("toml") if "[[step]]" in block)
+    (tmp_path / "lesson.toml").write_text(text, "utf-8")
+    assert Lesson.read(tmp_path / "lesson.toml").steps[0].ask

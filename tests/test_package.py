@@ -23,7 +23,7 @@ def test_the_wheel_holds_every_module_and_only_one_top_level_package(tmp_path):
     sources = {
         "initx/" + path.relative_to(tmp_path).as_posix().removeprefix("initx/")
         for path in tmp_path.glob("*/**/*")
-        if path.suffix in (".py", ".tcss", ".typed")
+        if path.suffix in (".py", ".tcss", ".typed", ".toml")
     }
     build = "from setuptools import build_meta; build_meta.build_wheel('dist')"
     subprocess.run([sys.executable, "-c", build], cwd=tmp_path, check=True, capture_output=True)

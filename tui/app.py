@@ -71,9 +71,13 @@ class Explorer(OrderedInputApp, inherit_bindings=False):
     def get_line_filters(self) -> Sequence[LineFilter]:
         return self._filters_by_theme[self.theme]
 
+    @property
+    def few_colours(self) -> bool:
+        return self.no_color or self.console.color_system not in ("256", "truecolor")
+
     def _line_filters(self, theme: str) -> list[LineFilter]:
         filters: list[LineFilter] = [AsciiOnly()] if self.session.view.ascii else []
-        if self.no_color or self.console.color_system not in ("256", "truecolor"):
+        if self.few_colours:
             filters.append(FewColours(theme, none=self.no_color))
         return filters
 
@@ -140,5 +144,7 @@ class Explorer(OrderedInputApp, inherit_bindings=False):
         for screen in self.screen_stack:
             if isinstance(screen, SessionScreen) and screen.is_mounted:
                 screen.show()
+        if self.screen.is_modal:  # Textual can lose the changes behind a sheet that is laid out
+            self.screen.call_after_refresh(self.screen.refresh)
         animated = self.session.working or self.session.view.playing
         (self._ticker.resume if animated else self._ticker.pause)()

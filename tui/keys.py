@@ -47,8 +47,12 @@ SCOPES = {
         Action({"escape": "screen.leave"}, "back"),
     ),
     "histogram": (
-        Action({"d": "screen.histogram_axis"}, "shared axis"),
+        Action({"d": "screen.histogram_axis"}, "next axis"),
         Action({"o": "screen.tensor"}, "tensor"),
+    ),
+    "lesson": (
+        Action({"enter,full_stop": "turn(1)"}, "next", "the lesson's next step", "enter  ."),
+        Action({"backspace,comma": "turn(-1)"}, "", "its previous step", "backspace  ,"),
     ),
     "look": (
         Action({"left,h": "step(-1)", "right,l": "step(1)"}, "layer", "step through the layers", "←→  h l"),
@@ -57,7 +61,8 @@ SCOPES = {
         Action({":": "ask_layer"}, "", "go to a layer by its number"),
         Action({"space": "play"}, "", "play or pause the layers"),
         Action({"i,enter": "findings"}, "", "read the findings in full"),
-        Action({"v": "figure(0)", "V": "figure(1)"}, "", "chart another figure, left or right", "v V"),
+        Action({"v": "figure(0)"}, "", "choose the left chart's figure"),
+        Action({"V": "figure(1)"}, "", "choose the right chart's figure"),
         Action({"f": "fit"}, "", "fit the axes to the selected line"),
         Action({"o": "tensor"}, "", "histograms of another tensor"),
         Action({"s": "save"}, "", "save the results as JSON"),
@@ -65,13 +70,16 @@ SCOPES = {
     "compare": (
         _up_down("select", "scheme", "select a scheme"),
         Action({"p": "theory"}, "", "dot in the theory's prediction"),
-        Action({"d": "histogram_axis"}, "", "histograms on their own axes, on a shared one, or over depth"),
+        Action({"d": "histogram_axis"}, "", "the histograms' next axis: fixed, log, over depth, or their own"),
     ),
     "change": (
+        Action({"6": "pane(6)"}, "microscope", "look into the layer with the microscope"),
         Action({"a": "pane(1)"}, "add", "add a scheme from the catalogue"),
         Action({"n": "network"}, "network", "change the depth, activation, norm, dtype…"),
         Action({"m": "examples"}, "examples", "open a ready-made experiment"),
-        Action({"R": "race"}, "race", "train the schemes in a race"),
+        Action({"C": "course"}, "course", "open a lesson of the course"),
+        Action({"R": "race('clusters')"}, "race", "train the schemes in a race"),
+        Action({"S": "race('spiral')"}, "spiral", "watch the schemes learn a spiral"),
         Action({"t": "tune"}, "tune", "find a stable scheme and add it"),
         Action({"+,=": "nudge(1)", "-,_": "nudge(-1)"}, "gain", "nudge the selected one's gain", "+/-"),
         Action({"x,delete": "remove"}, "remove", "remove the selected scheme"),
@@ -86,6 +94,8 @@ SCOPES = {
         _up_down("select", "scheme", "select a scheme"),
         Action({"t": "tune"}, "find one that trains", "add the scheme that tune --train finds"),
         Action({"left,h": "rate(-1)", "right,l": "rate(1)"}, "learning rate", "chart another learning rate", "←→  h l"),
+        Action({"r": "reroll"}, "again", "race again from other seeds"),
+        Action({"S": "other_task"}, "spiral/clusters", "change between the spiral and the clusters"),
         Action({"c": "command"}, "command", "show and copy the command"),
         Action({"s": "save"}, "save", "save the race as JSON"),
         Action({"escape,R": "leave"}, "back", "stop the race and go back"),
@@ -103,18 +113,20 @@ SCOPES = {
     "widths": (
         _up_down("walk", "layer", "select a layer"),
         Action({"n": "finding(1)", "N": "finding(-1)"}, "next finding", "go to the next or the previous finding", "n  N"),
-        Action({"v": "figure(0)", "V": "figure(1)"}, "figure", "chart another figure, left or right", "v V"),
+        Action({"v": "figure(0)"}, "figure", "choose the left chart's figure"),
+        Action({"V": "figure(1)"}, "", "choose the right chart's figure"),
     ),
     "modules": (
         Action({"enter": "fold"}, "", "open or close a module"),
         Action({"escape": "end_search"}, "end the search"),
     ),
     "screen": (
-        Action(_digits("pane", 5), "", "focus a pane by its number", "1-5"),
+        Action(_digits("pane", 6), "", "focus a pane by its number", "1-6"),
         Action({"tab": "next_pane(1)", "shift+tab": "next_pane(-1)"}, "", "focus the next pane", "tab"),
         Action({"[,shift+up": "scroll_text(-1)", "],shift+down": "scroll_text(1)"}, "", "scroll a pane's text", "[ ]"),
         Action({"z": "zoom"}, "zoom", "zoom the focused pane"),
-        Action({"escape": "leave"}, "", "leave a field, a zoom or a pane, or hide a note"),
+        Action({"escape": "leave"}, "", "leave a field, a zoom, a pane, a note or a lesson"),
+        Action({"P": "picture"}, "", "save the view as a figure"),
         Action({"T": "theme"}, "", "light or dark theme"),
         Action({"ctrl+p": "app.command_palette"}, "commands", "search the commands by name", "^p"),
         Action({"?,f1": "help"}, "help", "list the keys"),
@@ -151,10 +163,10 @@ SCOPES = {
         Action({"e": "type"}, "type", shown="enter"),
         Action({"escape,q,n": "close"}, "close"),
     ),
-    "examples": (
+    "menu": (
         _up_down("move", "choose"),
-        Action({"enter": "open"}, "open"),
-        Action({"escape,q,m": "close"}, "close"),
+        Action({"enter": "choose"}, "open"),
+        Action({"escape,q,m,C,v,V": "close"}, "close"),
     ),
 }
 """A scope is a pane, a sheet, or a group of a screen's keys."""
@@ -162,8 +174,8 @@ SCOPES = {
 
 
 def bindings(*scopes: str) -> list[BindingType]:
-    """Where two scopes have a key, the earlier one takes it."""
-    found: dict[str, BindingType] = {}
+    """Where two scopes have a key, the earlier one takes it unless its action does not apply."""
+    found: list[BindingType] = []
     for scope in scopes:
         for action in SCOPES[scope]:
             pairs = [(key, call) for keys, call in action.calls.items() for key in keys.split(",")]
@@ -176,5 +188,5 @@ def bindings(*scopes: str) -> list[BindingType]:
                     key_display=action.listed.partition("  ")[0],
                     priority=scope == "app",
                 )
-                found.setdefault(key, binding)
-    return list(found.values())
+                found.append(binding)
+    return found

@@ -30,7 +30,7 @@ class OrderedInputApp(App[None], inherit_bindings=False):
     def __init__(self) -> None:
         super().__init__()
         self.held_input: deque[events.Event] = deque()
-        self._deadline = 0.0
+        self._deadline, self._last_key = 0.0, ""
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.InputEvent | events.Paste) and not event.is_forwarded:
@@ -65,6 +65,11 @@ class OrderedInputApp(App[None], inherit_bindings=False):
 
     def _as_typed(self, event: events.Event) -> list[events.Event]:
         """Esc and a key that arrive together look like one other key, which is not bound."""
+        if isinstance(event, events.Key):
+            last, self._last_key = self._last_key, event.key
+            # An Enter that was typed before the app had started arrives as a line feed.
+            if event.key == "ctrl+j" and last != "enter":
+                return [events.Key("enter", "\r")]
         if not (isinstance(event, events.Key) and event.character and event.is_printable):
             return [event]
         is_text = self.focused and self.focused.check_consume_key(event.key, event.character)

@@ -60,11 +60,14 @@ def style_of(names: str, theme: str) -> Style:
     """A style of `charts/cells.py`. A word such as `@kernel` tells a click what it has hit."""
     words, colours = names.split(), THEMES[theme]
     name = next((word for word in words if word in colours), "")
-    tint = next((_tint(word[3:], theme) for word in words if word.startswith("on-")), None)
+    ink, paper = (
+        next((_tint(word[3:], theme) for word in words if word.startswith(lead)), None)
+        for lead in ("in-", "on-")
+    )
     target = next((word[1:] for word in words if word.startswith("@")), None)
     return Style(
-        color=tint if "faint" in words else colours[name],
-        bgcolor=tint,
+        color=ink or colours[name],
+        bgcolor=paper,
         bold="bold" in words or None,
         reverse="reverse" in words or None,
         meta={"target": target} if target else None,

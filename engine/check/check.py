@@ -146,6 +146,7 @@ def diagnosed(
         found,
         tuple(memory.to_dict() for memory in examination.memories),
         practice.to_dict() if practice else None,
+        modules=dict(trace.classes),
     )
 
 

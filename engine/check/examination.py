@@ -156,6 +156,8 @@ class Examination:
             "a real model is measured, not predicted",
             names=tuple(layer.name for layer in layers),
             roles=tuple(role_of(layer.name) for layer in layers),
+            operations=tuple(map(self.trace.operation, layers)),
+            shapes=tuple(layer.shape for layer in layers),
             trunk=self._trunk,
         )
 

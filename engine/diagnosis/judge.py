@@ -1,11 +1,12 @@
 """The findings of one pass. Each says what happened, from which layer, why, and what to change."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ..numbers import factor
-from ..results.findings import Finding
+from ..results.findings import Change, Finding
 from ..results.run import Figures
 from . import symptoms
 from .anatomy import Anatomy
@@ -51,17 +52,22 @@ def _drift(figures: Figures, drift: Drift) -> Finding:
         code, severity = word if drift.forward else f"gradient_{word}", "error"
     claim = explained(case)
     layer = drift.crossing if claim.layer is None else claim.layer
-    finding = anatomy.finding(code, severity, layer, _effect(drift), claim.cause)
-    return finding.remarking(_STALE) if case.count("stale") else finding
+    origin = _origin(drift)
+    change = float(drift.change[drift.furthest] - drift.change[origin])
+    told = Change("activation" if drift.forward else "gradient", change if drift.grows else -change)
+    finding = anatomy.finding(code, severity, layer, _effect(drift, origin, change), claim.cause)
+    return replace(finding, drift=told).remarking(_STALE if case.count("stale") else "")
 
 
-def _effect(drift: Drift) -> str:
-    # The first layer sees raw input and may have a shape of its own, so it would blur the factor
-    # per layer. It is left out where the later layers are an error by themselves.
+def _origin(drift: Drift) -> int:
+    """The first layer sees raw input and may have a shape of its own, so it would blur the factor
+    per layer. It is left out where the later layers are an error by themselves."""
     later = abs(drift.decades) - drift.change[1] if drift.layers[0] == 0 else 0
-    origin = int(later > max(ERROR_DECADES, abs(drift.decades) / 2))
+    return int(later > max(ERROR_DECADES, abs(drift.decades) / 2))
+
+
+def _effect(drift: Drift, origin: int, change: float) -> str:
     start, end = drift.layers[[origin, drift.furthest]].tolist()
-    change = drift.change[drift.furthest] - drift.change[origin]
     effect = (
         f"The {'signal' if drift.forward else 'gradient'} {'gains' if drift.grows else 'loses'} "
         f"{change:.{1 if change < 10 else 0}f} decades from {drift.anatomy.where(start)} to "

@@ -1,7 +1,7 @@
 """An experiment: one frozen, validated value that holds every setting."""
 
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,7 +19,6 @@ from . import memory
 from .options import MAX_SCHEMES, OPTIONS
 
 DEFAULT_SCHEMES = ("naive-small", "naive-large:seed_offset=1", "he:seed_offset=2")
-TRAINING_DEFAULTS = {"batch": 64, "dtype": "float32"}
 
 _DEFAULTS = {
     "layout": "keras",
@@ -188,12 +187,17 @@ class Experiment:
         implied = ("init", *_implied(settings))
         return {k: _typed(v) for k, v in settings.items() if v is not None and k not in implied}
 
-    def command(self, subcommand: str = "propagate", more: Iterable[str] = ()) -> str:
+    def command(
+        self,
+        subcommand: str = "propagate",
+        more: Sequence[str] = (),
+        own_defaults: Mapping[str, Any] | None = None,
+    ) -> str:
         """The shell command that reproduces this experiment, with `more` arguments at its end."""
         inits = tuple(map(str, self.schemes))
-        words = [] if inits == DEFAULT_SCHEMES else [w for i in inits for w in ("--init", i)]
-        defaults = _defaults(self.network.kernel, self.network.arch)
-        defaults |= TRAINING_DEFAULTS if subcommand == "train" else {}
+        implied = inits == DEFAULT_SCHEMES and "--task" not in more  # a task may have its own
+        words = [] if implied else [word for init in inits for word in ("--init", init)]
+        defaults = _defaults(self.network.kernel, self.network.arch) | dict(own_defaults or {})
         for name, text in self.texts().items():
             if name not in defaults or text != _typed(defaults[name]):
                 words += [OPTIONS[name].flag, text]

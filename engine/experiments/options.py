@@ -16,6 +16,8 @@ MAX_DEPTH = 100_000
 MAX_BATCH = 1_000_000
 MAX_TRIALS = 10_000
 MAX_SCHEMES = 64
+MAX_COMPARED = 6
+"""Schemes in the explorer."""
 
 
 @dataclass(frozen=True)

@@ -92,6 +92,7 @@ class Layer:
     """Whether it adds two paths."""
     masked: bool = False
     """Whether some values stand for minus infinity, which makes its std meaningless."""
+    shape: Shape = ()
     size: int = 0
     width: int = 0
     gradient_size: int = 0
@@ -330,6 +331,8 @@ class Trace:
     """Whether it is known to be meant as a pass of training."""
     real: bool = False
     """Whether the batch is one that the user trains on."""
+    classes: Mapping[str, str] = field(default_factory=dict)
+    """Each module's, where the framework has modules."""
     followed: bool = False
     """Whether the pass is a script's own, with the modules in the modes that it left them in."""
 
@@ -379,6 +382,19 @@ class Trace:
         """The parameters that start as one of these does, as those of a target network do."""
         starts = {(values.mean, values.std) for values in map(self.values, names)}
         return {n for n in self.parameters if (self.values(n).mean, self.values(n).std) in starts}
+
+    def operation(self, layer: Layer) -> str:
+        """What a layer does, in a word; empty if it is nothing that initx knows."""
+        weight = self.weight(layer)
+        words = {
+            "embedding": layer.using("table"),
+            "conv" if weight and weight.tensor.kernel.window else "dense": layer.weights,
+            "norm": layer.normalizes,
+            layer.activation.name if layer.activation else "": layer.activation,
+            "softmax": layer.softmax or layer.log_softmax,
+            "add": layer.merges,
+        }
+        return next((word for word, applies in words.items() if applies), "")
 
     def weight(self, layer: Layer) -> Parameter | None:
         """The parameter that stands for a layer: its largest matrix, else its scale."""

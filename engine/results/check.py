@@ -91,6 +91,8 @@ class Check(Report):
     recurrences: tuple[dict[str, Any], ...] = ()
     training: dict[str, Any] | None = None
     """With `steps`, the `losses` and the `outcome`."""
+    modules: dict[str, str] = field(default_factory=dict, kw_only=True)
+    """Each module's class, by its name."""
 
     def _run_keys(self, index: int) -> dict[str, Any]:
         return {"training": self.training} if self.training else {}
@@ -115,6 +117,7 @@ class Check(Report):
             "ok": self.ok,
             "loss": self.loss,
             "parameters": list(self.parameters),
+            "modules": self.modules,
             "recurrences": list(self.recurrences),
             "fix": self.fix and self.fix.to_dict(),
         }

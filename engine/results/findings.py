@@ -35,6 +35,15 @@ class Cause:
 
 
 @dataclass(frozen=True)
+class Change:
+    """The decades that a finding tells of, which need not span the whole network."""
+
+    of: str
+    """activation or gradient."""
+    decades: float
+
+
+@dataclass(frozen=True)
 class Finding:
     code: str
     severity: str
@@ -47,6 +56,7 @@ class Finding:
     remarks: tuple[str, ...] = ()
     step: int | None = None
     """In a script, how many updates had been taken when it first held."""
+    drift: Change | None = None
 
     def __post_init__(self) -> None:
         if self.severity not in SEVERITIES:
@@ -67,6 +77,7 @@ class Finding:
             **{key: getattr(self, key) for key in ("code", "severity", "layer", "message")},
             **({"name": self.name} if named else {}),
             **({} if self.step is None else {"step": self.step}),
+            **({"drift": dict(vars(self.drift))} if self.drift else {}),
             "effect": self.effect,
             "cause": dict(vars(self.cause)),
             "remarks": list(self.remarks),

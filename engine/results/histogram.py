@@ -14,6 +14,8 @@ from .formats import typed
 
 TENSORS = ("activation", "preactivation", "gradient", "weight")
 BINS = 64
+HISTOGRAM_AXES = ("fixed", "shared", "depth", "own")
+"""One linear axis, one of log magnitude, that with a row for each layer, or each scheme's own."""
 
 read_tensor = syntax.choice(*TENSORS, **{f"{name}s": name for name in TENSORS})
 read_bins = syntax.whole(1, 10_000)
@@ -76,6 +78,14 @@ class Histogram:
         running = np.concatenate([[0], np.cumsum(self.counts)])
         at = np.linspace(0, len(self.counts), columns + 1)
         return np.asarray(np.diff(np.interp(at, np.arange(len(running)), running)))
+
+    @np.errstate(all="ignore")
+    def shares(self, edges: Array) -> Array:
+        """Of the counted values between other edges, taking each bin to be evenly filled."""
+        unit = max(-self.low, self.high)
+        own = np.linspace(self.low / unit, self.high / unit, len(self.counts) + 1)
+        running = np.concatenate([[0], np.cumsum(self.counts)]) / self.counts.sum()
+        return np.asarray(np.diff(np.interp(edges / unit, own, running)))
 
     def to_dict(self, edges: bool = True) -> dict[str, Any]:
         """Without `edges` it has only the outer two, which makes it a tenth of the size."""

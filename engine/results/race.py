@@ -8,10 +8,26 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import printable
+from ..numbers import finite
 from .formats import restored
 from .report import Report
 
 TITLES = {"adam": "Adam", "sgd": "SGD"}
+SIDE = 40
+"""The places along each side of a decision boundary's square."""
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Some examples of the spiral, in the square from −1 to 1."""
+
+    x: Array
+    y: Array
+    classes: Array
+
+    def __post_init__(self) -> None:
+        if not np.isfinite(np.stack([self.x, self.y, self.classes])).all():
+            raise ValueError("a point needs its place and its class")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +41,14 @@ class Attempt:
     diverged: bool
     losses: Array = field(repr=False)
     """Each step's, as far as they are finite."""
+    boundary: Array | None = field(default=None, repr=False)
+    """On the spiral, the probability of class 1 over its square, row by row from the top."""
+    update_ratios: Array | None = field(default=None, repr=False)
+    """On the spiral, each layer's mean so far, from layer 1."""
+
+    def __post_init__(self) -> None:
+        if self.boundary is not None and not np.isfinite(self.boundary.reshape(SIDE, SIDE)).all():
+            raise ValueError("a boundary needs every value")
 
     @property
     def title(self) -> str:
@@ -37,7 +61,9 @@ class Attempt:
         return None if self.diverged or not len(last) else float((last / len(last)).sum())
 
     def to_dict(self) -> dict[str, Any]:
-        return vars(self) | {"losses": self.losses.tolist()}
+        arrays = {key: x for key, x in vars(self).items() if isinstance(x, np.ndarray)}
+        plain = {key: getattr(self, key) for key in ("optimizer", "lr", "accuracy", "diverged")}
+        return plain | {key: list(map(finite, x.tolist())) for key, x in arrays.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +111,7 @@ class Race(Report):
     baseline_accuracy: float = 0.0
     low_bar: bool = False
     """Whether the baseline is so near chance that an outcome says little."""
+    points: Points | None = None
 
     @classmethod
     def _own_fields(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -93,7 +120,10 @@ class Race(Report):
         return {"trainings": trainings} | marks
 
     def _own_keys(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in ("ok", "chance", "baseline_accuracy", "low_bar")}
+        keys = {key: getattr(self, key) for key in ("ok", "chance", "baseline_accuracy", "low_bar")}
+        if self.points:
+            keys["points"] = {key: values.tolist() for key, values in vars(self.points).items()}
+        return keys
 
     def _run_keys(self, index: int) -> dict[str, Any]:
         return {"training": self.trainings[index].to_dict()}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, Shape
 from ..errors import printable
 from ..numbers import decades, finite
 from .findings import Finding, headline_of, no_error, verdict_of
@@ -36,11 +36,34 @@ _OPTIONAL_FIGURES = (
     *(f"{key}_{end}" for key in BANDED for end in ("p05", "p95")),
 )
 
+TITLES = {
+    "activation_std": "Activation std",
+    "gradient_std": "Gradient std",
+    "weight_gradient_std": "Weight gradient std",
+    "preactivation_std": "Pre-activation std",
+    "activation_rms": "Activation RMS",
+    "activation_mean": "Activation mean, unsigned",
+    "gradient_rms": "Gradient RMS",
+    "weight_std": "Weight std",
+    "input_variation": "Input variation",
+    "dead_fraction": "Dead fraction",
+    "saturated_fraction": "Saturated fraction",
+    "attention_entropy": "Attention entropy",
+    "token_cosine": "Token cosine",
+    "update_ratio": "Update ratio",
+}
+"""Of the figures that can be charted."""
+LINEAR = {"dead_fraction", "saturated_fraction", "attention_entropy", "token_cosine"}
+
 Figures = Mapping[str, Array]
 """A value for each layer from 0: inf where the tensor overflowed, nan where none applies."""
 
 Histograms = Mapping[tuple[str, int], Histogram]
 """By tensor and layer."""
+
+
+def title_of(figure: str) -> str:
+    return TITLES[figure] + (" ← right to left" if "gradient" in figure else "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +84,10 @@ class Run:
     """Each layer's module, for a real model."""
     roles: tuple[str, ...] = field(default=(), repr=False)
     """For each layer of a real model, a label that it shares with its like in other blocks."""
+    operations: tuple[str, ...] = field(default=(), repr=False)
+    """What each layer of a real model does, such as dense or norm; empty where that is unknown."""
+    shapes: tuple[Shape, ...] = field(default=(), repr=False)
+    """Of each output of a real model."""
     trunk: tuple[int, ...] = field(default=(), repr=False)
     """The like layers along a real model's most direct way from the input to the output."""
 
@@ -97,6 +124,11 @@ class Run:
         first = int(bool(self.names) and math.isnan(self.at("gradient_std", 0)))
         return decades(self.at("gradient_std", first), self.at("gradient_std", self.depth))
 
+    def decided(self, tensor: str) -> float:
+        """The decades of the worst finding on a pass, or else those from end to end."""
+        told = (x.drift.decades for x in self.findings if x.drift and x.drift.of == tensor)
+        return next(told, float(getattr(self, f"{tensor}_decades")))
+
     def at(self, figure: str, layer: int) -> float:
         """nan where there is no such figure or layer."""
         values = self.figures.get(figure, ())
@@ -115,6 +147,8 @@ class Run:
             columns["role"] = list(self.roles)
         for key, values in self.figures.items():
             columns[key] = [finite(value) for value in values.tolist()]
+        if self.shapes:
+            columns |= {"operation": list(self.operations), "shape": list(map(list, self.shapes))}
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def to_dict(self) -> dict[str, Any]:
@@ -168,7 +202,11 @@ class Run:
                 for one in stored.get("histograms", ())
             },
             names=tuple(typed(row["name"], str) for row in rows) if named else (),
-            roles=tuple(typed(row["role"], str) for row in rows) if "role" in rows[0] else (),
+            **{
+                f"{key}s": tuple(read_as(kind, row[key]) for row in rows)
+                for key, kind in (("role", str), ("operation", str), ("shape", Shape))
+                if key in rows[0]
+            },
         )
         if not all(0 <= (n or 0) < len(rows) for n in (*run.trunk, *(f.layer for f in findings))):
             raise ValueError("there is no such layer")

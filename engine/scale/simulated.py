@@ -36,7 +36,7 @@ from ..training.attempts import take_step
 from ..training.memory import budget
 from ..training.model import Classifier, Head
 from ..training.optimizers import OPTIMIZERS
-from ..training.rules import RaceRules, for_training
+from ..training.rules import RaceRules
 
 DEPTH, INPUTS = 3, 50
 """The defaults. Depth adds noise to a slope, and no new kind of layer."""
@@ -141,7 +141,7 @@ def _experiment(options: dict[str, Any]) -> Experiment:
         raise InputError("scale judges one scheme at a time; give one --init")
     # A transformer's batch counts sequences, and its own default is enough.
     batch = experiment.batch if experiment.network.positions else None
-    return for_training(experiment.changed(batch=batch) if batch else experiment)
+    return RaceRules.parse().fitted(experiment.changed(batch=batch) if batch else experiment)
 
 
 def _widened(experiment: Experiment, width: int) -> Experiment:

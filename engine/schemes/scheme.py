@@ -94,11 +94,16 @@ class Scheme:
         return PRESETS[self.name].formula if plain_preset else self.entry.formula
 
     @property
-    def note(self) -> str:
-        """Where it is used and where it fails, with the arguments that it has."""
-        topic = PRESETS[self.name].topic if self.name in PRESETS else self.entry.topic
+    def shaping(self) -> tuple[tuple[str, Any], ...]:
+        """The arguments that were given and that bear on the weights' size."""
         incidental = ("bias_std", "seed_offset", "groups", "layer", *AXIS_ARGUMENTS)
-        shaping = tuple((key, value) for key, value in self.given if key not in incidental)
+        return tuple((key, value) for key, value in self.given if key not in incidental)
+
+    @property
+    def note(self) -> str:
+        """Where it is used and where it fails. Its own arguments are judged by ReLU."""
+        topic = PRESETS[self.name].topic if self.name in PRESETS else self.entry.topic
+        shaping = self.shaping
         gain = self.gain * (self.arguments.get("scale", 1) if "orthogonal" in topic else 1)
         for shape in ((64, 64), (3, 64, 64)) if shaping else ():
             with suppress(InputError):  # some schemes fill only a convolution

@@ -12,6 +12,7 @@ from ..diagnosis.decades import ERROR_DECADES
 from ..diagnosis.symptoms import first
 from ..experiments.experiment import Experiment
 from ..kernel import Kernel
+from ..names import spoken
 from ..network.architecture import kernels_in, leaves
 from ..network.operations import Activate, Norm, Operation
 from ..network.precision import FORMATS
@@ -34,7 +35,7 @@ def anatomy_of(experiment: Experiment, scheme: Scheme) -> Anatomy:
         weights = recipe.weights
         copies = not (weights.random or isinstance(weights, Constant))
         return Matrix(
-            scheme.name,
+            spoken(scheme.name),
             kernel.fan_in,
             weights.mean,
             weights.std,

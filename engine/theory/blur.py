@@ -11,6 +11,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..experiments.experiment import Experiment
+from ..names import spoken
 from ..network import gaussian
 from ..network import operations as ops
 from ..results.run import Run
@@ -72,7 +73,7 @@ def blur_warning(experiment: Experiment, scheme: Scheme, run: Run) -> str:
 
 def blur_notes(experiment: Experiment, runs: tuple[Run, ...]) -> tuple[str, ...]:
     return tuple(
-        f"{run.scheme} may learn slowly: {warning}; try `initx tune --train`"
+        f"{spoken(run.scheme)} may learn slowly: {warning}; try `initx tune --train`"
         for scheme, run in zip(experiment.schemes, runs, strict=True)
         if (warning := blur_warning(experiment, scheme, run))
     )

@@ -1,6 +1,6 @@
 """Trains the copies of one model with one optimizer, each at a rate of its own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -9,7 +9,10 @@ from ..arrays import Array
 from ..results.race import Attempt
 from .model import Classifier
 from .optimizers import OPTIMIZERS, Optimizer
+from .spiral import Spiral, update_ratios
 from .tasks import Examples, Task
+
+_STEPS_A_LOOK, _MOST_LOOKS = 25, 100
 
 
 @np.errstate(all="ignore")  # divergence is a result here, not an accident
@@ -20,54 +23,60 @@ def take_step(model: Classifier, optimizer: Optimizer, batch: Examples) -> Array
     return losses
 
 
-@np.errstate(all="ignore")
 def attempt(
-    model: Classifier,
-    task: Task,
-    optimizer_name: str,
-    rates: Sequence[float],
-    steps: int,
-    watch: Callable[[list[Attempt]], None] = lambda attempts: None,
-) -> list[Attempt]:
-    """A copy whose loss is no longer finite has diverged, and stops.
+    model: Classifier, task: Task, optimizer_name: str, rates: Sequence[float], steps: int
+) -> Iterator[list[Attempt]]:
+    """Yields the attempts so far after each batch, and last with their accuracies.
 
-    `watch` gets the attempts so far after each batch, and may raise to abandon them.
+    A copy whose loss is no longer finite has diverged, and stops.
     """
     optimizer = OPTIMIZERS[optimizer_name](model.parameters, np.array(rates))
     losses, taken = np.empty((len(rates), steps)), np.zeros(len(rates), int)
     running = np.arange(len(rates))
+    drawn: dict[int, tuple[Array, Array]] = {}
+    """On the spiral, each copy's boundary and mean update ratios."""
+    looks = range(steps - 1, -1, -max(_STEPS_A_LOOK, steps // _MOST_LOOKS))[::-1]
 
     def so_far(accuracies: dict[int, float]) -> list[Attempt]:
         return [
-            Attempt(optimizer_name, rate, accuracies.get(i), False, losses[i, : taken[i]])
+            Attempt(optimizer_name, rate, accuracies.get(i), False, own, *drawn.get(i, ()))
             if i in running
-            else Attempt(optimizer_name, rate, task.chance, True, losses[i, : taken[i]])
+            else Attempt(optimizer_name, rate, task.chance, True, own)
             for i, rate in enumerate(rates)
+            for own in [losses[i, : taken[i]]]
         ]
+
+    def look(spiral: Spiral, earlier: int) -> None:
+        seen = zip(running.tolist(), spiral.boundaries(model), update_ratios(model), strict=True)
+        for i, boundary, ratios in seen:
+            mean = (earlier * drawn[i][1] + ratios) / (earlier + 1) if earlier else ratios
+            drawn[i] = boundary, mean
 
     for step, batch in enumerate(islice(task.batches(), steps)):
         losses[running, step] = loss = take_step(model, optimizer, batch)
+        if isinstance(task, Spiral) and model.layers and step in looks:
+            look(task, looks.index(step))
         if not (finite := np.isfinite(loss)).all():
             if not len(running := running[finite]):
-                return so_far({})
+                yield so_far({})
+                return
             model.keep(finite)
             optimizer.keep(finite)
         taken[running] += 1
-        watch(so_far({}))
+        yield so_far({})
 
-    accuracies = accuracy(model, task, lambda: watch(so_far({})))
-    by_copy = dict(zip(running.tolist(), accuracies.tolist(), strict=True))
-    running = running[np.isfinite(accuracies)]
-    return so_far(by_copy)
+    right = np.zeros(len(running))
+    for batch in task.held_out():
+        right += _right(model, batch)
+        yield so_far({})
+    by_copy = dict(zip(running.tolist(), (right / task.tested).tolist(), strict=True))
+    running = running[np.isfinite(right)]
+    yield so_far(by_copy)
 
 
 @np.errstate(all="ignore")
-def accuracy(model: Classifier, task: Task, step: Callable[[], None] = lambda: None) -> Array:
-    """Each copy's, on the held-out examples. It is nan where the logits are not finite."""
-    right = np.zeros(len(model.parameters))
-    for x, labels in task.held_out():
-        logits = model.logits(x)
-        right += (logits.argmax(-1) == labels).sum(-1)
-        right[~np.isfinite(logits).all((1, 2))] = np.nan
-        step()
-    return right / task.tested
+def _right(model: Classifier, batch: Examples) -> Array:
+    """How many examples each copy gets right. It is nan where the logits are not finite."""
+    x, labels = batch
+    logits = model.logits(x)
+    return np.where(np.isfinite(logits).all((1, 2)), (logits.argmax(-1) == labels).sum(-1), np.nan)

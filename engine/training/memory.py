@@ -15,6 +15,7 @@ from ..numbers import megabytes
 from .geometry import PROBES
 from .optimizers import OPTIMIZERS
 from .rules import RaceRules
+from .spiral import PIECE
 
 _SMALL_LAYER_BYTES = 200e3  # past this, a layer's arithmetic outweighs its numpy calls
 _COPIES = 8
@@ -53,6 +54,7 @@ def budget(experiment: Experiment, rules: RaceRules) -> RaceBudget:
     state = weights * (2 + moments + (3 if format.rounds else 0))
     tape = sum(size * n for size, n in tensors) + 4 * (largest + itemsize * batch * rules.classes)
     tape += itemsize * window_values(network, batch) if network.kernel.window else 0
+    tape += 4 * largest * PIECE // batch if rules.spiral else 0
     example = 8 * math.prod(experiment.input_shape[1:])
     passing = 40 * max(matrices)[0] + example * (3 * batch + 6 * PROBES)
     attempts = sum(map(len, rules.rates.values())) * len(experiment.schemes)

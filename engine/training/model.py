@@ -51,8 +51,9 @@ class Classifier:
         seed: int,
         classes: int,
         copies: int = 1,
+        biased: bool = False,
     ) -> None:
-        """Without a scheme, it is the head alone."""
+        """Without a scheme, it is the head alone. If `biased`, a bias that is not drawn is zero."""
         network = experiment.network
         self.layers: list[Operation] = network.layers if scheme else []
         self.head = Head(Dense(Kernel((network.widths[len(self.layers)], classes))))
@@ -60,6 +61,8 @@ class Classifier:
         self.masks = stream(seed, "dropout")
 
         matrices = _drawn(experiment, scheme, seed) if scheme else []
+        if biased:
+            matrices = [(w, np.zeros_like(w[0]) if b is None else b) for w, b in matrices]
         kernel = self.head.dense.kernel
         head = stream(seed, "head").standard_normal(kernel.shape) / math.sqrt(kernel.fan_in)
         matrices.append((self.format.store(head), None))

@@ -1,7 +1,7 @@
 """Plain SGD and Adam, as PyTorch defines them, for parameters with a row for each copy.
 
 `rates` has a row for each copy too, of one rate or of one for each parameter. An update is made in
-place, and uses the gradients up as its scratch space.
+place, and leaves in the gradients what it has subtracted.
 """
 
 import math

@@ -30,6 +30,8 @@ class Yardstick:
     linear: float
     """The accuracy of the head alone, which is one candidate for the baseline."""
     tested: int
+    biased: bool = False
+    """Whether every layer has a bias to train, even if its scheme draws none."""
 
     @property
     def luck(self) -> float:
@@ -92,7 +94,7 @@ def _account(
         start = isometric_start(network)
         untried = start and start != scheme.having(seed_offset=0)
         advice = f"Try --init {start}." if untried else ""
-    elif curved and bends and not scheme.recipe(network.kernel).bias:
+    elif curved and bends and not (yardstick.biased or scheme.recipe(network.kernel).bias):
         reason = "The task is not linear, and this start has no biases."
         advice = f"Try a start that has some, such as --init {SOUND_START}."
     else:

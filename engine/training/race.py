@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
+from itertools import zip_longest
 from statistics import median
 from typing import NamedTuple, cast
 
@@ -19,7 +20,8 @@ from .memory import budget
 from .model import Classifier
 from .outcomes import SOUND_START, Yardstick, explained
 from .processes import runners
-from .rules import RaceRules, Rates, for_training
+from .rules import RaceRules, Rates
+from .spiral import Spiral
 from .tasks import Standardized, Task
 
 Watcher = Callable[[int, list[Attempt]], None]
@@ -27,6 +29,7 @@ Watcher = Callable[[int, list[Attempt]], None]
 
 _SOLVED = 0.98
 """Where the head alone gets this far, no other network could raise the bar."""
+_ABREAST_BYTES = 600e6
 _REFERENCE_DEPTH, _REFERENCE_WIDTH = 4, 64
 _REFERENCE_RATES: Rates = {"adam": (1e-3, 3e-3)}
 
@@ -47,9 +50,13 @@ def race(
     rules: RaceRules,
     progress: Progress = lambda share: None,
     watch: Watcher = lambda index, attempts: None,
+    abreast: bool = False,
 ) -> Race:
-    """`progress` and `watch` are called as the steps go, and may raise to abandon the race."""
-    experiment = for_training(experiment)
+    """`progress` and `watch` are called as the steps go, and may raise to abandon the race.
+
+    With `abreast` the schemes of a small race take each step together, which is better to watch.
+    """
+    experiment = rules.fitted(experiment)
     plan, schemes = budget(experiment, rules), experiment.schemes
     task = rules.task(experiment)
     report = propagate(experiment, progress=lambda share: progress(0))
@@ -63,24 +70,37 @@ def race(
     jobs += [_Job(*entry) for entry in entries]
     jobs += [_Job(None, 0, *group) for group in _groups(rules.baseline_rates, plan.copies)]
 
+    def tell(job: _Job, attempts: list[Attempt]) -> None:
+        shares = (1 if a.diverged else len(a.losses) / rules.steps for a in attempts)
+        tracker.update(job, 0 if job.scheme is None else sum(shares))
+        if attempts and job.scheme is not None and job.trial == 0:
+            watch(job.scheme, attempts)
+
     def work(job: _Job, check: Callable[[], None]) -> _Result:
         def advance(attempts: list[Attempt]) -> None:
             check()
-            shares = (1 if a.diverged else len(a.losses) / rules.steps for a in attempts)
-            tracker.update(job, 0 if job.scheme is None else sum(shares))
-            if attempts and job.scheme is not None and job.trial == 0:
-                watch(job.scheme, attempts)
+            tell(job, attempts)
 
         result = cast(_Result, run(partial(_do, job, experiment, task, rules.steps), advance))
         advance([] if isinstance(result, Geometry) else result)
         return result
 
+    results: dict[_Job, _Result] = {}
     attempts: dict[tuple[int | None, int], list[Attempt]] = defaultdict(list)
     geometries: dict[int | None, list[Geometry]] = defaultdict(list)
 
+    def take_turns(jobs: list[_Job]) -> None:
+        """On one thread, since several would lose their time in handing Python's lock around."""
+        for turn in zip_longest(*(_steps(job, experiment, task, rules.steps) for job in jobs)):
+            for job, so_far in zip(jobs, turn, strict=True):
+                if so_far:
+                    results[job] = so_far
+                    tell(job, so_far)
+
     def carry_out(jobs: list[_Job]) -> None:
-        with closing(side_by_side(work, jobs, plan.workers)) as finished:
-            results = dict(finished)
+        waiting = [job for job in jobs if job not in results]
+        with closing(side_by_side(work, waiting, plan.workers)) as finished:
+            results.update(finished)
         for job in jobs:
             if isinstance(result := results[job], Geometry):
                 geometries[job.scheme].append(result)
@@ -88,6 +108,9 @@ def race(
                 attempts[job.scheme, job.trial] += result
 
     with one_blas_thread(), runners(plan.workers - plan.processes, plan.processes) as run:
+        first = jobs[: len(schemes) * len(groups)]
+        if abreast and len(first) * plan.bytes / plan.workers < _ABREAST_BYTES:
+            take_turns(first)
         carry_out(jobs)
         baseline = linear = _best(attempts[None, 0])
         if linear < _SOLVED:
@@ -97,7 +120,7 @@ def race(
                 for index in range(len(schemes))
             )
             baseline = max(linear, _best(attempts[None, 1]), *reached)
-    yardstick = Yardstick(task.chance, baseline, linear, task.tested)
+    yardstick = Yardstick(task.chance, baseline, linear, task.tested, rules.spiral)
 
     trainings = []
     for index, (scheme, start) in enumerate(zip(schemes, report.runs, strict=True)):
@@ -112,6 +135,7 @@ def race(
         yardstick.chance,
         yardstick.baseline,
         bool(yardstick.notes),
+        task.points if isinstance(task, Spiral) else None,
     )
 
 
@@ -122,15 +146,24 @@ def _do(
     steps: int,
     watch: Callable[[list[Attempt]], None],
 ) -> _Result:
+    if job.scheme is not None and not job.rates:
+        scheme = experiment.schemes[job.scheme]
+        seed = experiment.seed_of(scheme, job.trial)
+        return geometry(experiment, scheme, seed, task, lambda: watch([]))
+    for attempts in _steps(job, experiment, task, steps):
+        watch(attempts)
+    return attempts
+
+
+def _steps(job: _Job, experiment: Experiment, task: Task, steps: int) -> Iterator[list[Attempt]]:
     scheme = None if job.scheme is None else experiment.schemes[job.scheme]
     if scheme is None and job.trial:
         experiment, task = _reference(experiment), Standardized(task)
         scheme = experiment.schemes[0]
     seed = experiment.seed_of(scheme, job.trial) if scheme else experiment.seed
-    if scheme and not job.rates:
-        return geometry(experiment, scheme, seed, task, lambda: watch([]))
-    model = Classifier(experiment, scheme, seed, task.classes, len(job.rates))
-    return attempt(model, task, job.optimizer, job.rates, steps, watch)
+    biased = isinstance(task, Spiral)
+    model = Classifier(experiment, scheme, seed, task.classes, len(job.rates), biased)
+    return attempt(model, task, job.optimizer, job.rates, steps)
 
 
 def _reference(experiment: Experiment) -> Experiment:

@@ -2,27 +2,57 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import InputError
-from ..experiments.experiment import TRAINING_DEFAULTS, Experiment
+from ..experiments.examples import experiment_from
+from ..experiments.experiment import Experiment, overridden
 from ..notation import syntax
 from ..notation.labels import MAX_CLASSES, Labels
 from .optimizers import OPTIMIZERS
+from .spiral import Spiral
 from .tasks import Clusters, Labelled, Task
 
-OPTIONS = ("steps", "optimizer", "lr", "classes", "labels")
-STEPS, CLASSES = 200, 10
+OPTIONS = ("task", "steps", "optimizer", "lr", "classes", "labels")
 MAX_STEPS, MAX_RATES = 10_000_000, 64
-
-RATES = {"adam": (1e-4, 1e-3, 3e-3), "sgd": (1e-3, 1e-2)}
-"""No single rate is fair: a start that trains at one may diverge at the next."""
-
-BASELINE_RATES = {"adam": (1e-2, 1e-1), "sgd": (1e-1, 1.0)}
-"""The head alone also gets these, since one layer needs longer steps than many."""
 
 Rates = dict[str, tuple[float, ...]]
 """By optimizer."""
+
+
+class Defaults(NamedTuple):
+    """What a task brings, where the user has not chosen."""
+
+    steps: int
+    classes: int
+    optimizers: tuple[str, ...]
+    rates: Rates
+    options: dict[str, Any]
+
+
+_TRAINING = {"batch": 64, "dtype": "float32"}
+TASKS = {
+    # No single rate is fair: a start that trains at one may diverge at the next.
+    "clusters": Defaults(
+        200,
+        10,
+        ("adam", "sgd"),
+        {"adam": (1e-4, 1e-3, 3e-3), "sgd": (1e-3, 1e-2)},
+        _TRAINING,
+    ),
+    # This one is there to be watched, so it is short. Adam would hide a gradient that is small.
+    "spiral": Defaults(
+        600,
+        2,
+        ("sgd",),
+        {"adam": (3e-3,), "sgd": (0.03,)},
+        _TRAINING | {"depth": 10, "width": 32},
+    ),
+}
+_SPIRAL_SCHEMES = ("naive-small", "naive-large", "glorot_normal", "he")
+
+BASELINE_RATES = {"adam": (1e-2, 1e-1), "sgd": (1e-1, 1.0)}
+"""The head alone also gets these, since one layer needs longer steps than many."""
 
 _read_optimizer = syntax.choice(*OPTIMIZERS)
 
@@ -33,6 +63,7 @@ class RaceRules:
     rates: Rates
     classes: int
     labels: Labels | None
+    task_name: str
 
     @classmethod
     def parse(
@@ -42,21 +73,29 @@ class RaceRules:
         lr: object = None,
         classes: object = None,
         labels: object = None,
+        task: object = None,
     ) -> "RaceRules":
         """From options as the user gave them. An option of None takes its default."""
-        names = _each(optimizer, _read_optimizer, "optimizer") or tuple(RATES)
+        task_name = "clusters" if task is None else syntax.choice(*TASKS)(task, "task")
+        usual = TASKS[task_name]
+        names = _each(optimizer, _read_optimizer, "optimizer") or usual.optimizers
         rates = _each(lr, syntax.number(0, strict=True), "lr")
         if len(rates) > MAX_RATES:
             raise InputError(f"more than {MAX_RATES} rates is past the limit; try fewer")
         count = None if classes is None else syntax.whole(2, MAX_CLASSES)(classes, "classes")
+        if task_name == "spiral" and (labels is not None or count not in (None, usual.classes)):
+            raise InputError(
+                "the spiral has two classes of its own; leave --classes and --labels out"
+            )
         known = None if labels is None else Labels.read(labels)
         if known and count not in (None, known.classes, known.classes - known.headed):
             raise InputError(f"{known.name} sets the number of classes; leave --classes out")
         return cls(
-            STEPS if steps is None else syntax.whole(1, MAX_STEPS)(steps, "steps"),
-            {name: rates or RATES[name] for name in names},
-            known.classes if known else count or CLASSES,
+            usual.steps if steps is None else syntax.whole(1, MAX_STEPS)(steps, "steps"),
+            {name: rates or usual.rates[name] for name in names},
+            known.classes if known else count or usual.classes,
             known,
+            task_name,
         )
 
     @classmethod
@@ -74,17 +113,40 @@ class RaceRules:
         }
 
     @property
-    def arguments(self) -> list[str]:
-        """The flags that differ from the defaults."""
-        settings, defaults = self.to_dict(), RaceRules.parse().to_dict()
-        words = []
-        for name, value in settings.items():
+    def spiral(self) -> bool:
+        return self.task_name == "spiral"
+
+    def command(self, experiment: Experiment) -> str:
+        """The shell command for this race, with the flags that differ from the defaults."""
+        words = ["--task", self.task_name] if self.spiral else []
+        defaults = RaceRules.parse(task=self.task_name).to_dict()
+        for name, value in self.to_dict().items():
             if value != defaults[name] and not (name == "classes" and self.labels):
                 for one in value if isinstance(value, list) else [value]:
                     words += [f"--{name}", str(one)]
-        return words
+        return self.fitted(experiment).command("train", words, TASKS[self.task_name].options)
+
+    def fitted(self, experiment: Experiment) -> Experiment:
+        """With the task's own defaults for the options that the user has not set."""
+        options = overridden(TASKS[self.task_name].options, experiment.given)
+        unset = {name: value for name, value in options.items() if name not in experiment.given}
+        if self.spiral and (experiment.input or experiment.network.positions):
+            raise InputError("the spiral needs dense layers, and brings its own input")
+        experiment = experiment.changed(**unset) if unset else experiment
+        if not self.spiral or (network := experiment.network).kernel.inputs == 2:
+            return experiment
+        if network.sizes:
+            return experiment.changed(sizes=(2, *network.sizes[1:]))
+        return experiment.changed(kernel=network.kernel.with_channels(2, network.width).shape)
+
+    def experiment(self, init: object = None, **options: Any) -> Experiment:
+        """As the user gave it. The spiral has schemes of its own to show."""
+        own = self.spiral and not (init or options.get("example"))
+        return self.fitted(experiment_from(_SPIRAL_SCHEMES if own else init, **options))
 
     def task(self, experiment: Experiment) -> Task:
+        if self.spiral:
+            return Spiral(experiment)
         if experiment.input and self.labels:
             return Labelled(experiment, experiment.input, self.labels)
         if experiment.input:
@@ -96,20 +158,16 @@ class RaceRules:
     def to_dict(self) -> dict[str, Any]:
         """Every setting, under its option's name."""
         shared = set(self.rates.values())
-        defaults = all(rates == RATES[name] for name, rates in self.rates.items())
+        usual = TASKS[self.task_name].rates
+        defaults = all(rates == usual[name] for name, rates in self.rates.items())
         return {
+            "task": self.task_name,
             "steps": self.steps,
             "optimizer": list(self.rates),
             "lr": None if defaults else list(shared.pop()),
             "classes": self.classes,
             "labels": str(self.labels) if self.labels else None,
         }
-
-
-def for_training(experiment: Experiment) -> Experiment:
-    """With a race's own defaults for the options that the user has not set."""
-    unset = {name: v for name, v in TRAINING_DEFAULTS.items() if name not in experiment.given}
-    return experiment.changed(**unset) if unset else experiment
 
 
 def _each(given: object, read: syntax.Reader, what: str) -> tuple[Any, ...]:

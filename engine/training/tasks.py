@@ -1,6 +1,7 @@
 """What a race learns: noisy copies of random centres, or the user's labelled rows."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -37,16 +38,14 @@ class Task(Protocol):
         """In pieces of at most a batch, and the same on every call."""
 
 
-class Clusters:
-    """An example is (its class's centre + noise) / √2, with both drawn from a unit normal."""
+class Drawn(ABC):
+    """A task whose examples are drawn afresh, with every class as likely."""
 
     notes: tuple[str, ...] = ()
 
     def __init__(self, experiment: Experiment, classes: int) -> None:
         self.classes, self.chance, self.tested = classes, 1 / classes, FRESH_EXAMPLES
         self._experiment = experiment
-        shape = classes, *experiment.input_shape[1:]
-        self._centres = stream(experiment.data_seed, "task").standard_normal(shape)
 
     def batches(self) -> Iterator[Examples]:
         rng = stream(self._experiment.data_seed, "batches")
@@ -57,6 +56,18 @@ class Clusters:
         rng = stream(self._experiment.data_seed, "held out")
         for piece in _pieces(np.arange(self.tested), self._experiment.batch):
             yield self._drawn(rng, len(piece))
+
+    @abstractmethod
+    def _drawn(self, rng: "np.random.Generator", count: int) -> Examples: ...
+
+
+class Clusters(Drawn):
+    """An example is (its class's centre + noise) / √2, with both drawn from a unit normal."""
+
+    def __init__(self, experiment: Experiment, classes: int) -> None:
+        super().__init__(experiment, classes)
+        shape = classes, *experiment.input_shape[1:]
+        self._centres = stream(experiment.data_seed, "task").standard_normal(shape)
 
     def _drawn(self, rng: "np.random.Generator", count: int) -> Examples:
         labels = rng.integers(self.classes, size=count)

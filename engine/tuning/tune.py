@@ -9,13 +9,14 @@ from ..errors import listed
 from ..experiments.experiment import DEFAULT_SCHEMES, Experiment
 from ..experiments.options import MAX_TRIALS
 from ..frameworks.code import bias_snippets, snippets
+from ..names import spoken
 from ..numbers import percent
 from ..results.tuning import Candidate, Tuning
 from ..schemes.scheme import Scheme
 from ..simulation.propagate import Progress, propagate
 from ..theory.blur import blur_warning
 from ..training.memory import budget
-from ..training.rules import RaceRules, for_training
+from ..training.rules import RaceRules
 from .confirmation import FAILING, Confirmation, holding, simulated
 from .proposals import Proposal, proposals
 from .racing import Entrant, raced, winner
@@ -28,7 +29,7 @@ def tune(
 ) -> Tuning:
     """Never recommends what it has not confirmed. `progress` starts anew with each proposal."""
     if rules:
-        experiment = for_training(experiment)
+        experiment = rules.fitted(experiment)
         budget(experiment, rules), rules.task(experiment)  # each refuses before any work
     before = propagate(experiment, progress=progress)
     # Each simulation gets seeds that neither the user's run nor an earlier proposal has seen.
@@ -154,7 +155,7 @@ def _doubt(tuned: Experiment, chosen: Confirmation) -> str:
 
 def _why_it_trains(best: Entrant, unchanged: bool) -> str:
     training, race = best.training, best.race
-    what = " ".join(best.confirmation.proposal.arguments[1:])
+    what = spoken(" ".join(best.confirmation.proposal.arguments[1:]))
     lead = f"{what} is the smallest change that trains"
     if unchanged:
         lead = f"{what} trains as it is"

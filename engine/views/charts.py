@@ -1,32 +1,35 @@
 """The charts of each result, for a figure or a notebook."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..arrays import Array
+from ..names import blocks_of
 from ..numbers import percent, short
 from ..results.check import Check
-from ..results.race import TITLES, Race
+from ..results.race import SIDE, TITLES, Race
 from ..results.report import Report
-from ..results.run import BANDED
+from ..results.run import BANDED, LINEAR, Figures, title_of
 from ..results.scaling import FIGURES, JUDGED, CoordinateCheck
-from .panels import HistogramPanel, LinePanel, PanelLine
+from .panels import HistogramPanel, LinePanel, MapPanel, Panel, PanelLine, Values
 from .picture import Picture
 
 if TYPE_CHECKING:
+    from ..network.activations import Activation
+    from ..simulation.closeups import Closeup
     from ..simulation.layer_histograms import LayerHistograms
 
-_TITLES = {"activation_std": "Activation std", "gradient_std": "Gradient std"}
 
-
-def of_runs(report: Report) -> Picture:
+def of_runs(report: Report, keys: Sequence[str] = BANDED) -> Picture:
     """Both passes. With trials, each run has its band and its prediction."""
 
     def lines(key: str) -> Iterator[PanelLine]:
         for colour, run in enumerate(report.runs):
+            if key not in run.figures:
+                continue
             figures, layers = run.figures, range(run.depth + 1)
             banded = run.has(f"{key}_p05")
             band = (figures[f"{key}_p05"], figures[f"{key}_p95"]) if banded else None
@@ -34,31 +37,43 @@ def of_runs(report: Report) -> Picture:
             if run.trials > 1 and run.has(predicted := f"predicted_{key}"):
                 yield PanelLine("theory", colour, layers, figures[predicted], kind="expected")
 
-    spread = ", median and 5–95% of seeds" if any(run.trials > 1 for run in report.runs) else ""
-    titles = {key: title + spread for key, title in _TITLES.items()}
-    panels = [LinePanel(title, "layer", list(lines(key))) for key, title in titles.items()]
-    return Picture(report.summary, panels)
+    def panel(key: str) -> LinePanel:
+        banded = any(run.has(f"{key}_p05") for run in report.runs)
+        title = title_of(key) + ("\nmedian and 5–95% of seeds" if banded else "")
+        return LinePanel(title, "layer", list(lines(key)), log_y=key not in LINEAR)
+
+    return Picture(report.summary, list(map(panel, keys)))
 
 
-def of_check(check: Check) -> Picture:
-    """Both passes along the trunk, and the same layers after the fix if there is one."""
-    run = check.runs[0]
-    trunk = sorted(set(run.trunk))
-    layers = np.array(trunk if len(trunk) > 1 else range(run.depth + 1))
-    span = f"layer, from {run.names[layers[0]]} to {run.names[layers[-1]]}"
-    states = {f"as it is: {run.headline}": (4, run.figures)}
-    states["with the fix"] = 0, check.fix.figures if check.fix else {}
+def of_check(
+    check: Check,
+    keys: Sequence[str] = BANDED,
+    layers: Sequence[int] = (),
+    states: Mapping[str, Figures] | None = None,
+) -> Picture:
+    """By default both passes along the trunk, and the same after the fix if there is one."""
+    run, trunk = check.runs[0], sorted(set(check.runs[0].trunk))
+    layers = list(layers or (trunk if len(trunk) > 1 else range(run.depth + 1)))
+    blocks = blocks_of([run.names[layer] for layer in layers], run.names)
+    x: Values = layers
+    if blocks:  # a block's layers share the stretch up to the next
+        first, end = (np.searchsorted(blocks, blocks, side) for side in ("left", "right"))
+        x = blocks + (np.arange(len(blocks)) - first) / (end - first)
+    unit = "block" if blocks else "layer"
+    span = f"{unit}, from {run.names[layers[0]]} to {run.names[layers[-1]]}"
+    fixed = check.fix.figures if check.fix else {}
+    states = states or {f"as it is: {run.headline}": run.figures, "with the fix": fixed}
 
     def panel(key: str) -> LinePanel:
         lines = [
-            PanelLine(label, colour, layers, figures[key][layers])
-            for label, (colour, figures) in states.items()
+            PanelLine(label, colour, x, figures[key][layers])
+            for colour, (label, figures) in zip((4, 0), states.items(), strict=False)
             if len(figures.get(key, ())) == run.depth + 1
         ]
-        title = _TITLES[key] + (" along the trunk" if len(trunk) > 1 else "")
-        return LinePanel(title, span if len(span) < 56 else "layer", lines)
+        title = title_of(key) + (", along the trunk" if layers == trunk else "")
+        return LinePanel(title, span if len(span) < 56 else unit, lines, log_y=key not in LINEAR)
 
-    return Picture(check.summary, list(map(panel, BANDED)))
+    return Picture(check.summary, list(map(panel, keys)))
 
 
 def of_race(race: Race) -> Picture:
@@ -66,12 +81,16 @@ def of_race(race: Race) -> Picture:
     starts = [loss for t in race.trainings for loss in t.best().losses[:1].tolist()]
     ceiling = 100 * min(starts, default=np.inf)
 
+    labels = [
+        f"{run.scheme}: {training.outcome}, {percent(training.accuracy)} accuracy"
+        for run, training in zip(race.runs, race.trainings, strict=True)
+    ]
+
     def lines(optimizer: str) -> Iterator[PanelLine]:
-        for colour, (run, training) in enumerate(zip(race.runs, race.trainings, strict=True)):
+        for colour, (label, training) in enumerate(zip(labels, race.trainings, strict=True)):
             best = training.best(optimizer)
             losses = np.append(_smoothed(best.losses), [np.inf] if best.diverged else [])
             losses[losses > ceiling] = np.inf
-            label = f"{run.scheme}: {training.outcome}, {percent(training.accuracy)} accuracy"
             yield PanelLine(label, colour, range(1, len(losses) + 1), losses)
 
     title = "Smoothed loss under {}, at the best rate"
@@ -79,7 +98,18 @@ def of_race(race: Race) -> Picture:
         LinePanel(title.format(TITLES.get(name, name)), "step", list(lines(name)))
         for name in race.optimizers
     ]
-    return Picture(race.summary, panels)
+    if not race.points:
+        return Picture(race.summary, panels)
+
+    planes, ratios = [], []
+    for colour, (label, training) in enumerate(zip(labels, race.trainings, strict=True)):
+        best = training.best()
+        shares = np.full(SIDE * SIDE, np.nan) if best.boundary is None else best.boundary
+        remark = "diverged" if best.diverged else best.title
+        planes.append(MapPanel(label, remark, shares.reshape(SIDE, SIDE), points=race.points))
+        if (values := best.update_ratios) is not None:
+            ratios.append(PanelLine(label, colour, range(1, len(values) + 1), values))
+    return Picture(race.summary, [*planes, *panels, LinePanel("Update ratio", "layer", ratios)])
 
 
 def _smoothed(losses: Array) -> Array:
@@ -117,6 +147,21 @@ def of_histograms(result: "LayerHistograms") -> Picture:
         title, shares = f"{scheme}\n{', '.join(facts)}", counted.counts / counted.total
         panels.append(HistogramPanel(title, what, colour, counted.edges, shares))
     return Picture(result.report.summary, panels)
+
+
+def of_closeup(caption: str, closeup: "Closeup", activation: "Activation") -> Picture:
+    shares = np.where(closeup.shades > 0, closeup.shades / closeup.shades.max(initial=1), np.nan)
+    panels: list[Panel] = [MapPanel("Values; a zero is blank", "units", shares, "examples")]
+    if inputs := closeup.inputs:
+        z = np.linspace(-1, 1, 201) * min(max(4, -inputs.low, inputs.high), 1e100)
+        with np.errstate(all="ignore"):
+            value, slope = np.broadcast_arrays(*activation(z))
+        lines = [PanelLine(activation.name, 0, z, value), PanelLine("its slope", 1, z, slope)]
+        panels[:0] = [
+            LinePanel("The activation", "its input", lines, log_y=False),
+            HistogramPanel("Its inputs", "input", 0, inputs.edges, inputs.counts / inputs.total),
+        ]
+    return Picture(caption, panels)
 
 
 PICTURES: dict[str, Callable[[Any], Picture]] = {

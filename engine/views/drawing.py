@@ -16,13 +16,14 @@ from typing import Any
 import numpy as np
 from matplotlib import style
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ..arrays import Array
 from ..errors import printable
-from .panels import HistogramPanel, LinePanel, Panel, PanelLine, Values
+from .panels import HistogramPanel, LinePanel, MapPanel, Panel, PanelLine, Values
 
 # Okabe and Ito's, which colour-blind readers can tell apart. The dashes do the same in grey print.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#333333")
@@ -37,6 +38,7 @@ _DASHES = (
     (1.5, 2),
 )
 _GREY = "#555555"
+_CLASSES = LinearSegmentedColormap.from_list("classes", ["#4f46c8", "#ffffff", "#c8570a"])
 _STYLE = {
     "font.size": 10,
     "axes.titlesize": 11,
@@ -71,7 +73,8 @@ def drawn(caption: str, panels: Sequence[Panel]) -> Figure:
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
     rows, width = math.ceil(len(panels) / columns), _PANEL_INCHES[0] * max(columns, 1.3)
     letters = int(width * _LETTERS_AN_INCH)
-    entries = _legend([line for p in panels if isinstance(p, LinePanel) for line in p.lines])
+    marks = all(p.log_y for p in panels if isinstance(p, LinePanel))
+    entries = _legend([line for p in panels if isinstance(p, LinePanel) for line in p.lines], marks)
     labels = [_wrapped(label, letters - 10) for label, _ in entries]
     across, caption = _columns_of(labels, letters), _wrapped(caption, letters)
     text_lines = math.ceil(len(labels) / across) + "".join([caption, *labels]).count("\n") + 2
@@ -110,14 +113,14 @@ def _wrapped(text: str, letters: int) -> str:
     return "\n".join(textwrap.fill(line, letters, max_lines=3) for line in lines)
 
 
-def _legend(lines: Sequence[PanelLine]) -> list[tuple[str, dict[str, Any]]]:
+def _legend(lines: Sequence[PanelLine], marks: bool) -> list[tuple[str, dict[str, Any]]]:
     """Each label with its look. Expected lines share a grey entry, and so does each mark."""
     measured = [line for line in lines if line.kind == "measured"]
     entries = {(line.label, line.colour): _look(line) for line in measured}
     for line in (line for line in lines if line.kind == "expected"):
         entries[line.label, -1] = _look(line) | {"color": _GREY}
     for marker, (lost, _, meaning) in _MARKS.items():
-        if any((_log(line.y) == lost).any() for line in measured):
+        if marks and any((_log(line.y) == lost).any() for line in measured):
             entries[meaning, -1] = {"color": _GREY, "marker": marker, "linestyle": ""}
     return [(label, look) for (label, _), look in entries.items() if label]
 
@@ -142,6 +145,13 @@ def _panel(axes: Axes, panel: Panel) -> None:
     axes.grid(axis="y")
     if isinstance(panel, HistogramPanel):
         _histogram(axes, panel)
+        return
+    if isinstance(panel, MapPanel):
+        _map(axes, panel)
+        return
+    if not panel.log_y:
+        for line in panel.lines:
+            axes.plot(line.x, line.y, **_look(line))
         return
     marked: Counter[tuple[str, float]] = Counter()
     for line in panel.lines:
@@ -243,3 +253,13 @@ def _histogram(axes: Axes, panel: HistogramPanel) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.set(ylabel="share of values", ylim=(0, None))
+
+
+def _map(axes: Axes, panel: MapPanel) -> None:
+    look: dict[str, Any] = {"cmap": "Blues", "aspect": "auto", "vmin": -0.3, "vmax": 1}
+    if points := panel.points:
+        look = {"cmap": _CLASSES, "vmin": 0, "vmax": 1}
+        axes.scatter(points.x, points.y, 9, points.classes, edgecolors="w", linewidths=0.3, **look)
+        look |= {"alpha": 0.35, "interpolation": "bilinear"}
+    axes.imshow(panel.shares, extent=(-1, 1, -1, 1), **look)
+    axes.set(xticks=[], yticks=[], ylabel=panel.y_label, frame_on=False)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..arrays import Array
+from ..results.race import Points
 
 Values = Sequence[float] | Array
 
@@ -24,13 +25,12 @@ class PanelLine:
 
 @dataclass(frozen=True, eq=False)
 class LinePanel:
-    """Lines on a log y axis."""
-
     title: str
     x_label: str
     lines: Sequence[PanelLine]
     log_x: bool = False
     """With it, the ticks are at the x of the first line."""
+    log_y: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,4 +42,16 @@ class HistogramPanel:
     shares: Values
 
 
-Panel = LinePanel | HistogramPanel
+@dataclass(frozen=True, eq=False)
+class MapPanel:
+    """Shares from 0 to 1 over a square, row by row from the top. A nan leaves its place blank."""
+
+    title: str
+    x_label: str
+    shares: Array
+    y_label: str = ""
+    points: Points | None = None
+    """With them, a share is the probability of class 1."""
+
+
+Panel = LinePanel | HistogramPanel | MapPanel

@@ -126,7 +126,7 @@ def _race(entries: Sequence[tuple[str, str, "Training"]]) -> Table:
 
     optimizers = list(dict.fromkeys(attempt.optimizer for attempt in entries[0][2].attempts))
     seeds = any(len(training.accuracies) > 1 for *_, training in entries)
-    titles = [TITLES[name] for name in optimizers]
+    titles = [f"{TITLES[name]} accuracy" for name in optimizers]
     rows = [["scheme", "at step 0", "outcome", *titles, "best rate", "over seeds" if seeds else ""]]
     for label, verdict, training in entries:
         bests = map(training.best, optimizers)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from ..engine.results.followed import Followed
 from ..engine.results.histogram import Histogram
-from ..engine.results.run import BANDED, Run
+from ..engine.results.run import BANDED, Run, title_of
 from ..tui import plain
 from ..tui.charts.bars import bars
 from ..tui.charts.cells import Line, beside
-from ..tui.charts.lines import TITLES, Chart, ChartedRun
+from ..tui.charts.lines import Chart, ChartedRun
 from ..tui.charts.palette import ANSI
 from .printer import Printer
 
@@ -32,7 +32,7 @@ def of_runs(printer: Printer, runs: Sequence[Run]) -> Iterator[str]:
     charted = [ChartedRun(slot, run) for slot, run in enumerate(runs)]
 
     def draw(figure: str, width: int) -> tuple[str, list[Line]]:
-        return TITLES[figure], Chart(charted, figure, width, _HEIGHT, ascii=printer.ascii).lines()
+        return title_of(figure), Chart(charted, figure, width, _HEIGHT, ascii=printer.ascii).lines()
 
     yield from _arranged(printer, BANDED, draw)
     yield from _legend(printer, charted)
@@ -40,7 +40,8 @@ def of_runs(printer: Printer, runs: Sequence[Run]) -> Iterator[str]:
 
 def of_race(printer: Printer, race: "Race") -> Iterator[str]:
     from ..engine.results.race import TITLES as OPTIMIZERS
-    from ..tui.charts.losses import loss_chart
+    from ..tui.charts.losses import loss_chart, ratio_chart
+    from ..tui.charts.planes import plane_of, planes
 
     charted = [ChartedRun(slot, run) for slot, run in enumerate(race.runs)]
 
@@ -49,7 +50,19 @@ def of_race(printer: Printer, race: "Race") -> Iterator[str]:
         chart = loss_chart(curves, race.experiment["steps"], width, _HEIGHT, ascii=printer.ascii)
         return f"Loss by step under {OPTIMIZERS[optimizer]}, at each one's best rate", chart
 
+    bests = [(one, race.trainings[one.slot].best()) for one in charted]
+
+    def draw_ratios(title: str, width: int) -> tuple[str, list[Line]]:
+        return title, ratio_chart(bests, width, _HEIGHT, ascii=printer.ascii)
+
+    if race.points:
+        drawn = [plane_of([*s.badge, (printer.text(s.run.scheme), "")], a) for s, a in bests]
+        size = min(printer.width, _WIDEST), 2 * _HEIGHT
+        lines = planes(race.points, drawn, *size, tints=False, ascii=printer.ascii)
+        yield from _painted(printer, [*lines, []])
     yield from _arranged(printer, race.optimizers, draw)
+    if race.points:
+        yield from _arranged(printer, ["Update ratio by layer"], draw_ratios)
     yield from _legend(printer, charted)
 
 
@@ -58,9 +71,10 @@ def of_model(printer: Printer, check: "Check") -> Iterator[str]:
     from ..tui.charts.model import ModelCharts, Selection
 
     def draw(chosen: Selection, figure: str, width: int) -> tuple[str, list[Line]]:
-        layers, ascii = chosen.layers, printer.ascii
-        chart = Chart(chosen.series, figure, width, _HEIGHT, ascii=ascii, layers=layers)
-        return f"{TITLES[figure]} · {chosen.title}", chart.lines()
+        blocks, layers, ascii = chosen.blocks, chosen.layers, printer.ascii
+        size = width, _HEIGHT
+        chart = Chart(chosen.series, figure, *size, ascii=ascii, blocks=blocks, layers=layers)
+        return f"{title_of(figure)} · {chosen.title}", chart.lines()
 
     if isinstance(check, Followed):
         yield from _arranged(printer, ["Loss by step"], partial(_course, printer, check))

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from ..engine.experiments.examples import EXAMPLES
+from ..engine.experiments.examples import LESSONS
 from ..engine.experiments.options import OPTIONS
 from .options import FlagGroup, option, scheme_names
 
@@ -19,7 +19,7 @@ _Last = Annotated[str | None, option("--last", "N", "Use only the last N of the 
 _Example = Annotated[
     str | None,
     option(
-        "--example", "NAME", f"Start from a ready-made experiment: {', '.join(EXAMPLES)}.", EXAMPLES
+        "--example", "NAME", f"Start from a ready-made experiment: {', '.join(LESSONS)}.", LESSONS
     ),
 ]
 _NETWORK = {
@@ -31,6 +31,15 @@ ExperimentFlags = Annotated[
     FlagGroup(dict, init=(_Init, None), last=(_Last, None), **_NETWORK, example=(_Example, None)),
 ]
 
+_Task = Annotated[
+    str | None,
+    option(
+        "--task",
+        "NAME",
+        "clusters (default), or spiral: 600 steps of SGD at 0.03, with 10 layers of 32 units.",
+        ("clusters", "spiral"),
+    ),
+]
 _Steps = Annotated[str | None, option("--steps", "N", "Optimizer steps: 200.")]
 _Optimizers = Annotated[
     list[str] | None,
@@ -53,6 +62,7 @@ RaceFlags = Annotated[
     dict[str, Any],
     FlagGroup(
         dict,
+        task=(_Task, None),
         steps=(_Steps, None),
         optimizer=(_Optimizers, None),
         lr=(_Rates, None),

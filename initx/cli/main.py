@@ -17,7 +17,7 @@ from ..engine.errors import InputError, printable, unknown
 from . import streams
 
 TASKS = {
-    "See why a start fails": ("explore", "propagate", "histogram"),
+    "See why a start fails": ("explore", "learn", "propagate", "histogram"),
     "Check your own model": ("run", "check", "inspect", "diff", "scale"),
     "Find what trains": ("train", "tune"),
     "Look up an initializer": ("describe", "list", "defaults"),
@@ -59,6 +59,7 @@ def _root(
     \b
     Examples:
       initx
+      initx learn
       initx propagate --init glorot_uniform --depth 30
       initx train --init he --init mirrored
       initx tune --activation tanh --depth 100

@@ -78,6 +78,7 @@ def _figure_path(given: str) -> Path:
 
 
 Ascii = Annotated[bool, switch("--ascii", "Draw with ASCII characters only.")]
+Light = Annotated[bool, switch("--light", "Start in the light theme.")]
 _Format = Annotated[str, option("--format", "NAME", "table, json or csv.", FORMATS)]
 _Plot = Annotated[bool, switch("--plot", "Print the charts; goes with the table only.")]
 _Figure = Annotated[

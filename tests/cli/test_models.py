@@ -56,7 +56,13 @@ def test_the_json_is_propagates_with_names_parameters_and_a_fix(cli, write):
     assert simulated.keys() <= document.keys()
     [run], model_run = document["runs"], simulated["runs"][0]
     assert run.keys() == model_run.keys() | {"trunk"}
-    assert run["layers"][1].keys() == model_run["layers"][1].keys() | {"name", "role"}
+    own = {"name", "role", "operation", "shape"}
+    assert run["layers"][1].keys() == model_run["layers"][1].keys() | own
+    assert [(row["operation"], row["shape"]) for row in run["layers"][1:3]] == [
+        ("dense", [4, 16]),
+        ("relu", [4, 16]),
+    ]
+    assert document["modules"] == {"": "Sequential", "0": "Linear", "1": "ReLU", "2": "Linear"}
     assert [row["name"] for row in run["layers"]] == ["input", "0", "1", "2"]
     first = document["parameters"][0]
     assert (first["name"], first["fan_in"], first["fan_out"]) == ("0.weight", 8, 16)

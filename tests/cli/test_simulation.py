@@ -42,6 +42,7 @@ def test_json_has_the_documented_keys_and_null_for_what_is_not_finite(cli):
         "effect",
         "cause",
         "remarks",
+        "drift",
     }
     assert set(run["layers"][0]) >= {"predicted_gradient_std", "activation_std_p05"}
     assert run["layers"][4]["activation_std"] is run["layers"][0]["weight_std"] is None

@@ -3,6 +3,7 @@ import gc
 import json
 import re
 import time
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ import initx
 from initx.engine.experiments.examples import experiment_from
 from initx.tui.app import Explorer
 from initx.tui.state import simulations
+from initx.tui.state.course import Place
 from initx.tui.state.session import Session
 
 paint, parse_rules = Compositor.render_update, Stylesheet._parse_rules
@@ -139,12 +141,20 @@ class Screen:
     def _jobs(self):
         session = self.session
         races = session._races.jobs if session._races else []
-        return {*session.jobs, *races, session.tuning} - {None}
+        return {*session.jobs, *races, session.tuning, session.lens.job} - {None}
 
     @property
     def words(self):
         """The text without its line breaks and the frames' sides."""
         return " ".join(self.text.translate(dict.fromkeys(map(ord, "│┃▁▂▃▄▅▆▇"), " ")).split())
+
+    def pane(self, title):
+        """The words inside the frame that has this title."""
+        rows = self.text.splitlines()
+        top = next(y for y, row in enumerate(rows) if f" {title}" in row)
+        left = max(map(rows[top][: rows[top].index(f" {title}")].rfind, "╭┏"))
+        inside = takewhile(lambda row: row[left] in "│┃", rows[top + 1 :])
+        return " ".join(" ".join(re.split("[│┃]", row[left + 1 :])[0] for row in inside).split())
 
     def row(self, *words):
         rows = self.text.splitlines()
@@ -175,11 +185,12 @@ def explore(tmp_path, monkeypatch):
     gc.freeze()  # as the program does, or each test would walk over every imported framework
     gc.set_threshold(50_000)
 
-    def start(init=None, size=(120, 40), report=None, ascii=False, **options):
+    def start(init=None, size=(120, 40), report=None, lesson=None, ascii=False, **options):
         if isinstance(report, dict):
             Path("saved.json").write_text(json.dumps(report))
             report = initx.load("saved.json")
-        screens.append(Screen(report or experiment_from(init, **options), size, ascii=ascii))
+        subject = Place(lesson) if lesson else report or experiment_from(init, **options)
+        screens.append(Screen(subject, size, ascii=ascii))
         return screens[-1]
 
     yield start

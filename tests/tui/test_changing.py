@@ -9,10 +9,11 @@ import pytest
 from textual import events
 
 import initx
-from initx.engine.experiments.examples import EXAMPLES
+from initx.engine.experiments.options import OPTIONS
 from initx.engine.results.histogram import TENSORS
 from initx.tui import keys
 from initx.tui.state import simulations
+from initx.tui.wording import FORM
 
 SMALL = 80, 24
 
@@ -84,7 +85,7 @@ def test_a_bad_value_gets_a_message_in_place_and_changes_nothing(explore):
 
 def test_the_network_changes_without_leaving_and_the_command_reproduces_it(explore, cli):
     screen = explore(size=SMALL, depth=2).press(
-        "n 7 enter down right right down down left down right esc r + c"
+        "n 7 enter down right right up up up up up up up right up left esc r + c"
     )
     (command,) = screen.copied
     assert command in screen.words
@@ -164,11 +165,28 @@ def test_the_code_is_shown_and_copied(explore):
     assert "trunc_normal_" in screen.text
 
 
-def test_the_menu_opens_an_example(explore):
-    screen, example = explore(size=SMALL, depth=2).press("m down down"), list(EXAMPLES.values())[2]
-    assert example.text[:30] in screen.text
-    assert example.text in screen.press("enter").words
-    assert list(map(str, screen.session.experiment.schemes)) == list(example.init)
+def test_the_previewed_scheme_goes_on_to_the_kernel(explore):
+    screen = explore(size=SMALL, depth=3).press("1 down down down 2").type("5x5x3x6")
+    assert screen.row("◆ glorot_uniform") and screen.row("limit", "0.1633")
+    assert "◆" not in screen.press("esc esc").text
+
+
+def test_the_form_is_grouped_and_keeps_the_verdicts_in_view(explore):
+    assert sorted(name for group in FORM.values() for name in group) == sorted(OPTIONS)
+    screen = explore(size=SMALL).press("n")
+    assert screen.row("Stack", "Each layer", "Data and seeds")
+    assert screen.row("Network", "A vanishing", "B exploding", "C stable")
+    assert (
+        screen.press("1 enter").row("Network", "C stable")
+        and "Dismiss" not in screen.press("down enter").text
+    )
+
+
+def test_a_note_that_judges_by_relu_is_left_out_under_another_activation(explore):
+    for activation, told in (("relu", True), ("sigmoid", False)):
+        screen = explore("lecun_normal:gain=10", depth=3, activation=activation)
+        assert ("too large for a deep" in screen.pane("1 Initializer")) == told
+        screen.close()
 
 
 def test_saving_never_overwrites_and_a_folder_that_is_gone_gets_a_message(
@@ -203,7 +221,12 @@ def walk(screen, seed, steps):
     rng = random.Random(seed)
     actions = [action for scope, own in keys.SCOPES.items() if scope != "app" for action in own]
     bound = {key for action in actions for group in action.calls for key in group.split(",")}
-    pool = [*sorted(bound - {"q"}), *["escape", "enter", "down"] * 6, *"x0.-:=[é字", "backspace"]
+    pool = [
+        *sorted(bound - {"q", "P"}),
+        *["escape", "enter", "down"] * 6,
+        *"x0.-:=[é字",
+        "backspace",
+    ]
     texts = ["3x3x2x2", "he:gain=1e300", "nan", "zeros", "1x1", "\x1b[1m", "x" * 2000]
     for _ in range(steps):
         if (chance := rng.random()) < 0.15:

@@ -5,9 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from initx.engine.results.race import SIDE, Points
 from initx.engine.results.run import Run
+from initx.tui import plain
 from initx.tui.charts.cells import width_of
 from initx.tui.charts.lines import Chart, ChartedRun
+from initx.tui.charts.planes import planes
 
 
 def drawn(*curves, width=60, height=12, figure="activation_std", **options):
@@ -75,3 +78,19 @@ values = st.floats(min_value=0) | st.sampled_from([math.nan, 0, 1, 5e-324, 1e308
 )
 def test_any_figures_fill_exactly_the_space_that_is_given(curves, width, height, fit):
     assert len(drawn(*curves, width=width, height=height, fit=fit)) == height
+
+
+@pytest.mark.parametrize("ascii", [False, True])
+def test_a_boundary_is_drawn_where_it_lies(ascii):
+    """Class 1 has the upper right quarter, and so has its one point."""
+    y, x = np.mgrid[1 : -1 : SIDE * 1j, -1 : 1 : SIDE * 1j]
+    boundary = (0.5 + np.minimum(x, y) / 2).reshape(-1)
+    points = Points(*np.array([[0.6, -0.6], [0.6, -0.6], [1, 0]]))
+    lines = planes(points, [([], boundary, "")], 18, 5, tints=False, ascii=ascii)
+    rows = ["".join(text for text, _ in line).rstrip() for line in lines[1:]]
+    one, zero = "#." if ascii else "█·"
+    upper, lower = zero * 4 + one * 4, zero * 8
+    assert [plain.drawn(row[10:]) if ascii else row[10:] for row in rows] == [upper] * 2 + [
+        lower
+    ] * 2
+    assert (rows[0][6], rows[3][1]) == ("x", "o")

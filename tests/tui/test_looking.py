@@ -1,10 +1,10 @@
 import re
+from pathlib import Path
 
 import pytest
 from textual import events
 
 import initx
-from initx.engine.experiments.examples import EXAMPLES
 from initx.tui import keys
 
 BRAILLE = re.compile("[\u2801-\u28ff]")
@@ -35,12 +35,23 @@ def test_the_cursor_moves_stays_within_the_layers_and_shows_exact_values(explore
 
 def test_playing_runs_to_the_last_layer_and_stops(explore):
     screen = explore(depth=4).press("space")
-    assert "▶" not in screen.until("layer 4 / 4")
+    assert "▶ layer" not in screen.until("layer 4 / 4")
     assert not screen.session.view.playing
 
 
-def test_each_histogram_has_its_own_axis_and_its_zeros_apart(explore):
-    screen = explore().press("G")
+def test_the_first_screen_says_what_it_shows_and_its_histograms_differ_in_size(explore):
+    screen = explore(size=SMALL)
+    assert screen.row("Each line is an initializer") and screen.row("Gradient std ← right to left")
+    assert screen.row("│ 0 ").count("4.0") == 3
+    # The positive half of N(0, 12²) has 74% of its values beyond 4.
+    assert screen.row("74% off the axis ▶")
+    small, large, he = (screen.text.splitlines()[-10][x : x + 24] for x in (2, 28, 54))
+    assert small.count("█") <= 2 < 6 < he.count("█") and "█" not in large
+    assert "Each line is" not in screen.press("+").text
+
+
+def test_each_histogram_can_have_its_own_axis_and_has_its_zeros_apart(explore):
+    screen = explore().press("G d d d")
     assert re.search(r"0 +\d\.\de-62 +0 +\d\.\de\+47 +0 +\d\.\d ", screen.text)
     assert screen.text.count("% zero") == 3
     for tensor in ("preactivation", "gradient", "weight", "activation"):
@@ -82,11 +93,76 @@ def test_overflow_zero_and_the_formats_limits_are_marked(explore):
     assert all(mark in text for mark in ("▲inf B", "▼0 A", "float16 max", "float16 min"))
 
 
-def test_any_figure_can_be_charted(explore):
+def test_a_line_that_the_axis_would_hide_is_fitted_and_the_others_get_arrows(explore):
+    screen = explore(["naive-small", "naive-large", "glorot_normal", "he"])
+    assert "fitted" not in screen.text
+    assert screen.press("down down").row("Activation std · fitted to C")
+    left = "\n".join(row[30:76] for row in screen.text.splitlines()[:18])
+    assert "B↑" in left and "A↓" in left and "1e+47" not in left
+    assert "fitted" not in screen.press("down").text
+    assert "1e+47┤" in screen.press("up f").text
+
+
+def test_any_figure_can_be_chosen_from_a_list(explore):
     screen = explore("he", SMALL, activation="tanh", depth=5)
     assert "running" not in screen.text
-    titles = {re.search(r"3 (.+?) ━", screen.press("v").text)[1] for _ in range(11)}
-    assert {"Dead fraction", "Saturated fraction", "Input variation", "Activation std"} <= titles
+    listed = screen.press("v").text
+    assert all(title in listed for title in ("Dead fraction", "Input variation", "Weight std"))
+    assert "Attention" not in listed and screen.row("3 Activation std", "Gradient std")
+    assert screen.press("up enter").row("3 Saturated fraction", "Gradient std")
+    assert screen.press("ctrl+p").type("left chart").until("Choose the left chart's figure")
+
+
+@pytest.mark.parametrize("activation", ["tanh", "sigmoid"])
+def test_the_table_has_the_decades_that_the_findings_tell(explore, activation):
+    screen = explore(example="tanh", activation=activation, size=(160, 48))
+    runs, checked = screen.text and [one.run for one in screen.session.series()], 0
+    for letter, run in zip("ABCDE", runs, strict=True):
+        row = screen.row(f"{letter} {run.scheme} ", " → ")
+        cells = dict(
+            zip(
+                ("signal", "gradient"),
+                re.search(r"([-+]\S+) / +([-+]\S+)", row).groups(),
+                strict=True,
+            )
+        )
+        for finding in run.findings:
+            if told := re.search(r"The (\w+) (gains|loses) (\S+) decades", finding.effect):
+                figure = float(told[3]) * (1 if told[2] == "gains" else -1)
+                assert float(cells[told[1]]) == pytest.approx(
+                    figure, abs=0.5 if abs(figure) > 9 else 0
+                )
+                checked += 1
+    assert checked >= 5
+
+
+def test_histograms_that_find_no_room_are_named(explore):
+    screen = explore(example="tanh", size=SMALL)
+    assert screen.row("A naive-small", "C lecun_normal", "+D") and screen.row("+E")
+    assert screen.press("up").row("E he_normal", "+A")
+
+
+def test_advice_names_keys_and_no_flags(explore):
+    for options in (
+        {"activation": "gelu"},
+        {"residual": "plain"},
+        {"width": 4},
+        {"norm": "batch"},
+    ):
+        screen = explore("he", SMALL, depth=40, **options).press("i")
+        by_flags = str(initx.propagate("he", depth=40, **options).runs[0])
+        assert re.search("--|`initx", by_flags), by_flags
+        assert "key " in screen.words and not re.search(r"--\w|`initx", screen.words)
+        screen.close()
+
+
+def test_one_key_saves_the_view_as_a_figure(explore):
+    pytest.importorskip("matplotlib")
+    screen = explore("he", SMALL, depth=2, width=8)
+    for count, pane in enumerate("346", 1):
+        assert "running" not in screen.press(pane).text
+        assert screen.press("P").until("Saved initx-.*png")
+        assert len({path.read_bytes() for path in Path().glob("*.png")}) == count
 
 
 def test_the_theory_can_be_dotted_in_and_says_where_it_does_not_apply(explore):
@@ -121,13 +197,6 @@ def test_a_small_screen_names_its_hidden_panes_and_scrolls_the_diagnosis(explore
     assert "fan_in" in screen.click("2 Kernel").text
 
 
-def test_an_examples_lesson_stays_through_changes_until_it_is_hidden(explore):
-    screen, lesson = explore(example="symmetric", size=SMALL), EXAMPLES["symmetric"].text
-    assert screen.row("C he ", "stable")
-    assert lesson in screen.press("right down r +").words
-    assert lesson not in screen.press("esc").words
-
-
 def test_the_focus_shows_without_colour_and_a_pane_zooms(explore):
     screen = explore(size=(112, 32), depth=3)
     for key, title in {"1": "Initializer", "2": "Kernel", "tab": "Activation", "4": "Hist"}.items():
@@ -153,6 +222,7 @@ def test_the_help_lists_every_key_and_the_palette_runs_a_command_by_name(explore
     assert "does not guarantee that a network trains well" in screen.words
     scopes = ("initializer", "kernel", "look", "compare", "change", "screen")
     text = screen.text
+    assert "A factor of ten." in screen.press("pagedown pagedown").words
     assert all(action.help[:24] in text for scope in scopes for action in keys.SCOPES[scope])
     screen.press("esc ctrl+p pagedown pageup").type("light or").until("Light or dark theme")
     assert not screen.app.focused.cursor_blink

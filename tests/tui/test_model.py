@@ -2,11 +2,15 @@
 
 import re
 
+import numpy as np
 import pytest
 
+import initx
 from initx.cli import charts
 from initx.cli.printer import Printer
-from initx.engine.results.run import FIGURES
+from initx.engine.results.run import FIGURES, Run
+from initx.tui.charts.gauges import Gauges
+from initx.tui.panes.findings import code_lines
 
 PARTS = ("ln", "attn.proj", "mlp.fc", "mlp.proj")
 LOUD = "'h.5.mlp.proj.weight' is loud [b]."
@@ -80,7 +84,7 @@ def test_it_opens_on_the_worst_finding_with_the_fix_in_view(explore, size):
     assert ("PyTorch · 147k parameters" in header, "…" in header) == (size[0] > 80, False)
     assert screen.row("3 h.5.mlp.proj")
     assert screen.row(" proj ✕") and screen.row("▾ mlp ✕")
-    assert f"unlike_peers: {LOUD}" in screen.words
+    assert f"unlike_peers: {LOUD}" in screen.pane("3 h.5")
     assert screen.row("weight 64×64 std 12.3")
     assert screen.row("Activation std", "Gradient std")
     assert screen.row(FIX.splitlines()[-1])
@@ -93,7 +97,7 @@ def test_the_keys_lead_to_findings_to_names_and_through_the_tree(explore):
     assert screen.press("n").row("3 h.1.mlp.proj") and screen.row("drifting: Early.")
     assert screen.press("n").row("3 h.5.mlp.proj")
     assert screen.press("up up").row("3 h.5.mlp ─")
-    assert "fc" not in screen.press("enter down").row("▸ mlp ✕")
+    assert screen.press("enter down").row("▸ mlp ✕") and " fc " not in screen.pane("1 Layers")
     assert screen.row("3 h.6 ─")
     assert screen.type("/1 attn proj").press("down").row("2 of 3")
     assert screen.press("enter").row("3 h.10.attn.proj")
@@ -130,7 +134,7 @@ def test_a_newer_result_adds_its_trunk_peers_authors_and_the_fixed_model(explore
     fix["training"] = {"steps": 30, "before": 9.8, "after": 4.1}
     document["experiment"]["framework"] = "keras"
 
-    screen = explore(report=document)
+    screen = explore(report=document, size=(160, 48))
     assert screen.row("initx", "Keras")
     assert screen.row("std 12.3, 3,000× its 11 peers' 0.00410 · drawn at model.py:88")
     assert screen.row("Activation std · trunk") and screen.row(
@@ -144,3 +148,32 @@ def test_a_newer_result_adds_its_trunk_peers_authors_and_the_fixed_model(explore
     titles = [line for line in printed if line.startswith("Activation std")]
     assert [title.split()[3] for title in titles] == ["trunk", "h.N.mlp.proj"]
     assert sum(line.count("fixed") for line in printed) == 4
+
+
+def test_a_sound_model_opens_on_a_summary_with_types_shapes_bars_and_blocks(explore):
+    torch = pytest.importorskip("torch")
+    nn = torch.nn
+    torch.manual_seed(0)
+    blocks = (nn.TransformerEncoderLayer(16, 2, 32, 0.0, batch_first=True) for _ in range(4))
+    sound = nn.Sequential(nn.Linear(8, 16), *blocks)
+    screen = explore(report=initx.check(sound, torch.randn(3, 5, 8)).to_dict(), size=(160, 48))
+    summary = screen.pane("3 model · Sequential")
+    assert summary.startswith("No findings.") and "over 4 blocks" in summary
+    assert "*.linear1.weight 4 of 32×16" in summary
+    assert re.search(r" 0 +Linear +3×5×16 ━+╸? +━+", screen.text)
+    assert re.search(r"block 0 +1 +2 +3 ", screen.text)
+
+
+def test_a_bar_is_as_long_as_the_logarithm_of_its_std():
+    figures = {"activation_std": [1, 1e-2, 1e-4, 0], "gradient_std": [1, 1, 1, float("inf")]}
+    gauges = Gauges(Run("", None, 0, "float32", {k: np.array(x) for k, x in figures.items()}))
+    rows = [[text.strip() for text, _ in gauges.row([], "", n, 0, 60)[-2:]] for n in range(4)]
+    assert rows == [["━" * 6] * 2, ["━" * 3, "━" * 6], ["╸", "━" * 6], ["0", "inf"]]
+
+
+def test_code_is_highlighted_and_stays_as_it_was():
+    code = 'for n in ("[b]", 1):\n    pass  # why\n\nx = 1'
+    lines = code_lines(code)
+    assert "\n".join("".join(text for text, _ in line) for line in lines) == code
+    styles = {text: style for line in lines for text, style in line}
+    assert len({styles[word] for word in ("for", "[b]", "1", "# why", "x")}) == 5

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import initx
+from initx.engine.training.rules import TASKS
 from initx.tui.charts.palette import THEMES
 
 SCHEMES = ["naive-small", "he"]
@@ -13,7 +14,7 @@ NETWORK = {"depth": 3, "width": 16}
 
 @pytest.fixture
 def short(monkeypatch):
-    monkeypatch.setattr("initx.engine.training.rules.STEPS", 80)
+    monkeypatch.setitem(TASKS, "clusters", TASKS["clusters"]._replace(steps=80))
 
 
 def test_a_race_ends_as_train_does_and_is_saved_and_reopened(explore, short):
@@ -54,3 +55,25 @@ def test_a_key_adds_the_scheme_that_trains_and_races_only_that(explore, short):
     assert screen.press("esc").row("▸ B ", "trains")
     assert screen.session.races.jobs[0] is first
     assert screen.press("esc").row("▸ B ", "stable")
+
+
+@pytest.mark.parametrize("ascii", [False, True])
+def test_the_spiral_is_drawn_as_train_has_it_and_reopens(explore, monkeypatch, ascii):
+    monkeypatch.setitem(TASKS, "spiral", TASKS["spiral"]._replace(steps=60))
+    screen = explore(SCHEMES, (80, 24), ascii=ascii).press("S")
+    expected = initx.train(SCHEMES, task="spiral")
+    accuracy = f"{expected.trainings[1].accuracy:.0%}"
+    assert screen.row("The points", f"B {accuracy} he") and screen.row("50:50")
+    assert screen.row("SGD accuracy") and screen.row("Loss by step", "Update ratio by layer")
+    drawn = screen.text.splitlines()[1:]
+    screen.press("c esc s")
+    assert "--task spiral" in screen.copied[0]
+    (saved,) = map(initx.load, Path().glob("initx-*.json"))
+    assert saved.to_dict() == expected.to_dict()
+    screen.close()
+    assert explore(report=saved, size=(80, 24), ascii=ascii).text.splitlines()[1:] == drawn
+
+
+def test_a_network_that_cannot_learn_the_spiral_says_so(explore):
+    screen = explore("he", kernel="3x3x2x2", depth=1).press("S")
+    assert screen.row("the spiral needs dense layers") and screen.row("5 Comparison")

@@ -25,7 +25,7 @@ def test_every_document_of_the_first_release_opens_with_its_own_figures():
 def test_each_kind_of_them_shows_its_verdicts(explore, name):
     report = initx.load(RELEASE / f"{name}.json")
     screen = explore(report=report, size=(80, 24)).press("esc")
-    assert ("not saved" in screen.text) == name.startswith("check")
+    assert ("not saved" in screen.press("left").text) == name.startswith("check")
     assert all(screen.row(run.scheme[:12], run.verdict) for run in report.runs)
 
 
@@ -41,7 +41,7 @@ def test_a_saved_simulation_can_be_changed_and_undo_brings_the_saved_runs_back(e
 def test_a_tuning_shows_its_reason_and_code_and_the_histograms_of_its_own_network(explore):
     tuning = initx.load(RELEASE / "tune_rebuilt.json")
     screen = explore(report=tuning)
-    assert tuning.reason[:80] in screen.words
+    assert in_keys(tuning.reason)[:80] in screen.words
     assert tuning.code["torch"].splitlines()[-1] in screen.text
     assert screen.press("esc").row("B lecun_normal:gain=0.6649 --residual scaled", "stable")
     options = {

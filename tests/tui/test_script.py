@@ -79,7 +79,7 @@ def test_it_opens_at_the_step_of_a_finding_and_keys_go_through_time(size, explor
 
 
 def test_the_update_ratio_is_charted_by_depth(explore):
-    screen = explore(report=SCRIPT, size=(160, 48)).press(", V")
+    screen = explore(report=SCRIPT, size=(160, 48)).press(", V down enter")
     assert "Update ratio · trunk" in screen.words and "now 0.02200 start 0.02100" in screen.words
 
 

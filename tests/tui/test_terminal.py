@@ -105,6 +105,20 @@ def test_a_burst_is_taken_in_order_ctrl_z_suspends_and_ctrl_c_quits_amid_long_wo
     assert_it_ends_sane(busy(terminal), lambda: terminal.send("\x03"), 0)
 
 
+@pytest.mark.parametrize("enter", ["\r", "\n"])
+def test_a_burst_into_the_form_shows_on_the_screen_behind_it(start, enter):
+    terminal = opened(start(size=(160, 48)))
+    terminal.send(f"n12{enter}")
+    assert terminal.until("relu · depth 12 ", "layer  1 / 12")
+
+
+def test_learn_opens_the_course_and_enter_goes_on(start):
+    terminal = start("learn", size=(80, 24))
+    terminal.until("Lesson 1: One layer · 1 of 4", "std 0.996")
+    terminal.send("\r\r\r")
+    assert terminal.until("4 of 4", "Microscope", "= kept")
+
+
 def colours(terminal):
     return {(c.fg, c.bg) for row in terminal.screen.buffer.values() for c in row.values()}
 

@@ -1,18 +1,35 @@
-"""A histogram on its own labelled axis, drawn from block characters.
+"""A histogram on a labelled axis, drawn from block characters.
 
 plotext takes 22 ms for one, and a step of the cursor redraws up to seven.
 """
 
+import numpy as np
+
 from ...engine.arrays import Array
-from ...engine.numbers import short
+from ...engine.numbers import percent, short
 from ...engine.results.histogram import Histogram
-from .cells import Line, fitted, spread
+from .cells import Grid, Line, fitted, spread
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
+_LEAST_PEAK = 2.5
+"""Times an even spread, which a bar on a given axis must reach to fill the height."""
+_WORTH_A_WORD = 0.05  # of the values, off the axis
+_NOTHING = 1e-9  # of the peak; what is left of a histogram that is far wider than the axis
 
 
-def bars(histogram: Histogram, width: int, height: int, style: str) -> list[Line]:
-    """The bars, then their range. Zeros are not among the bars: `apart` counts them."""
+def bars(
+    histogram: Histogram,
+    width: int,
+    height: int,
+    style: str,
+    axis: tuple[float, float] | None = None,
+    remark: str = "",
+) -> list[Line]:
+    """The bars, then their range. Zeros are not among the bars: `apart` counts them.
+
+    On an `axis` that is given, values may shrink into a spike, or spread thin and leave it. A
+    `remark` then goes into the upper corner.
+    """
     if width < 1 or height < 2:
         return []
     rows = height - 1
@@ -20,29 +37,47 @@ def bars(histogram: Histogram, width: int, height: int, style: str) -> list[Line
         what = "all zeros" if histogram.zeros == histogram.total else "no finite values but zeros"
         what = what if histogram.zeros else "all inf or nan"
         return [*[[]] * (rows // 2), fitted([(what.center(width), "dim")], width)]
-    lines = [[(row, style)] for row in block_rows(histogram.resampled(width), rows)]
-    return [*lines, _range(histogram, width)]
+    if not axis:
+        lines = [[(row, style)] for row in block_rows(histogram.resampled(width), rows)]
+        return [*lines, _range(histogram.low, histogram.high, width)]
+
+    shares = histogram.shares(np.linspace(*axis, width + 1))
+    grid = Grid(width, rows)
+    for y, row in enumerate(block_rows(shares, rows, _LEAST_PEAK / width)):
+        grid.put(0, y, row, style)
+    remarks = [(remark, "dim")] if remark else []
+    if (beyond := 1 - float(shares.sum())) >= _WORTH_A_WORD:
+        text = f"{percent(round(beyond, 2))} off" + (" the axis" if width > 20 else "")
+        left, right = (
+            "◀ " if histogram.low < axis[0] else "",
+            " ▶" if histogram.high > axis[1] else "",
+        )
+        remarks.insert(0, (left + text + right, f"{style} bold"))
+    for y, (text, look) in enumerate(remarks):
+        grid.put(max(0, width - len(text)), y, text, look)
+    return [*grid.lines(), _range(*axis, width)]
 
 
-def block_rows(counts: Array, rows: int) -> list[str]:
+def block_rows(counts: Array, rows: int, least_peak: float = 0) -> list[str]:
     """Bars from the top down. Any value at all gets the lowest block, so that the tails show."""
-    eighths = [max(round(8 * rows * c), c > 0) for c in (counts / counts.max()).tolist()]
+    heights = counts / max(counts.max(), least_peak)
+    eighths = [max(round(8 * rows * c), c > _NOTHING) for c in heights.tolist()]
     return [
         "".join(_BLOCKS[min(8, max(0, e - 8 * row))] for e in eighths)
         for row in reversed(range(rows))
     ]
 
 
-def _range(histogram: Histogram, width: int) -> Line:
+def _range(low: float, high: float, width: int) -> Line:
     digits = 2 if width >= 18 else 1
-    edges = histogram.low, histogram.high
-    low, high = (f"{edge:.0f}" if 9.5 <= abs(edge) < 1e4 else short(edge, digits) for edge in edges)
-    room = width - len(low) - len(high)
-    if histogram.low < 0 < histogram.high:
-        zero = int(width / (1 - histogram.high / histogram.low))
-        if len(low) < zero < width - len(high) - 1:
-            low = low.ljust(zero) + "0"
-    return spread([(low if room > 0 else "", "dim")], [(high, "dim")], width)
+    left, right = (f"{x:.0f}" if 9.5 <= abs(x) < 1e4 else short(x, digits) for x in (low, high))
+    room = width - len(left) - len(right)
+    if (
+        low < 0 < high
+        and len(left) < (zero := int(width / (1 - high / low))) < width - len(right) - 1
+    ):
+        left = left.ljust(zero) + "0"
+    return spread([(left if room > 0 else "", "dim")], [(right, "dim")], width)
 
 
 def apart(histogram: Histogram) -> str:

@@ -1,6 +1,7 @@
 """Styled text as plain data, so that drawing needs no terminal library.
 
-A style is some names of `palette.py`, such as "series2 bold"; "on-series2" tints the background.
+A style is some names of `palette.py`, such as "series2 bold". "on-series2" gives the background a
+tint of that colour, and "in-series2" the text.
 """
 
 from collections.abc import Iterable
@@ -72,6 +73,12 @@ class Grid:
             for column, character in enumerate(text, x):
                 if 0 <= column < self.width:
                     self.rows[y][column] = character, style + self.tints.get((column, y), "")
+
+    def draw(self, x: int, y: int, mark: str, style: str) -> None:
+        """A cell has one colour, but it can keep the braille dots of the line beneath."""
+        if "\u2800" <= (beneath := self.rows[y][x][0]) <= "\u28ff":
+            mark = chr(ord(mark) | ord(beneath))
+        self.put(x, y, mark, style)
 
     def is_blank(self, x: int, y: int) -> bool:
         return self.rows[y][x] == (" ", "")

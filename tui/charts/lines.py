@@ -9,31 +9,16 @@ import numpy as np
 
 from ...engine.arrays import Array
 from ...engine.network.precision import FORMATS
-from ...engine.results.run import Run
+from ...engine.results.run import LINEAR, Run
 from .axis import Axis
 from .cells import Line
 from .plot import Plot
 
-TITLES = {
-    "activation_std": "Activation std",
-    "gradient_std": "Gradient std",
-    "weight_gradient_std": "Weight gradient std",
-    "preactivation_std": "Pre-activation std",
-    "activation_rms": "Activation RMS",
-    "activation_mean": "Activation mean, unsigned",
-    "gradient_rms": "Gradient RMS",
-    "weight_std": "Weight std",
-    "input_variation": "Input variation",
-    "dead_fraction": "Dead fraction",
-    "saturated_fraction": "Saturated fraction",
-    "attention_entropy": "Attention entropy",
-    "token_cosine": "Token cosine",
-    "update_ratio": "Update ratio",
-}
-_LINEAR = {"dead_fraction", "saturated_fraction", "attention_entropy", "token_cosine"}
-_UNITLESS = _LINEAR | {"input_variation", "update_ratio"}
+_UNITLESS = LINEAR | {"input_variation", "update_ratio"}
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase + string.digits + "@$"
 _SLIVER = 0.3  # of a row, which a band must cover to tint it
+_EDGE = 0.021  # of the axis, by which a value may pass its end and still be drawn
+_DWARFED = 0.2  # of the axis, which is less than two rows on a small terminal
 PREVIEW = -1
 """The slot of a scheme that is only looked at."""
 
@@ -73,6 +58,25 @@ class ChartedRun:
         return [(self.letter, f"{self.colour} bold")]
 
 
+def in_focus(series: Sequence[ChartedRun]) -> ChartedRun | None:
+    """The previewed one, else the selected one."""
+    return next((one for one in series[::-1] if one.slot == PREVIEW or one.selected), None)
+
+
+def is_dwarfed(series: Sequence[ChartedRun], figure: str) -> bool:
+    """Whether the line in focus gains or loses a decade, and the others' axis would hide that."""
+
+    def decades(chosen: Sequence[ChartedRun]) -> float:
+        sizes = np.abs(np.concatenate([[], *(x.run.figures.get(figure, ()) for x in chosen)]))
+        sizes = sizes[(sizes > 0) & (sizes < math.inf)]
+        return math.log10(sizes.max()) - math.log10(sizes.min()) if len(sizes) else 0
+
+    focus = in_focus(series)
+    if not focus or figure in LINEAR or focus.run.verdict == "stable":
+        return False
+    return 1 < decades([focus]) < _DWARFED * decades(series)
+
+
 class Chart:
     """Built once; the cursor is then laid over it at no cost."""
 
@@ -86,10 +90,11 @@ class Chart:
         fit: bool = False,
         theory: bool = False,
         ascii: bool = False,
+        blocks: Sequence[int] | None = None,
         layers: Sequence[int] | None = None,
     ) -> None:
-        """`fit` takes the axis's range from the selected series alone. `layers` numbers the runs'
-        figures, where they are a selection of the layers."""
+        """`fit` takes the axis's range from the series in focus alone. `layers` numbers the runs'
+        figures where they are a selection of the layers, and `blocks` then label the axis."""
         self._figure, self._theory = figure, theory
         newest = [s.awaited or s.run for s in series]
         self._depth = max((run.depth for run in newest), default=1)
@@ -97,17 +102,17 @@ class Chart:
         dtype = newest[0].dtype if newest and figure not in _UNITLESS else None
         format = FORMATS.get(dtype or "")
         self._limits = {"max": format.largest, "min": format.smallest} if format else {}
-        fitted = [s for s in series if s.selected and fit] or series
+        fitted = [s for s in series if fit and s is in_focus(series)] or series
         drawn = (values for s in fitted for values in self._curves(s) if values is not None)
         self._axis = Axis.covering(
-            drawn, figure not in _LINEAR, () if fit else self._limits.values()
+            drawn, figure not in LINEAR, () if fit else self._limits.values()
         )
 
-        longest = max((len(one.letter) for one in series), default=1)
+        longest = max((len(one.letter) for one in series), default=1) + int(fit)
         self._plot = Plot(
             self._axis.ticks,
-            "layer",
-            self._layers,
+            "block" if blocks else "layer",
+            blocks or self._layers,
             (width, height),
             longest_label=longest,
             ascii=ascii,
@@ -176,7 +181,7 @@ class Chart:
                 trim = min(_SLIVER / plot.rows, (top - bottom) / 2)
                 for y in range(plot.row(top - trim), plot.row(bottom + trim) + 1):
                     self._grid.tints[x, y] = f" on-{series.style}"
-                    self._grid.put(x, y, "░", f"{series.style} faint")
+                    self._grid.put(x, y, "░", f"{series.style} dim in-{series.style}")
 
     def _draw_prediction(self, series: ChartedRun) -> None:
         if (values := self._curves(series)[1]) is not None:
@@ -188,7 +193,7 @@ class Chart:
 
     def _trace(self, values: Array, marker: str, style: str, dotted: bool = False) -> None:
         heights = self._axis.heights(values)
-        inside = (heights > -0.021) & (heights < 1.021)
+        inside = (heights > -_EDGE) & (heights < 1 + _EDGE)
         # A line that leaves the range is drawn as far as the edge.
         near = np.convolve(inside, [1, 1, 1])[1:-1] > 0
         shown = np.where(
@@ -198,7 +203,8 @@ class Chart:
 
     def _draw_labels(self, ordered: Sequence[ChartedRun]) -> None:
         """A letter at each line's right end. Of lines that end together, each has its letter on
-        the line where it runs apart from the others, if it does anywhere."""
+        the line where it runs apart from the others, if it does anywhere. One that ends off the
+        scale has an arrow."""
         lines: dict[ChartedRun, Array] = {}
         for series in reversed(ordered):
             curves = [self._axis.heights(v) for v in self._curves(series)[:2] if v is not None]
@@ -210,13 +216,16 @@ class Chart:
         rows, in_margin = list(map(self._plot.row, ends.values())), []
         for (series, heights), row in zip(lines.items(), rows, strict=True):
             others = [h for other, h in lines.items() if other is not series]
-            crowded = rows.count(row) > 1 and not series.name
-            if crowded and (layer := self._furthest_apart(heights, others)):
-                self._grid.put(
-                    self._plot.column(layer), self._plot.row(heights[layer]), *series.badge[0]
+            crowded, (letter, style) = rows.count(row) > 1 and not series.name, series.badge[0]
+            if not -_EDGE < ends[series] < 1 + _EDGE:
+                in_margin.append(
+                    (ends[series], (letter + ("↑" if ends[series] > 1 else "↓"), style))
                 )
+            elif crowded and (layer := self._furthest_apart(heights, others)):
+                place = self._plot.column(layer), self._plot.row(heights[layer])
+                self._grid.put(*place, letter, style)
             else:
-                in_margin.append((ends[series], series.badge[0]))
+                in_margin.append((ends[series], (letter, style)))
         self._plot.label(in_margin)
 
     def _furthest_apart(self, heights: Array, others: list[Array]) -> int | None:

@@ -1,7 +1,8 @@
-"""A chart of the loss against the step, with a labelled line for each scheme."""
+"""The charts of a race, with a labelled line for each scheme."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ...engine.arrays import Array
 from ...engine.results.race import Attempt
 from .axis import Axis
 from .cells import Line
-from .lines import ChartedRun
+from .lines import Chart, ChartedRun
 from .plot import Plot
 
 _RANGE = 0.01, 10.0
@@ -43,6 +44,19 @@ def loss_chart(
         x = min(plot.column(len(attempt.losses)), width - plot.right - len(text))
         plot.grid.put(x, y % plot.rows, text, f"{series.style} bold")
     return plot.grid.lines()
+
+
+def ratio_chart(
+    curves: Sequence[tuple[ChartedRun, Attempt]], width: int, height: int, *, ascii: bool = False
+) -> list[Line]:
+    """Each layer's update ratio. The input has none."""
+    series = []
+    for one, attempt in curves:
+        if attempt.update_ratios is not None:
+            ratios = np.append(math.nan, attempt.update_ratios)
+            figures = dict.fromkeys(("activation_std", "update_ratio"), ratios)
+            series.append(replace(one, run=replace(one.run, figures=figures, trials=1)))
+    return Chart(series, "update_ratio", width, height, ascii=ascii).lines() if series else []
 
 
 def _smoothed(losses: Array, steps: int) -> Array:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ...engine.names import role_of
+from ...engine.names import blocks_of, role_of
 from ...engine.results.check import Check
 from ...engine.results.run import Figures
 from .lines import ChartedRun
@@ -23,6 +23,7 @@ class Selection:
     layers: tuple[int, ...]
     series: tuple[ChartedRun, ...]
     """The model, and the fixed one if there is one. Their runs hold only these layers."""
+    blocks: tuple[int, ...] | None = None
 
     def position(self, layer: int) -> int:
         """Of this layer among the selected ones, or of the next that is."""
@@ -33,7 +34,7 @@ class ModelCharts:
     def __init__(self, check: Check, lines: Mapping[str, Figures] | None = None) -> None:
         """`lines` take the places of the model and the fixed one."""
         self._run = check.runs[0]
-        self._lines = lines or {
+        self.states = lines or {
             "now": self._run.figures,
             "fixed": check.fix.figures if check.fix else {},
         }
@@ -64,9 +65,10 @@ class ModelCharts:
 
     def _selection(self, title: str, layers: Sequence[int]) -> Selection:
         series = []
-        for turn, (name, figures) in enumerate(self._lines.items()):
+        for turn, (name, figures) in enumerate(self.states.items()):
             if "activation_std" in figures and {*map(len, figures.values())} == {len(self._roles)}:
                 chosen = {key: values[list(layers)] for key, values in figures.items()}
                 run = replace(self._run, figures=chosen)
                 series.append(ChartedRun(2 if name == "fixed" else turn, run, not turn, name=name))
-        return Selection(title, tuple(layers), tuple(series))
+        blocks = blocks_of([self._run.names[layer] for layer in layers], self._run.names)
+        return Selection(title, tuple(layers), tuple(series), tuple(blocks) if blocks else None)

@@ -25,6 +25,8 @@ _COLOURS = {
     "series3": ("#e08abb", "#b0508a", "bright_magenta", "magenta"),
     "series4": ("#f0e442", "#777000", "bright_blue", "cyan"),
     "series5": ("#f0602a", "#c43d00", "bright_red", "yellow"),
+    "class0": ("#9aa2ff", "#4f46c8", "bright_blue", "blue"),
+    "class1": ("#ffab70", "#c8570a", "yellow", "red"),
 }
 _DARK, _LIGHT, _DARK_16, _LIGHT_16 = (
     {name: colours[column] for name, colours in _COLOURS.items()} for column in range(4)
@@ -37,7 +39,8 @@ ANSI = {
     "dim": 2,
     "frame": 2,
     "limit": 2,
-    "faint": 2,
+    "class0": 34,
+    "class1": 33,
     **{f"series{slot}": code for slot, code in enumerate((34, 33, 32, 35, 36, 31))},
 }
 """For printed charts, on a background that is unknown: the terminal's own colours."""

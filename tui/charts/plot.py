@@ -54,11 +54,7 @@ class Plot:
         """`marker` stands in for braille dots on a plain terminal."""
         marker = marker if self._ascii else "braille"
         for x, y, character in trace(heights, self.columns, self.rows, marker, dotted):
-            # A cell has one colour, but it can keep the braille dots of the line beneath.
-            beneath = self.grid.rows[y][self.left + x][0]
-            if "\u2800" <= beneath <= "\u28ff":
-                character = chr(ord(character) | ord(beneath))
-            self.grid.put(self.left + x, y, character, style)
+            self.grid.draw(self.left + x, y, character, style)
 
     def with_cursor(self, lines: list[Line], position: float) -> list[Line]:
         """The grid's `lines`, with a rule laid over them."""
@@ -96,10 +92,14 @@ class Plot:
         self, label: str, numbers: Sequence[int], shares: Sequence[float] | None
     ) -> None:
         self.grid.put(0, self.rows, label, "dim")
-        least = self._last / max(1, self.columns // (len(str(numbers[-1])) + 3))
-        step = int(round_step(least)) if isinstance(numbers, range) else math.ceil(least)
+        firsts: Sequence[int] = range(len(numbers))
+        if not isinstance(numbers, range):  # a block's layers share its number
+            firsts = [i for i in firsts if not i or numbers[i] != numbers[i - 1]]
+        least = (len(firsts) - 1) / max(1, self.columns // (len(str(numbers[-1])) + 3))
+        counting = numbers[-1] == len(firsts) - 1
+        step = int(round_step(least)) if counting else max(1, math.ceil(least))
         free = 0
-        for index in range(0, len(numbers), 1 if shares else step):
+        for index in firsts[:: 1 if shares else step]:
             text, position = str(numbers[index]), shares[index] * self._last if shares else index
             x = max(self.column(position) - len(text) // 2, self.left)
             if (x := min(x, self.grid.width - len(text))) >= free:

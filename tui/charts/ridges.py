@@ -35,12 +35,10 @@ def magnitude_axis(runs: tuple[Run, ...], tensor: str) -> Axis:
 
 @np.errstate(all="ignore")
 def magnitudes(histogram: Histogram, axis: Axis, columns: int) -> Array:
-    """How many values have a magnitude in each column, taking each bin to be evenly filled."""
-    unit = max(-histogram.low, histogram.high)
-    edges = np.linspace(histogram.low / unit, histogram.high / unit, len(histogram.counts) + 1)
-    running = np.concatenate([[0], np.cumsum(histogram.counts)])
-    sizes = 10 ** (np.linspace(axis.low, axis.high, columns + 1) - np.log10(unit))
-    return np.asarray(np.diff(np.interp(sizes, edges, running) - np.interp(-sizes, edges, running)))
+    """How many values have a magnitude in each column."""
+    sizes = 10 ** np.linspace(axis.low, axis.high, columns + 1)
+    shares = histogram.shares(sizes) - histogram.shares(-sizes)
+    return np.asarray(np.nan_to_num(shares) * histogram.counts.sum())
 
 
 def ridges(rows: Sequence[Ridge], axis: Axis, width: int, height: int) -> list[Line]:

@@ -7,8 +7,9 @@ from textual import events
 from textual.app import ComposeResult
 
 from ...engine.numbers import short
+from ...engine.results.run import title_of
 from ..charts.cells import Line, last_part, width_of
-from ..charts.lines import TITLES, Chart, ChartedRun
+from ..charts.lines import Chart, ChartedRun, in_focus, is_dwarfed
 from ..state.session import Session
 from ..widgets.text import Drawing
 from .pane import Frame, Pane
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 class ChartPair(Pane):
     """Two charts, each in a frame of its own, that share a number and the focus."""
+
+    NAME = "charts"
 
     def __init__(self, session: Session, number: int, charts: Sequence[Drawing]) -> None:
         super().__init__(session, number)
@@ -55,13 +58,25 @@ class ChartsPane(ChartPair):
     def __init__(self, session: Session, number: int) -> None:
         super().__init__(session, number, [_LayerChart(session, self, side) for side in range(2)])
 
-    def chart_title(self, side: int) -> str:
+    @property
+    def series(self) -> Sequence[ChartedRun]:
+        return self.selection.series if self.selection else self.session.series()
+
+    def fits(self, side: int) -> bool:
         view = self.session.view
-        title = TITLES[view.figures[side]] + (", fitted" if view.fit else "")
-        if not self.selection:
-            return title
-        room = max(4, self.frames[side].size.width - len(f" {self.number} {title} · ") - 3)
-        return f"{title} · {last_part(self.selection.title, room)}"
+        return is_dwarfed(self.series, view.figures[side]) if view.fit is None else view.fit
+
+    def chart_title(self, side: int) -> str:
+        """The words on the gradient's direction give way first, and leave their arrow."""
+        title, room = title_of(self.session.view.figures[side]), self.frames[side].size.width - 4
+        focus = in_focus(self.series)
+        detail = f" · fitted to {focus.letter}" if focus and self.fits(side) else ""
+        part = f" · {self.selection.title}" if self.selection else ""
+        if len(title + detail + part) > room:
+            title = title.removesuffix(" right to left")
+        if self.selection:
+            part = " · " + last_part(self.selection.title, max(4, room - len(title + detail) - 3))
+        return title + detail + part
 
 
 class _LayerChart(Drawing):
@@ -74,12 +89,15 @@ class _LayerChart(Drawing):
 
     def _lines(self, width: int, height: int) -> list[Line]:
         view, selection = self._session.view, self._pane.selection
-        series = selection.series if selection else self._session.series()
+        series, blocks = self._pane.series, selection.blocks if selection else None
         figure, layers = view.figures[self._side], selection.layers if selection else None
-        options = {"fit": view.fit, "theory": view.theory, "ascii": view.ascii}
+        options = {"fit": self._pane.fits(self._side), "theory": view.theory, "ascii": view.ascii}
         key = series, figure, width, height, options
         if self._built is None or self._built[0] != key:
-            self._built = key, Chart(series, figure, width, height - 1, layers=layers, **options)
+            chart = Chart(
+                series, figure, width, height - 1, blocks=blocks, layers=layers, **options
+            )
+            self._built = key, chart
         at = selection.position(view.layer) if selection else view.layer
         nearest = f"at layer {layers[at]}" if layers and layers[at] != view.layer else ""
         room = width - len(f"  {nearest}") if nearest else width

@@ -14,6 +14,8 @@ from .pane import Pane, Scroller
 
 
 class ComparisonPane(Pane):
+    NAME = "comparison"
+
     def compose(self) -> ComposeResult:
         self._table, self._findings = SchemeTable(self.session), Page()
         yield self._table
@@ -54,5 +56,5 @@ def _failing(run: Run) -> str:
 
 
 def _decades(run: Run) -> str:
-    changes = run.activation_decades, run.gradient_decades
+    changes = run.decided("activation"), run.decided("gradient")
     return " / ".join(("-" if math.isnan(c) else f"{c:+z.1f}").rjust(5) for c in changes)

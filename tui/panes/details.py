@@ -18,13 +18,16 @@ from .pane import Pane, Scroller
 _MOST_PARAMETERS = 12
 _NARROWEST = 16
 _GAP = 3
+_ROOM_FOR_BOTH = 16  # rows, for the summary and the histograms of the last layer
 _UNLIKE = 3  # times its peers' std, from which a parameter's stands out
 _VERBS = {"constant": "set", "loaded": "loaded", "trained": "trained", "unwritten": "allocated"}
 
 
 class DetailsPane(Pane):
-    def __init__(self, session: Session, number: int, module: Module) -> None:
+    def __init__(self, session: Session, number: int, module: Module, summary: list[Line]) -> None:
+        """`summary` is what it says of the whole model."""
         super().__init__(session, number)
+        self._summary = summary
         self.module, self.run = module, session.series()[0].run
         self.step, self.ratios = 0, dict[str | None, float]()
         """For a script, the step that `run` is of, and each parameter's update ratio there."""
@@ -38,17 +41,24 @@ class DetailsPane(Pane):
     def show(self) -> None:
         module = self.module
         self.heading = ("module " if module.path.isdigit() else "") + (module.path or module.label)
-        self.entitle(self.title(f" · step {self.step}" if self.ratios else ""))
+        details = module.kind, f"step {self.step}" if self.ratios else ""
+        self.entitle(self.title("".join(f" · {detail}" for detail in details if detail)))
+        findings = module.findings or [f for m in module.walk() for f in m.findings]
+        self._text.show(paragraphs(findings) + (self._facts() if module.parent else self._summary))
+        self._histograms.display = bool(module.parent) or self.size.height > _ROOM_FOR_BOTH
+        self._histograms.show()
+
+    def on_resize(self) -> None:
+        self.show()
+
+    def _facts(self) -> list[Line]:
+        module = self.module
         inside = [module] if module.parameters else module.walk()
         parameters = list({p["name"]: p for m in inside for p in m.parameters}.values())
-        findings = module.findings or [f for m in module.walk() for f in m.findings]
-        lines = paragraphs(findings)
         rows = list(map(self._parameter, parameters[:_MOST_PARAMETERS]))
         if (hidden := len(parameters) - _MOST_PARAMETERS) > 0:
             rows.append([(f"and {counted(hidden, 'more parameter')}", "dim")])
-        lines += rows + self._figures() if module.parameters else self._figures() + rows
-        self._text.show(lines)
-        self._histograms.show()
+        return rows + self._figures() if module.parameters else self._figures() + rows
 
     def _figures(self) -> list[Line]:
         if (layer := self.module.last_layer) is None:
@@ -59,7 +69,8 @@ class DetailsPane(Pane):
         for share in ("dead", "saturated"):
             if (fraction := self.run.at(f"{share}_fraction", layer)) >= 0.005:
                 text += f" · {fraction:.0%} {share}"
-        return [[("output ", "bold"), (text, "")]]
+        shape = f"{dimensions(self.run.shapes[layer], '×')} " if self.run.shapes else ""
+        return [[("output ", "bold"), (shape, "dim"), (text, "")]]
 
     def _parameter(self, row: dict[str, Any]) -> Line:
         name = row["name"].removeprefix(f"{self.module.path}.")

@@ -1,13 +1,23 @@
 """Verdicts, findings and code as styled text, for every pane and sheet that shows them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from ...engine.results.findings import Finding, in_brief
 from ..charts.cells import Line, Span
 from ..charts.lines import ChartedRun
 from ..state.session import Session
+from ..wording import in_keys
 
 MARKS = {"error": "✕", "warning": "!", "note": "·"}
+_CODE_STYLES = {
+    "Comment": "dim",
+    "Keyword": "accent bold",
+    "Operator.Word": "accent bold",
+    "String": "good",
+    "Number": "warning",
+    "Builtin": "accent",
+}
+"""By a part of the name of a token's kind."""
 
 
 def verdict(series: ChartedRun) -> Span:
@@ -22,15 +32,25 @@ def verdict(series: ChartedRun) -> Span:
     )
 
 
-def paragraphs(findings: Iterable[Finding]) -> list[Line]:
+def paragraphs(findings: Iterable[Finding], worded: Callable[[str], str] = str) -> list[Line]:
     return [
-        [(f"{MARKS[f.severity]} {f.code}", f"{f.severity} bold"), (f": {f.message}", "")]
+        [(f"{MARKS[f.severity]} {f.code}", f"{f.severity} bold"), (f": {worded(f.message)}", "")]
         for f in in_brief(findings)
     ]
 
 
-def code_lines(code: str) -> list[Line]:
-    return [[(line, "bold")] for line in code.splitlines()]
+def code_lines(code: str, language: str = "python") -> list[Line]:
+    if not code.strip():
+        return []
+    from pygments.lexers import get_lexer_by_name
+
+    lines: list[Line] = [[]]
+    for token, text in get_lexer_by_name(language, stripnl=False).get_tokens(code):
+        style = next((s for kind, s in _CODE_STYLES.items() if kind in str(token)), "")
+        first, *others = text.split("\n")
+        lines[-1].append((first, style))
+        lines += ([(other, style)] for other in others)
+    return lines[:-1]
 
 
 def diagnosis(session: Session) -> list[Line]:
@@ -44,9 +64,9 @@ def diagnosis(session: Session) -> list[Line]:
         return [
             [("Simulating." + (" The dotted lines are the theory's." if predicted else ""), "dim")]
         ]
-    lines = paragraphs(run.findings)
+    lines = paragraphs(run.findings, in_keys if session.editable else str)
     if not lines and run.has("activation_std"):
-        lines = [[(f"No findings: both passes survive {run.scheme}.", "good")]]
+        lines = [[("No findings: the signal and the gradient both survive.", "good")]]
         if session.editable:
             lines[0].append((" R shows whether it also learns.", "dim"))
     if session.view.theory and run.prediction_note:

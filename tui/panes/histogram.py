@@ -1,11 +1,16 @@
-"""The values of one tensor: each scheme's on its own axis, on a shared one, or over depth."""
+"""The values of one tensor for each scheme, on one of the `HISTOGRAM_AXES`."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from statistics import median
 
 from textual.app import ComposeResult
 
 from ...engine.numbers import short
+from ...engine.results.run import Run
 from .. import keys
 from ..charts.bars import apart, bars
-from ..charts.cells import Line, beside, fitted, spread
+from ..charts.cells import Line, beside, fitted, spread, width_of
 from ..charts.lines import ChartedRun
 from ..charts.ridges import Ridge, magnitude_axis, ridges
 from ..state.session import Session
@@ -14,11 +19,12 @@ from .pane import Pane
 
 _GAP = 3
 _NARROWEST = 18
-_NEXT_AXIS = {"own": "on a shared axis", "shared": "over depth", "depth": "on their own axes"}
+_STDS = 4  # that a fixed axis reaches
+_AXES = {"fixed": "fixed axis", "shared": "log axis", "depth": "over depth", "own": "own axes"}
 
 
 class HistogramPane(Pane):
-    SCOPE = "histogram"
+    NAME = SCOPE = "histogram"
     BINDINGS = keys.bindings(SCOPE)
 
     def compose(self) -> ComposeResult:
@@ -28,39 +34,47 @@ class HistogramPane(Pane):
     def show(self) -> None:
         view = self.session.view
         several = any(series.run.trials > 1 for series in self.session.series())
-        hint = ("first seed · " if several else "") + f"d: {_NEXT_AXIS[view.histogram_axis]}"
+        axis = _AXES[view.histogram_axis]
         where = "over depth" if view.histogram_axis == "depth" else f"layer {view.layer}"
-        title = self.title(f" · {view.tensor} · {where}")
-        if len(self.tabs) > 1:  # a tab has no lower edge
-            title.append(("  d: axis", "dim"))
-        self.entitle(title, hint)
+        if self.screen.has_class("-compact") and len(self.tabs) > 1:  # the header has the layer
+            where = ""
+        hint = ("first seed · " if several else "") + f"{axis} · d: next axis"
+        self.entitle(self.title(" · ".join(filter(None, [" ", view.tensor, where]))[1:]), hint)
         self._drawing.show()
 
     def _lines(self, width: int, height: int) -> list[Line]:
+        """The letters of the schemes that find no room stand in a margin."""
         view, series = self.session.view, self.session.series()
-        if view.histogram_axis == "own" or not any(one.run.histograms for one in series):
-            return self._side_by_side(width, height)
-        runs = tuple(one.run for one in series if one.selected or not view.fit)
-        rows = self._by_scheme if view.histogram_axis == "shared" else self._by_layer
-        return ridges(rows(max(1, height - 1)), magnitude_axis(runs, view.tensor), width, height)
+        counted = any(one.run.histograms for one in series)
+        stacked = counted and view.histogram_axis in ("shared", "depth")
+        if stacked:
+            room = max(1, height - 1) if view.histogram_axis == "shared" else len(series)
+        else:
+            room = max(1, (width + _GAP) // (_NARROWEST + _GAP)) * max(1, height // 4)
+        at = series.index(self.session.described)
+        first = max(0, min(at - room // 2, len(series) - room))
+        shown = series[first : first + room]
+        margin = [[("+", "dim"), *one.badge] for one in series if one not in shown]
+        width -= 3 if margin else 0
+        if stacked:
+            runs = tuple(one.run for one in series if one.selected or not view.fit)
+            by_depth = view.histogram_axis == "depth"
+            rows = self._by_layer(max(1, height - 1)) if by_depth else self._by_scheme(shown)
+            lines = ridges(rows, magnitude_axis(runs, view.tensor), width, height)
+        else:
+            lines = self._side_by_side(shown, width, height)
+        return beside([(lines, width), (margin, 2)], 1) if margin else lines
 
-    def _side_by_side(self, width: int, height: int) -> list[Line]:
-        series = self.session.series()
-        across = max(1, min(len(series), (width + _GAP) // (_NARROWEST + _GAP)))
-        rows = max(1, min(-(-len(series) // across), height // 4))
-        across = min(across, -(-len(series) // rows))
-        shown = self._around_selected(across * rows)
+    def _side_by_side(self, shown: Sequence[ChartedRun], width: int, height: int) -> list[Line]:
+        across = max(1, min(len(shown), (width + 2 * _GAP) // (_NARROWEST + _GAP)))
+        rows = max(1, min(-(-len(shown) // across), height // 4))
+        across = -(-len(shown) // rows)
         each, tall = (width + _GAP) // across - _GAP, height // rows
         lines: list[Line] = []
         for start in range(0, len(shown), across):
             blocks = [(self._block(s, each, tall), each) for s in shown[start : start + across]]
             lines += (beside(blocks, _GAP) + [[]] * tall)[:tall]
         return lines
-
-    def _around_selected(self, count: int) -> tuple[ChartedRun, ...]:
-        series = self.session.series()
-        first = max(0, min(self.session.view.selected - count // 2, len(series) - count))
-        return series[first : first + count]
 
     def _name_of(self, series: ChartedRun) -> Line:
         return [
@@ -73,17 +87,27 @@ class HistogramPane(Pane):
         histogram = run.histograms.get((view.tensor, view.layer))
         if histogram is None:
             return [name, [(_why_missing(self.session, series, view.tensor), "dim")]]
-        std = f"std {short(run.at(f'{view.tensor}_std', view.layer))}"
-        heading = [spread(name, [(f" {apart(histogram)}" if width >= 23 else "", "dim")], width)]
-        if height >= 8:
+        std, axis, remark = f"std {short(run.at(f'{view.tensor}_std', view.layer))}", None, ""
+        if view.histogram_axis == "fixed":
+            runs = tuple(one.run for one in self.session.series())
+            axis = _fixed_axis(runs, self.session.described.run, view.tensor)
+        if height >= 7:
             heading = [name, spread([(std, "dim")], [(apart(histogram), "dim")], width)]
-        return [*heading, *bars(histogram, width, height - len(heading), series.style)]
+        elif axis:  # which may not show the size, where an own axis does
+            std = std if width_of(name) + len(std) < width else std.removeprefix("std ")
+            heading, remark = [spread(name, [(f" {std}", "dim")], width)], apart(histogram)
+        else:
+            heading = [
+                spread(name, [(f" {apart(histogram)}" if width >= 23 else "", "dim")], width)
+            ]
+        height -= len(heading)
+        return [*heading, *bars(histogram, width, height, series.style, axis, remark)]
 
-    def _by_scheme(self, rows: int) -> list[Ridge]:
+    def _by_scheme(self, shown: Sequence[ChartedRun]) -> list[Ridge]:
         view = self.session.view
         return [
             (fitted(self._name_of(s), 14), [(s, s.run.histograms.get((view.tensor, view.layer)))])
-            for s in self._around_selected(rows)
+            for s in shown
         ]
 
     def _by_layer(self, rows: int) -> list[Ridge]:
@@ -100,6 +124,29 @@ class HistogramPane(Pane):
             )
             for at in layers
         ]
+
+
+@lru_cache(maxsize=4)
+def _fixed_axis(runs: tuple[Run, ...], focus: Run, tensor: str) -> tuple[float, float] | None:
+    """It spans the values that the pass begins with, and no more than any layer needs."""
+    size = (
+        focus.at("gradient_rms", focus.depth)
+        if tensor == "gradient"
+        else focus.at("activation_rms", 0)
+    )
+    if tensor == "weight":
+        size = median(run.at("weight_std", 1) for run in runs)
+    counted = [
+        histogram
+        for run in runs
+        for (of, layer), histogram in run.histograms.items()
+        if of == tensor and layer and histogram.counts.any()
+    ]
+    if not (counted and 0 < size < 1e300):
+        return None
+    reach = float(f"{_STDS * size:.1g}")
+    low, high = min(0, *(x.low for x in counted)), max(0, *(x.high for x in counted))
+    return max(low, -reach), min(high, reach)
 
 
 def _why_missing(session: Session, series: ChartedRun, tensor: str) -> str:

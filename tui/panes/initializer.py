@@ -64,7 +64,7 @@ def _family(scheme: Scheme) -> str:
 
 
 class InitializerPane(Pane):
-    SCOPE = "initializer"
+    NAME = SCOPE = "initializer"
     BINDINGS = keys.bindings(SCOPE)
 
     def __init__(self, session: Session, number: int, heading: str) -> None:
@@ -97,7 +97,8 @@ class InitializerPane(Pane):
         scheme = session.scheme
         name = [*series.badge, (f" {scheme.label}  ", "bold"), verdict(series)]
         arguments = arguments_of(scheme), "accent"
-        texts = [(scheme.formula, ""), (scheme.note, "dim")]
+        applies = not scheme.shaping or session.experiment.network.activation.name == "relu"
+        texts = [(scheme.formula, ""), (scheme.note if applies else "", "dim")]
         texts.insert(0 if self._arguments.display else 2, arguments)
         lines = [[(self._error, "error")]] if self._error else [name, *([t] for t in texts if t[0])]
         self._details.show(lines)
@@ -115,15 +116,17 @@ class InitializerPane(Pane):
 
     def make_current(self, current: bool) -> None:
         super().make_current(current)
-        self._arguments.display = False
-        self._preview()
+        self._arguments.display, self._error = False, ""
+        if current:  # the screen ends the preview, since it goes on in the kernel's pane
+            self._preview()
 
     def _preview(self) -> None:
         self._error = ""
         try:
             typing = self._arguments.display
             scheme = edited(self._arguments.value) if typing else self._highlighted
-            self.session.preview(scheme if self.current else None)
+            if self.current:
+                self.session.preview(scheme)
         except InputError as error:
             self._error = str(error)
             self.show()

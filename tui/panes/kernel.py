@@ -56,7 +56,7 @@ def _facts(description: Description, badge: Line) -> dict[str, Line]:
 
 
 class KernelPane(Pane):
-    SCOPE = "kernel"
+    NAME = SCOPE = "kernel"
     BINDINGS = keys.bindings(SCOPE)
 
     def __init__(self, session: Session, number: int, heading: str) -> None:

@@ -10,12 +10,16 @@ from textual.message import Message
 from textual.widgets import Input, Tree
 from textual.widgets.tree import TreeNode
 
+from ...engine.errors import printable
+from ...engine.results.run import Run
 from .. import keys
+from ..charts.gauges import Gauges
 from ..state.outline import Module, Outline
 from ..state.session import Session
 from ..state.view import following
+from ..themes import style_of
 from ..widgets.fields import TextInput
-from ..widgets.text import text_of
+from ..widgets.text import Drawing
 from .findings import MARKS
 from .pane import Notice, Pane
 
@@ -32,17 +36,31 @@ class ModuleTree(Tree[Module], can_focus=False):
 
     def __init__(self, session: Session, root: Module) -> None:
         super().__init__(Text(), root)
-        self._session, self._node_of = session, {root: self.root}
+        self._node_of, self.gauges = {root: self.root}, Gauges(session.series()[0].run)
         self.guide_depth, self.auto_expand = 2, False
 
     def render_label(self, node: TreeNode[Module], base_style: Style, style: Style) -> Text:
-        label, module = super().render_label(node, base_style, style), node.data
+        icon, module = super().render_label(node, base_style, style), node.data
         assert module
-        label.append(self._session.text(module.label), style)
+        name = [(printable(module.label), "")]
         if severity := module.severity:
-            mark = f" {MARKS[severity]}", f"{severity} bold" if module.findings else severity
-            label.append_text(text_of([mark], self))
-        return label if module.children else Text("  ") + label
+            name.append(
+                (f" {MARKS[severity]}", f"{severity} bold" if module.findings else severity)
+            )
+        indent, width = self.guide_depth * len(module.lineage()), self.size.width - 1
+        (label, _), *rest = self.gauges.row(
+            name, printable(module.kind), module.last_layer, indent, width
+        )
+        return Text.assemble(
+            icon if module.children else "  ",
+            (label, style),
+            *((text, style_of(names, self.app.theme)) for text, names in rest),
+        )
+
+    def regauge(self, run: Run) -> None:
+        self.gauges = Gauges(run)
+        for node in self._node_of.values():
+            node.refresh()
 
     def open(self, module: Module) -> None:
         node = self._node_of[module]
@@ -80,10 +98,12 @@ class ModulesPane(Pane):
         self._revealed: Module | None = None
         self.module = outline.root
         """The selected one, which the screen sets."""
+        self.run = self._gauged = session.series()[0].run
 
     def compose(self) -> ComposeResult:
         self._search.placeholder = "part of a name"
         yield self._search
+        yield Drawing(lambda width, height: [self._tree.gauges.heading(width - 1)])
         yield self._tree
 
     def show(self) -> None:
@@ -92,9 +112,15 @@ class ModulesPane(Pane):
             at = self._matches.index(self.module) + 1 if self.module in self._matches else 0
             hint = f"  {at} of {len(self._matches)}" if self._matches else "  no match"
         self.entitle([*self.title(), (hint, "dim")])
+        if self._gauged is not self.run:
+            self._gauged = self.run
+            self._tree.regauge(self.run)
         if self._revealed is not self.module:
             self._revealed = self.module
             self._tree.open(self._outline.root)
+            if self.module is self._outline.root:  # the summary comes with the blocks in view
+                for holder in self._outline.bulk.lineage():
+                    self._tree.open(holder)
             self._tree.reveal(self.module)
 
     def walk(self, by: int) -> None:

@@ -40,6 +40,8 @@ class Scroller(VerticalScroll, can_focus=False, inherit_bindings=False):
 class Pane(Frame, can_focus=True):
     """A numbered part of a screen."""
 
+    NAME: ClassVar[str] = ""
+    """What a lesson calls it."""
     SCOPE: ClassVar[str] = ""
     """Its own keys in `keys.py`."""
 

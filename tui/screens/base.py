@@ -1,8 +1,9 @@
 """What the screens have in common: a footer and its messages, and numbered panes under a header."""
 
+import asyncio
 from collections.abc import Iterator
 from functools import partial
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from textual import events
 from textual.app import ComposeResult, SystemCommand
@@ -10,6 +11,7 @@ from textual.containers import Vertical
 from textual.widgets import Input
 
 from ...engine.errors import InputError
+from ...engine.results.formats import as_json
 from ...engine.results.report import Report
 from .. import keys
 from ..charts.cells import Line, spread
@@ -18,8 +20,12 @@ from ..sheets import texts
 from ..sheets.sheet import SessionScreen
 from ..state.session import Session
 from ..state.view import following
+from ..widgets.banner import Banner
 from ..widgets.footer import FittedFooter
 from ..widgets.text import Drawing, Prose
+
+if TYPE_CHECKING:
+    from ...engine.views.picture import Picture
 
 _ROOMY = 112, 32  # columns and rows, below which panes take turns or lose their lower edges
 _USABLE = 40, 14  # below which only the focused pane shows
@@ -30,8 +36,10 @@ class PaneScreen(SessionScreen):
     """Its keys in `keys.py`."""
     ABOUT: ClassVar[str]
     """How to read it, for the head of the help."""
+    TERMS: ClassVar[tuple[str, ...]]
+    """Those that the help defines."""
     AUTO_FOCUS = ""
-    ALLOW_IN_MAXIMIZED_VIEW = "#header, #message, Footer"
+    ALLOW_IN_MAXIMIZED_VIEW = "#header, Banner, #message, Footer"
 
     def __init__(self, session: Session, panes: list[Pane], home: Pane) -> None:
         """`home` has the focus at first, and Esc leads back to it."""
@@ -39,6 +47,7 @@ class PaneScreen(SessionScreen):
         self.panes, self.home, self.current = panes, home, home
         self.zoomed = False
         self._header, self._notes = Drawing(self._header_line, id="header"), Prose(id="notes")
+        self._banner = Banner()
         self._hidden_notes: tuple[str, ...] = ()
         home.make_current(True)
 
@@ -46,6 +55,7 @@ class PaneScreen(SessionScreen):
         self._arrange()
         yield self._header
         yield self._notes
+        yield self._banner
         yield from self.compose_panes()
         yield self.message
         yield FittedFooter()
@@ -61,9 +71,11 @@ class PaneScreen(SessionScreen):
         self._header.show()
         notes = self.notes if self.notes != self._hidden_notes else ()
         text = " ".join(notes)
-        self._notes.show([[(text, "accent"), ("  esc hides", "dim")]] if text else [])
+        hint = "" if 0 <= self.app.size.width - len(text) < 13 else "  esc hides"  # not worth a row
+        self._notes.show([[(text, "accent"), (hint, "dim")]] if text else [])
+        self._banner.show(self.session.place)
         for pane in self.panes:
-            if pane.is_mounted:
+            if pane.is_mounted and pane.display:
                 pane.show()
 
     def collect_tuning(self) -> None:
@@ -91,6 +103,10 @@ class PaneScreen(SessionScreen):
     def result(self) -> Report:
         """What `s` saves."""
         return self.session.finished_report()
+
+    def picture(self) -> "Picture":
+        """What `P` saves."""
+        return self.result().picture()
 
     def _header_line(self, width: int, height: int) -> list[Line]:
         name = [(" initx ", "accent reverse bold"), (" ", "")] if width > 40 else []
@@ -123,11 +139,15 @@ class PaneScreen(SessionScreen):
         if pane := next((node for node in inside if isinstance(node, Pane)), None):
             self._make_current(pane)
 
+    def focus_moved(self, pane: Pane) -> None:
+        """For a subclass to act on."""
+
     def _make_current(self, pane: Pane) -> None:
         if pane is not self.current:
             before, self.current = self.current, pane
             before.make_current(False)
             pane.make_current(True)
+            self.focus_moved(pane)
             self._arrange()
             self.show()
 
@@ -147,7 +167,7 @@ class PaneScreen(SessionScreen):
         """For the palette: each action that has no direction."""
         for action in (action for scope in self.scopes for action in keys.SCOPES[scope]):
             call, *others = action.calls.values()
-            if action.help and not others and "palette" not in call:
+            if action.help and not others and not call.startswith(("app.command", "turn")):
                 title = f"{action.help[0].upper()}{action.help[1:]} ({action.listed.split()[0]})"
                 yield SystemCommand(title, "", partial(self.run_action, call))
 
@@ -156,6 +176,14 @@ class PaneScreen(SessionScreen):
             if pane.number == number:
                 self.set_focus(pane.entry)
                 self._make_current(pane)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        place = self.session.place
+        return action != "turn" or bool(place and place.turned(cast(int, parameters[0])))
+
+    def action_turn(self, by: int) -> None:
+        if place := self.session.place and self.session.place.turned(by):
+            self.session.teach(place)
 
     def action_next_pane(self, by: int) -> None:
         self.action_pane(following(self.panes, self.current, by).number)
@@ -172,11 +200,13 @@ class PaneScreen(SessionScreen):
         self._arrange()
 
     def action_leave(self) -> None:
-        """Undoes one level: the zoom, then the focus, then the notes."""
+        """Undoes one level: the zoom, then the focus, then the lesson or the notes."""
         if self.zoomed:
             self.action_zoom()
         elif self.current is not self.home:
             self.action_pane(self.home.number)
+        elif self.session.place:
+            self.session.end_lesson()
         else:
             self._hidden_notes = self.notes
             self.show()
@@ -190,13 +220,32 @@ class PaneScreen(SessionScreen):
     def action_help(self) -> None:
         """The focused pane's keys come first."""
         scopes = [self.current.SCOPE, *self.scopes, *(pane.SCOPE for pane in self.panes)]
-        self.app.push_screen(texts.HelpSheet(self.session, self.ABOUT, list(filter(None, scopes))))
+        sheet = texts.HelpSheet(self.session, self.ABOUT, list(filter(None, scopes)), self.TERMS)
+        self.app.push_screen(sheet)
 
     def action_save(self) -> None:
-        from ..state.saved import save
+        self.say(_saved(as_json(self.result().to_dict()).encode(), ".json"))
 
-        path = save(self.result())
-        self.say(f"Saved {path.name} in {path.parent}")
+    def action_picture(self) -> None:
+        """matplotlib takes a second or two, so that is done on a thread."""
+        picture = self.picture()
+
+        async def draw() -> None:
+            try:
+                self.say(_saved(await asyncio.to_thread(picture.encoded, ".png"), ".png"))
+            except InputError as error:
+                self.say(str(error), "error")
+
+        if not any(worker.is_running for worker in self.workers):
+            self.say("Drawing the figure…")
+            self.app.run_worker(draw())
+
+
+def _saved(content: bytes, suffix: str) -> str:
+    from ..state.saved import save
+
+    path = save(content, suffix)
+    return f"Saved {path.name} in {path.parent}"
 
 
 def progress_bar(what: str, share: float) -> Line:

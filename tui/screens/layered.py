@@ -4,21 +4,26 @@ from textual import events
 
 from ...engine.notation import syntax
 from ...engine.results.histogram import TENSORS
-from ...engine.results.run import Run
+from ...engine.results.run import TITLES, Run
 from ..charts.cells import Line
-from ..charts.lines import TITLES
+from ..charts.lines import is_dwarfed
+from ..panes.chart import ChartsPane
 from ..sheets import texts
 from ..sheets.sheet import Prompt
 from ..state.view import following
 from ..widgets.text import Drawing
+from ..wording import TERMS
 from .base import PaneScreen
 
 
 class LayeredScreen(PaneScreen):
     ABOUT = (
-        "A pass is stable within 1 decade of where it began, drifting within 2, and an error "
-        "beyond. Stability at initialization does not guarantee that a network trains well."
+        "The signal runs from left to right, and the gradient from right to left. A decade is a "
+        "factor of ten. A pass is stable within 1 decade of where it began, drifting within 2, and "
+        "an error beyond. Stable does not guarantee that a network trains well."
     )
+    TERMS = tuple(TERMS)
+    _charts: ChartsPane
 
     def status(self) -> Line:
         view, depth = self.session.view, self.session.depth
@@ -70,14 +75,18 @@ class LayeredScreen(PaneScreen):
         return [one.run for one in self.session.series()]
 
     def action_figure(self, side: int) -> None:
-        """The next figure that has values."""
+        from ..sheets.menu import figures
+
         runs, now = self.charted_runs(), self.session.view.figures[side]
-        self.session.turn_figure(
-            side, [k for k in TITLES if k == now or any(r.has(k) for r in runs)]
-        )
+        known = {k: title for k, title in TITLES.items() if k == now or any(r.has(k) for r in runs)}
+        self.app.push_screen(figures(self.session, side, known))
 
     def action_fit(self) -> None:
-        self.session.look(fit=not self.session.view.fit)
+        """The other way from how it looks now. Where that is what it would do, it is left to it."""
+        charts, figures = self._charts, self.session.view.figures
+        fit = not (charts.fits(0) or charts.fits(1))
+        by_itself = any(is_dwarfed(charts.series, figure) for figure in figures)
+        self.session.look(fit=None if fit == by_itself else fit)
 
     def action_tensor(self) -> None:
         self.session.look(tensor=following(TENSORS, self.session.view.tensor))

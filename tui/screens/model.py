@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from ...engine.errors import InputError
 from ...engine.frameworks import TITLES
@@ -16,10 +16,14 @@ from ..panes.details import DetailsPane
 from ..panes.findings import verdict
 from ..panes.fix import FixPane
 from ..panes.modules import ModuleChosen, ModulesPane
+from ..panes.summary import summary
 from ..state.outline import Module, Outline
 from ..state.session import Session
 from ..state.view import following
 from .layered import LayeredScreen
+
+if TYPE_CHECKING:
+    from ...engine.views.picture import Picture
 
 
 class ModelScreen(LayeredScreen):
@@ -33,11 +37,13 @@ class ModelScreen(LayeredScreen):
         self._size_in_words = _counted(sum(math.prod(p["shape"]) for p in check.parameters))
         self._by_role = False
         self._tree, self._charts = ModulesPane(session, 1, self._outline), ChartsPane(session, 2)
-        self._details = DetailsPane(session, 3, self._outline.root)
+        self._details = DetailsPane(
+            session, 3, self._outline.root, summary(check, self._plots.trunk)
+        )
         panes = [self._tree, self._charts, self._details, FixPane(session, 4, check)]
         super().__init__(session, panes, self._tree)
-        first_block = self._outline.by_layer[self._plots.trunk.layers[0]]
-        self._choose((self._outline.flagged or [first_block])[0])
+        alarming = [module for module in self._outline.flagged if module.severity != "note"]
+        self._choose((alarming or [self._outline.root])[0])
 
     def _choose(self, module: Module) -> None:
         self._module, layer = module, module.last_layer
@@ -87,6 +93,12 @@ class ModelScreen(LayeredScreen):
         if worst := next((severity for severity in ("error", "warning") if counts[severity]), None):
             line.append((f", {counted(counts[worst], worst)}", worst))
         return line if self.compact else [*line, ("  ", ""), *super().status()]
+
+    def picture(self) -> "Picture":
+        from ...engine.views.charts import of_check
+
+        layers = (self._charts.selection or self._plots.trunk).layers
+        return of_check(self._check, self.session.view.figures, layers, self._plots.states)
 
     def on_module_chosen(self, message: ModuleChosen) -> None:
         self._choose(message.module)

@@ -80,6 +80,7 @@ class ScriptScreen(ModelScreen, inherit_bindings=False):
 
     def show(self) -> None:
         self._details.run, self._plots = self._moment()
+        self._tree.run = self._details.run
         self._details.ratios, self._details.step = self._ratios(self._step), self._step
         layers = range(self.session.view.layer, -1, -1)
         weights = (self._weights[n] for n in (*layers, *self._weights) if n in self._weights)

@@ -9,7 +9,9 @@ from textual import events
 from textual.app import ComposeResult, SystemCommand
 from textual.containers import Vertical
 
-from ...engine.experiments.examples import EXAMPLES, experiment_from
+from ...engine.errors import InputError
+from ...engine.experiments.examples import COURSE, EXAMPLES, LESSONS, lesson_named
+from ...engine.results.histogram import HISTOGRAM_AXES
 from ...engine.theory.predict import MSE_CAVEAT
 from .. import keys
 from ..charts.cells import Line
@@ -18,47 +20,59 @@ from ..panes.comparison import ComparisonPane
 from ..panes.histogram import HistogramPane
 from ..panes.initializer import InitializerPane, arguments_of, editable, edited
 from ..panes.kernel import KernelPane
+from ..panes.microscope import MicroscopePane
 from ..panes.pane import Pane
 from ..sheets import texts
 from ..sheets.sheet import Prompt
+from ..state.course import Place
 from ..state.session import Session
-from ..state.view import HISTOGRAM_AXES, following
-from .base import progress_bar
+from ..state.view import following
+from ..wording import in_keys
+from .base import PaneScreen, progress_bar
 from .layered import LayeredScreen
 
 if TYPE_CHECKING:
     from ...engine.results.tuning import Tuning
+    from ...engine.views.picture import Picture
 
 BAND_TRIALS = 32
+_TALL = 46  # rows, from which the histograms and the microscope both show
+_WELCOME = "Each line is an initializer: does its signal stay level? Press C for a course."
 _NUDGES = 16  # to a doubling, so that eight make √2
 _CHANGES = {call.partition("(")[0] for a in keys.SCOPES["change"] for call in a.calls.values()}
 
 
 class SimulationScreen(LayeredScreen):
-    SCOPES = ("look", "compare", "change", "screen")
+    SCOPES = ("lesson", "look", "compare", "change", "screen")
     BINDINGS = keys.bindings(*SCOPES)
 
     def __init__(self, session: Session) -> None:
         self._editors: list[Pane] = []
+        self._histogram = HistogramPane(session, 4, "Histogram")
+        self._lenses: list[Pane] = [self._histogram]
+        """The panes that look at the cursor's layer."""
         if session.editable:
             self._kernel = KernelPane(session, 2, "Kernel")
             self._editors = [InitializerPane(session, 1, "Initializer"), self._kernel]
-        self._side = Vertical(id="side")
-        charts, self._histogram = ChartsPane(session, 3), HistogramPane(session, 4, "Histogram")
-        self._comparison = ComparisonPane(session, 5, "Comparison")
-        super().__init__(
-            session, [*self._editors, charts, self._histogram, self._comparison], charts
+            self._lenses.append(MicroscopePane(session, 6, "Microscope"))
+        self._side, self._lens = Vertical(id="side"), self._lenses[0]
+        self._charts, self._comparison = (
+            ChartsPane(session, 3),
+            ComparisonPane(session, 5, "Comparison"),
         )
+        self._place: Place | None = None
+        panes = [*self._editors, self._charts, *self._lenses, self._comparison]
+        super().__init__(session, sorted(panes, key=lambda pane: pane.number), self._charts)
 
     def compose_panes(self) -> ComposeResult:
-        yield Vertical(self.home, self._side, self._histogram, self._comparison, id="panes")
+        yield Vertical(self._charts, self._side, *self._lenses, self._comparison, id="panes")
 
     def on_mount(self) -> None:
         if (comparison := self.session.comparison).command == "tune":
             sheet = texts.tuned(self.session, cast("Tuning", comparison.report))
             self.call_later(self.app.push_screen, sheet)
         elif comparison.command == "train":
-            self.call_later(self.action_race)
+            self.call_later(self.action_race, self.session.races.task)
 
     def on_screen_resume(self, event: events.ScreenResume) -> None:
         self.call_later(self._mount_editors)
@@ -69,30 +83,92 @@ class SimulationScreen(LayeredScreen):
             await self._side.mount_all(self._editors)
             self.show()
 
+    @property
+    def _named(self) -> list[Pane]:
+        """The panes that the lesson shows, in its order."""
+        return [
+            pane for name in self.session.view.panes for pane in self.panes if name == pane.NAME
+        ]
+
     def arrange_panes(self) -> None:
-        """On a small screen three panes are tabs of one place, which pane 5 takes for its text."""
-        tabs, current = [*self._editors, self._histogram], self.current
-        opened = self._histogram if current is self.home else current
-        for pane in tabs:
-            pane.display = pane is opened or not self.compact
-            pane.tabs = tabs if self.compact else [pane]
+        """Where room is short, some panes are tabs of one place. Pane 5 takes that for its text."""
+        current, named = self.current, self._named
+        self._lens = current if current in self._lenses else self._lens
+        tabs = [*self._editors, *self._lenses] if self.compact else self._lenses
+        if named or (not self.compact and self.app.size.height >= _TALL):
+            tabs = []
+        if named and current not in named:
+            named = [current, *named[: 1 if self.compact else None]]
+        takes_tabs = self.compact and current is self._comparison
+        opened = current if current in tabs or takes_tabs else self._lens
+        for pane in self.panes:
+            pane.display = pane in named if named else pane is opened or pane not in tabs
+            pane.tabs = tabs if pane in tabs else [pane]
         self._side.display = any(pane.display for pane in self._editors)
 
     def show(self) -> None:
-        takes_tabs = self.compact and self.current is self._comparison
-        self._comparison.styles.height = "2fr" if takes_tabs else self._comparison_height()
-        self.home.styles.height = "1fr" if takes_tabs else "3fr"
+        if self._place is not self.session.place:
+            self._follow_lesson()
+        shown = [pane for pane in self.panes if pane.display and pane not in self._editors]
+        reading = self.compact and self.current is self._comparison and not self._named
+        fills = reading or shown == [self._comparison]
+        self._comparison.styles.height = "2fr" if fills else self._comparison_height()
+        self._charts.styles.height = "1fr" if reading else "3fr"
         self.collect_tuning()
         super().show()
+
+    def _follow_lesson(self) -> None:
+        """A step has set the view. It also sets the focus, and whether there is a race."""
+        self._place = place = self.session.place
+        if isinstance(self.app.screen, PaneScreen) and self.app.screen is not self:
+            self.session.races.stop()
+            self.app.pop_screen()
+        named = [pane for pane in self._named if pane not in self._editors]
+        self.home, self.zoomed = named[0] if named else self._charts, False
+        self.action_pane(self.home.number)
+        self.on_resize()
+        self.refresh_bindings()
+        if place and place.step.race:
+            self.call_later(self.run_action, f"race({place.step.race!r})")
+
+    def focus_moved(self, pane: Pane) -> None:
+        """A preview lasts through the kernel's pane, which tells of the same scheme."""
+        if pane not in self._editors:
+            self.session.preview(None)
 
     def _comparison_height(self) -> int:
         """Its frame and its table, and some rows of findings: more on a taller screen."""
         height = self.app.size.height
         if self.compact:
-            frame, text = 1, (2 if self.current not in self._editors else 0) + (height - 24) // 4
+            crowded = self.current in self._editors or self._lens is not self._histogram
+            frame, text = 1, (0 if crowded or self.session.place else 2) + (height - 24) // 4
         else:
-            frame, text = 2, 4 + max(0, height - 36) // 3
+            frame, text = 2, 4 + max(0, height - (_TALL if height >= _TALL else 36)) // 3
         return max(2, min(frame + 1 + self.session.count + text, height * 2 // 5))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        session = self.session
+        if session.editable and not (session.place or session.changed or session.comparison.notes):
+            return (_WELCOME,)
+        return tuple(map(in_keys, super().notes)) if session.editable else super().notes
+
+    def picture(self) -> "Picture":
+        """The focused pane's histograms or closeup, and else the charts."""
+        from ...engine.simulation.layer_histograms import LayerHistograms
+        from ...engine.views import charts
+
+        session, view, report = self.session, self.session.view, self.result()
+        if self.current is self._histogram:
+            if not all((view.tensor, view.layer) in run.histograms for run in report.runs):
+                raise InputError(f"layer {view.layer} has no histogram of its {view.tensor}")
+            return LayerHistograms(report, view.layer, view.tensor).picture()
+        if self.current in self._lenses and view.layer < len(seen := session.closeups()[0]):
+            caption = f"Layer {view.layer} of {session.scheme.label} · {report.summary}"
+            return charts.of_closeup(
+                caption, seen[view.layer], session.experiment.network.activation
+            )
+        return charts.of_runs(report, view.figures)
 
     def status(self) -> Line:
         jobs, tuning = self.session.jobs, self.session.tuning
@@ -105,20 +181,24 @@ class SimulationScreen(LayeredScreen):
 
     @property
     def scopes(self) -> tuple[str, ...]:
-        return tuple(scope for scope in self.SCOPES if self.session.editable or scope != "change")
+        applies = {"change": self.session.editable, "lesson": self.session.place}
+        return tuple(scope for scope in self.SCOPES if applies.get(scope, True))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "pane":
             return any(pane.number == parameters[0] for pane in self.panes)
         if action == "race" and self.session.comparison.command == "train":
-            return True
-        return self.session.editable or action not in _CHANGES
+            return self.session.editable or parameters == (self.session.races.task,)
+        return (self.session.editable or action not in _CHANGES) and super().check_action(
+            action, parameters
+        )
 
     def commands(self) -> Iterator[SystemCommand]:
         yield from super().commands()
-        for name, example in EXAMPLES.items() if self.session.editable else ():
-            opening = partial(self.run_action, f"example({name!r})")
-            yield SystemCommand(f"Example: {example.title} ({name})", "", opening)
+        for lesson in map(lesson_named, LESSONS if self.session.editable else ()):
+            title = f"{'Lesson' if lesson.name in COURSE else 'Example'}: {lesson.title}"
+            opening = partial(self.session.teach, Place(lesson))
+            yield SystemCommand(f"{title} ({lesson.name})", "", opening)
 
     def on_paste(self, event: events.Paste) -> None:
         """Outside any field, it is taken for a scheme."""
@@ -149,7 +229,7 @@ class SimulationScreen(LayeredScreen):
         note = session.series()[session.view.selected].run.prediction_note
         caveat = MSE_CAVEAT if session.editable and session.experiment.loss == "mse" else ""
         if session.view.theory:
-            self.say(f"No theory: {note}." if note else f"Dotted: the theory. {caveat}")
+            self.say(f"No theory: {note}." if note else f"Dotted: the theory. {in_keys(caveat)}")
 
     def action_network(self) -> None:
         """The form is slow to build, so it is kept. A kept screen would miss a change of theme."""
@@ -161,18 +241,20 @@ class SimulationScreen(LayeredScreen):
         self.app.push_screen(name)
 
     def action_examples(self) -> None:
-        from ..sheets.examples import ExamplesSheet
+        from ..sheets.menu import lessons
 
-        self.app.push_screen(ExamplesSheet(self.session))
+        self.app.push_screen(lessons(self.session, "Examples", EXAMPLES))
 
-    def action_example(self, name: str) -> None:
-        self.session.open(experiment_from(example=name))
+    def action_course(self) -> None:
+        from ..sheets.menu import lessons
 
-    def action_race(self) -> None:
+        self.app.push_screen(lessons(self.session, "The course", COURSE))
+
+    def action_race(self, task: str) -> None:
         from .race import RaceScreen
 
         self.action_pane(self.home.number)  # which ends any preview
-        self.app.push_screen(RaceScreen(self.session))
+        self.app.push_screen(RaceScreen(self.session, task))
 
     def action_tune(self) -> None:
         self.session.tune()
@@ -197,15 +279,12 @@ class SimulationScreen(LayeredScreen):
         )
 
     def action_reroll(self) -> None:
-        """Past every seed that is on screen."""
-        experiment = self.session.experiment
-        offset = max(scheme.seed_offset for scheme in experiment.schemes)
-        self.session.change(seed=experiment.seed + offset + experiment.trials)
+        self.session.reroll()
 
     def action_band(self) -> None:
         banded = self.session.experiment.trials > 1
         self.session.change(trials=1 if banded else BAND_TRIALS)
-        if not (banded or self.session.view.fit):
+        if not (banded or self._charts.fits(0)):
             self.say("A band can be thinner than its line. f fits the axes to the selected scheme.")
 
     def action_command(self) -> None:

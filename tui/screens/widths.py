@@ -2,10 +2,12 @@
 
 from ...engine.errors import InputError
 from ...engine.results.scaling import FIGURES, CoordinateCheck
+from ...engine.views.picture import Picture
 from ...engine.views.scale import SLOPES
 from .. import keys
 from ..charts.cells import Line
 from ..panes.widths import GrowthPane, LayerFindingsPane, SlopesPane
+from ..sheets.menu import figures
 from ..state.session import Session
 from .base import PaneScreen
 
@@ -13,6 +15,7 @@ from .base import PaneScreen
 class WidthsScreen(PaneScreen):
     SCOPES = ("widths", "screen")
     BINDINGS = keys.bindings(*SCOPES)
+    TERMS = ("activation", "fan-in", "SGD")
     ABOUT = f"{SLOPES} In the charts, each line starts at 1."
 
     def __init__(self, session: Session, result: CoordinateCheck) -> None:
@@ -52,4 +55,7 @@ class WidthsScreen(PaneScreen):
         self.session.look(selected=min(self._faulty, key=lambda row: (by * (row - at) - 1) % count))
 
     def action_figure(self, side: int) -> None:
-        self.session.turn_figure(side, list(FIGURES))
+        self.app.push_screen(figures(self.session, side, FIGURES))
+
+    def picture(self) -> Picture:
+        return self._result.picture()

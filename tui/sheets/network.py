@@ -5,21 +5,23 @@ from functools import partial
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
-from textual.containers import Grid, Horizontal
-from textual.widget import Widget
+from textual.containers import Horizontal, Vertical
 from textual.widgets import Input, Label, Select
 
 from ...engine.errors import InputError
 from ...engine.experiments.options import OPTIONS
 from .. import keys
+from ..panes.findings import verdict
 from ..panes.pane import Scroller
 from ..state.session import Session
 from ..state.view import following
 from ..widgets.fields import SettingInput
 from ..widgets.text import Prose
+from ..wording import FORM, in_keys
 from .sheet import Prompt, Sheet
 
-_FIRST = ("depth", "activation", "width", "batch", "loss", "trials", "seed")
+_HINTS = {name: hint for group in FORM.values() for name, hint in group.items()}
+_FIRST = next(iter(_HINTS))
 _LADDERS: dict[str, tuple[float, ...]] = {
     "depth": (1, 2, 5, 10, 20, 30, 50, 100, 200, 400, 1000, 2000, 5000, 10000),
     "trials": (1, 8, 32, 100, 300, 1000),
@@ -27,7 +29,7 @@ _LADDERS: dict[str, tuple[float, ...]] = {
     "input_scale": (0.01, 0.028, 0.1, 0.5, 1, 2, 10, 100),
     **dict.fromkeys(("width", "batch", "heads", "tokens"), tuple(2**k for k in range(14))),
 }
-_COLUMN = 26
+_ARGUMENTS = "Such as leaky_relu:slope=0.2, elu:alpha=0.5 or sine:omega=30."
 
 
 class Choice(Select[str], inherit_bindings=False):
@@ -61,17 +63,21 @@ class NetworkSheet(Sheet):
             name: Choice(name, self._texts[name])
             if OPTIONS[name].choices
             else SettingInput(partial(self._text, name), id=name)
-            for name in dict.fromkeys((*_FIRST, *OPTIONS))
+            for name in _HINTS
         }
         self._rows = {
             name: Horizontal(Label(name.replace("_", " ")), field)
             for name, field in self._fields.items()
         }
-        self._grid, self._advice = Grid(*self._rows.values()), Prose()
-        self._chosen, self._outcome = _FIRST[0], ("", "")
+        self._advice = Prose()
+        self._chosen, self._outcome = _FIRST, ("", "")
 
     def compose_content(self) -> ComposeResult:
-        yield Scroller(self._grid)
+        groups = (
+            Vertical(Label(heading, classes="group"), *map(self._rows.__getitem__, names))
+            for heading, names in FORM.items()
+        )
+        yield Scroller(Horizontal(*groups, id="groups"))
         yield self._advice
 
     def on_mount(self) -> None:
@@ -85,16 +91,16 @@ class NetworkSheet(Sheet):
         super().action_close()
         if isinstance(field := self._fields[self._chosen], SettingInput):
             field.action_cancel()
-        self._chosen, self._outcome = _FIRST[0], ("", "")
+        self._chosen, self._outcome = _FIRST, ("", "")
         self.set_focus(self._fields[self._chosen])
 
     def on_resize(self) -> None:
-        self.show()
+        self.set_class(self.app.size.width < 72, "-narrow")
 
     def _settings(self) -> dict[str, str]:
-        """The options that apply to this network, the most used first."""
+        """The options that apply to this network."""
         texts = self.session.settings()
-        return {name: texts[name] for name in (*_FIRST, *OPTIONS) if name in texts}
+        return {name: texts[name] for name in _HINTS if name in texts}
 
     def _text(self, name: str) -> str:
         return self._texts.get(name, "")
@@ -105,21 +111,12 @@ class NetworkSheet(Sheet):
             self._rows[name].display = name in self._texts
             self._rows[name].set_class(name == self._chosen, "-chosen")
             field.show(self._texts[name]) if isinstance(field, Choice) else field.show()
-        self._lay_out()
-        self._advice.show(
-            [[self._outcome if self._outcome[0] else (OPTIONS[self._chosen].help, "dim")]]
+        self._advice.show([[self._outcome if self._outcome[0] else (_HINTS[self._chosen], "dim")]])
+        # On a small terminal the form covers the table, so its title has the verdicts.
+        series = self.session.series()
+        self.entitle(
+            [span for one in series for span in (*one.badge, (" ", ""), verdict(one), (" ", ""))]
         )
-
-    def _lay_out(self) -> None:
-        """A grid fills row by row, and the form is read column by column."""
-        across = max(1, min(4, self.app.size.width // _COLUMN))
-        downwards = sorted(range(len(self._texts)), key=lambda cell: cell % across)
-        cells = dict(zip(self._texts, downwards, strict=True))
-        self._grid.styles.grid_size_columns = across
-        by_place = sorted(self._rows, key=lambda name: cells.get(name, len(cells)))
-        ordered: list[Widget] = [self._rows[name] for name in by_place]
-        if ordered != list(self._grid.children):
-            self._grid.sort_children(key=ordered.index)
 
     def on_descendant_focus(self) -> None:
         if self.focused and self.focused.id in self._fields and self.focused.id != self._chosen:
@@ -152,7 +149,7 @@ class NetworkSheet(Sheet):
         try:
             self._outcome = self._change(name, value), "accent"
         except InputError as error:
-            self._outcome = str(error), "error"
+            self._outcome = in_keys(str(error)), "error"
         self.show()
         return self._outcome[1] != "error"
 
@@ -191,5 +188,11 @@ class NetworkSheet(Sheet):
         apply = partial(self._change, name)
         heading = name.replace("_", " ").capitalize()
         self.app.push_screen(
-            Prompt(self.session, heading, self._text(name), OPTIONS[name].help, apply)
+            Prompt(
+                self.session,
+                heading,
+                self._text(name),
+                _ARGUMENTS if name == "activation" else _HINTS[name],
+                apply,
+            )
         )

@@ -48,11 +48,14 @@ class Sheet(SessionScreen, ModalScreen[None], inherit_bindings=False):
 
     def __init__(self, session: Session, heading: str) -> None:
         super().__init__(session)
-        self._heading = heading
+        self._heading, self._frame = heading, Frame(id="sheet")
+
+    def entitle(self, detail: Line) -> None:
+        self._frame.entitle([(f" {self._heading} ", "accent bold"), *detail])
 
     def compose(self) -> ComposeResult:
-        with Frame(id="sheet") as frame:
-            frame.entitle([(f" {self._heading} ", "accent bold")])
+        with self._frame:
+            self.entitle([])
             yield from self.compose_content()
         yield self.message
         yield FittedFooter()

@@ -12,6 +12,7 @@ from ..panes.findings import code_lines, diagnosis, verdict
 from ..panes.pane import Scroller
 from ..state.session import Session
 from ..widgets.text import Prose
+from ..wording import TERMS, in_keys
 from .sheet import Reader
 
 if TYPE_CHECKING:
@@ -22,11 +23,13 @@ _HELP_COLUMN = 40
 
 
 class HelpSheet(Reader):
-    """How to read the screen, then every key of some scopes in as many columns as fit."""
+    """How to read the screen, the keys of some scopes in as many columns as fit, and some terms."""
 
-    def __init__(self, session: Session, about: str, scopes: Sequence[str]) -> None:
+    def __init__(
+        self, session: Session, about: str, scopes: Sequence[str], terms: Iterable[str]
+    ) -> None:
         super().__init__(session, "Help", lambda: [[(about, "dim")]])
-        self._scopes = dict.fromkeys(scopes)
+        self._scopes, self._terms = dict.fromkeys(scopes), terms
 
     def compose_content(self) -> ComposeResult:
         across = max(1, min(3, self.app.size.width // _HELP_COLUMN))
@@ -36,7 +39,10 @@ class HelpSheet(Reader):
                 column = min(columns, key=len)
                 column += [("", ("", "")), ("", (scope.capitalize(), "bold"))]
                 column += [(" ".join(a.listed.split()), (a.help, "")) for a in actions]
-        yield Scroller(self._prose, Horizontal(*map(self._column, filter(None, columns))))
+        terms = [("", ("", "")), ("", ("Terms", "bold"))]
+        terms += [(term, (TERMS[term], "")) for term in self._terms]
+        by_scope = Horizontal(*map(self._column, filter(None, columns)))
+        yield Scroller(self._prose, by_scope, self._column(terms))
 
     def _column(self, rows: list[tuple[str, Span]]) -> Prose:
         """The keys are aligned to the right, next to what they do."""
@@ -50,12 +56,16 @@ def _numbered(parts: Iterable[tuple[str, str | None]]) -> list[Line]:
     lines: list[Line] = []
     for number, (label, code) in enumerate(parts, 1):
         lines.append([(f"{number} ", "accent bold"), (label, "dim")])
-        lines += code_lines(code) if code else [[("no equivalent", "warning")]]
+        lines += (
+            code_lines(code, "bash" if code[0] == "-" else "python")
+            if code
+            else [[("no equivalent", "warning")]]
+        )
     return lines
 
 
 def command(session: Session, text: str) -> Reader:
-    return Reader(session, "Command", lambda: code_lines(text), [text], copied=1)
+    return Reader(session, "Command", lambda: code_lines(text, "bash"), [text], copied=1)
 
 
 def code(session: Session, description: "Description") -> Reader:
@@ -93,7 +103,7 @@ def tuned(session: Session, tuning: "Tuning") -> Reader:
     parts = (
         [("arguments", " ".join(tuning.arguments)), *tuning.labelled_code()] if tuning.ok else []
     )
-    reason = [(tuning.reason, "good" if tuning.ok else "error")]
+    reason = [(in_keys(tuning.reason), "good" if tuning.ok else "error")]
     return Reader(
         session,
         "Tuned" if tuning.ok else "Not tuned",

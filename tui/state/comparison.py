@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from ...engine.errors import InputError
-from ...engine.experiments.examples import EXAMPLES
 from ...engine.experiments.experiment import Experiment
+from ...engine.experiments.options import MAX_COMPARED
 from ...engine.results.report import Report
 from ...engine.results.run import Run
 from ...engine.schemes.scheme import Scheme
@@ -16,9 +16,6 @@ from ...engine.schemes.scheme import Scheme
 if TYPE_CHECKING:
     from ...engine.results.scaling import CoordinateCheck
     from ...engine.results.tuning import Tuning
-
-MAX_COMPARED = 6
-_LESSONS = {example.text for example in EXAMPLES.values()}
 
 
 @dataclass(frozen=True)
@@ -54,14 +51,13 @@ class Comparison:
     @classmethod
     def of(cls, experiment: Experiment) -> "Comparison":
         rows = (Row(slot, alone(experiment, s)) for slot, s in enumerate(experiment.schemes))
-        return cls(None, (), experiment.notes)._with(experiment, tuple(rows))
+        return cls._with(experiment, tuple(rows))
 
-    def _with(self, experiment: Experiment, rows: tuple[Row, ...]) -> "Comparison":
-        """An example's lesson stays, since it may ask for this very change."""
+    @staticmethod
+    def _with(experiment: Experiment, rows: tuple[Row, ...]) -> "Comparison":
         if len(rows) > MAX_COMPARED:
             raise InputError(f"the explorer compares up to {MAX_COMPARED} schemes; remove one")
-        lessons = [note for note in self.notes if note in _LESSONS]
-        return Comparison(experiment, rows, tuple(dict.fromkeys([*experiment.notes, *lessons])))
+        return Comparison(experiment, rows, experiment.notes)
 
     @property
     def experiment(self) -> Experiment:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ...engine.results.check import Check
@@ -27,6 +28,8 @@ class Module:
     findings: list[Finding] = field(default_factory=list)
     severity: str | None = None
     """Of the worst finding on it or inside it."""
+    kind: str = ""
+    """Its class, or else what its layer does."""
 
     def walk(self) -> Iterator["Module"]:
         yield self
@@ -57,6 +60,9 @@ class Outline:
             owner.parameters.append(parameter)
             if (layer := parameter["layer"]) and owner.layer is None and layer <= run.depth:
                 self.by_layer[layer].parameters.append(parameter)  # a function used it
+        for module in self.root.walk():
+            does = run.operations[module.layer] if run.operations and module.layer else ""
+            module.kind = check.modules.get(module.path, does)
         self._group(self.root)
         self.flagged: list[Module] = []
         """The modules that have findings, the worst first."""
@@ -66,6 +72,14 @@ class Outline:
             if at_layer and at_layer.path == finding.name:  # one of several calls
                 named = at_layer
             self._flag(named or at_layer or self.root, finding)
+
+    @cached_property
+    def bulk(self) -> Module:
+        """The innermost module that holds most of the model, such as its list of blocks."""
+        module, half = self.root, len(self._by_path) / 2
+        while larger := [x for x in module.children if x.children and len(list(x.walk())) > half]:
+            module = larger[0]
+        return module
 
     def matching(self, text: str) -> list[Module]:
         """Those whose path or parameters have every word, with an exact path first."""

@@ -7,9 +7,12 @@ from ...engine.errors import InputError
 from ...engine.experiments.experiment import Experiment
 from ...engine.results.race import Attempt, Race, Training
 from ...engine.training.race import race
-from ...engine.training.rules import OPTIONS, RaceRules, for_training
+from ...engine.training.rules import OPTIONS, RaceRules
 from .comparison import Comparison, alone
 from .simulations import Job
+
+_Entry = tuple[str, Experiment]
+"""A task, and the network with one scheme."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class _Heat:
     ) -> None:
         self._so_far: list[dict[tuple[str, float], Attempt]] = [{} for _ in experiment.schemes]
         self.job: Job[Race] = Job(
-            lambda job: race(experiment, rules, job.progress, self._watch), changed
+            lambda job: race(experiment, rules, job.progress, self._watch, rules.spiral), changed
         )
 
     def _watch(self, index: int, attempts: list[Attempt]) -> None:
@@ -57,15 +60,22 @@ class Races:
 
     def __init__(self, opening: Comparison, changed: Callable[[], None]) -> None:
         saved = opening.report.experiment if opening.report else {}
-        self._options = {name: saved.get(name) for name in OPTIONS}
+        self._saved = {name: saved.get(name) for name in OPTIONS}
+        self._saved["task"] = self.task = saved.get("task") or "clusters"
         self._changed = changed
-        self._heats: dict[Experiment, tuple[_Heat, int]] = {}
+        self._heats: dict[_Entry, tuple[_Heat, int]] = {}
 
     def rules(self, experiment: Experiment) -> RaceRules:
-        """That of a saved race, or else the default. Raises InputError if there is no task."""
-        if experiment.input and not self._options["labels"]:
+        """Those of a saved race, or else the task's own. Raises InputError if there is no task."""
+        options = self._saved if self.task == self._saved["task"] else {"task": self.task}
+        if experiment.input and self.task != "spiral" and not options.get("labels"):
             raise InputError("a race on --input needs its classes; run initx train with --labels")
-        return RaceRules.parse(**self._options)
+        return RaceRules.parse(**options)
+
+    def saved(self, comparison: Comparison) -> Race | None:
+        """The finished race that is on show, if it is one on this task."""
+        report = comparison.report
+        return report if isinstance(report, Race) and self.task == self._saved["task"] else None
 
     @property
     def jobs(self) -> list[Job[Race]]:
@@ -73,16 +83,17 @@ class Races:
 
     def lanes(self, comparison: Comparison) -> list[Lane]:
         """Starts whatever has not been started."""
-        if isinstance(saved := comparison.report, Race):
+        if saved := self.saved(comparison):
             return [Lane.finished(saved, index) for index in range(len(saved.runs))]
-        experiment = comparison.experiment
-        singles = [alone(experiment, scheme) for scheme in experiment.schemes]
-        if new := [single for single in dict.fromkeys(singles) if single not in self._heats]:
-            self._drop(lambda single, job: single not in singles)
-            entered = replace(experiment, schemes=tuple(single.schemes[0] for single in new))
-            heat = _Heat(entered, self.rules(experiment), self._changed)
-            self._heats |= {single: (heat, index) for index, single in enumerate(new)}
-        return [heat.lane(index) for heat, index in map(self._heats.__getitem__, singles)]
+        rules = self.rules(comparison.experiment)
+        experiment = rules.fitted(comparison.experiment)
+        wanted = [(self.task, alone(experiment, scheme)) for scheme in experiment.schemes]
+        if new := [entry for entry in dict.fromkeys(wanted) if entry not in self._heats]:
+            self._drop(lambda entry, job: entry[0] == self.task and entry not in wanted)
+            entered = replace(experiment, schemes=tuple(single.schemes[0] for _, single in new))
+            heat = _Heat(entered, rules, self._changed)
+            self._heats |= {entry: (heat, index) for index, entry in enumerate(new)}
+        return [heat.lane(index) for heat, index in map(self._heats.__getitem__, wanted)]
 
     def result(self, comparison: Comparison) -> Race:
         """All the lanes as one race."""
@@ -90,9 +101,10 @@ class Races:
         finished = [(lane.race, lane.index) for lane in lanes if lane.race]
         if len(finished) < len(lanes):
             raise InputError("the race has not finished yet")
-        if isinstance(comparison.report, Race):
-            return comparison.report
-        first, settings = finished[0][0], for_training(comparison.experiment).to_dict()
+        if saved := self.saved(comparison):
+            return saved
+        first = finished[0][0]
+        settings = self.rules(comparison.experiment).fitted(comparison.experiment).to_dict()
         return replace(
             first,
             experiment=first.experiment | settings,
@@ -102,9 +114,9 @@ class Races:
 
     def stop(self) -> None:
         """What has finished is kept."""
-        self._drop(lambda single, job: job.result is None)
+        self._drop(lambda entry, job: job.result is None)
 
-    def _drop(self, unwanted: Callable[[Experiment, Job[Race]], bool]) -> None:
+    def _drop(self, unwanted: Callable[[_Entry, Job[Race]], bool]) -> None:
         before = self.jobs
         self._heats = {e: held for e, held in self._heats.items() if not unwanted(e, held[0].job)}
         for job in set(before) - set(self.jobs):

@@ -10,10 +10,10 @@ from typing import Any
 
 from ...engine.errors import InputError, quoted
 from ...engine.experiments.experiment import Experiment
-from ...engine.experiments.options import MAX_DEPTH, OPTIONS
+from ...engine.experiments.options import MAX_COMPARED, MAX_DEPTH, OPTIONS
 from ...engine.notation import syntax
 from ...engine.results.check import Check
-from ...engine.results.formats import as_json, typed
+from ...engine.results.formats import typed
 from ...engine.results.histogram import Histogram, read_tensor
 from ...engine.results.loading import Document, Result
 from ...engine.results.report import Report, summary_of
@@ -21,24 +21,22 @@ from ...engine.results.run import Run
 from ...engine.results.scaling import CoordinateCheck
 from ...engine.results.tuning import Tuning
 from ...engine.schemes.scheme import Scheme
-from .comparison import MAX_COMPARED, Comparison, Row, alone, blank_run
+from .comparison import Comparison, Row, alone, blank_run
 from .view import View
 
 _DAMAGE = LookupError, TypeError, ValueError, AttributeError, ArithmeticError
 
 
-def save(report: Report) -> Path:
+def save(content: bytes, suffix: str) -> Path:
     """To a new file in the working folder. It leaves no half of one behind."""
-    text, stem = as_json(report.to_dict()), time.strftime("initx-%Y%m%d-%H%M%S")
-    names = (
-        f"{stem}-{number}.json" if number > 1 else f"{stem}.json" for number in itertools.count(1)
-    )
+    stem = time.strftime("initx-%Y%m%d-%H%M%S")
+    names = (stem + (f"-{n}" if n > 1 else "") + suffix for n in itertools.count(1))
     path = next(Path(name) for name in names if not os.path.lexists(name))
     try:
-        file = path.open("x", encoding="utf-8")
+        file = path.open("xb")
         try:
             with file:
-                file.write(text)
+                file.write(content)
         except OSError:
             path.unlink()
             raise

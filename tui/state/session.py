@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...engine.errors import InputError, listed
 from ...engine.experiments.experiment import Experiment
+from ...engine.experiments.options import MAX_COMPARED
 from ...engine.results.histogram import TENSORS
 from ...engine.results.report import Report
 from ...engine.results.run import Run
@@ -16,13 +17,16 @@ from ...engine.schemes.scheme import Scheme
 from ...engine.simulation.propagate import annotated
 from .. import plain
 from ..charts.lines import PREVIEW, ChartedRun
-from .comparison import MAX_COMPARED, Comparison, Row, blank_run
+from .comparison import Comparison, Row, alone, blank_run
+from .course import Place
+from .lens import Lens
 from .simulations import Job, Simulations
-from .view import View, following
+from .view import View
 
 if TYPE_CHECKING:
     from ...engine.results.loading import Result
     from ...engine.results.tuning import Tuning
+    from ...engine.simulation.closeups import Closeup
     from ...engine.training.rules import RaceRules
     from .racing import Races
 
@@ -31,12 +35,16 @@ _SIZES = {"kernel", "width", "sizes"}
 
 
 class Session:
-    """Explores an experiment, or a finished result."""
+    """Explores an experiment, a lesson, or a finished result."""
 
     def __init__(
-        self, subject: "Experiment | Result", *, ascii: bool = False, light: bool = False
+        self, subject: "Experiment | Place | Result", *, ascii: bool = False, light: bool = False
     ) -> None:
-        if isinstance(subject, Experiment):
+        self.place = subject if isinstance(subject, Place) else None
+        """In the lesson that is under way, if one is."""
+        if isinstance(subject, Place):
+            comparison, view = Comparison.of(subject.step.experiment), View(**subject.step.view)
+        elif isinstance(subject, Experiment):
             comparison, view = Comparison.of(subject), View()
         else:
             from .saved import reopened
@@ -51,6 +59,7 @@ class Session:
         self._races: Races | None = None
         self._previewed: Scheme | None = None
         self._simulations = Simulations(lambda: self.on_change(), view.tensor)
+        self.lens = Lens(lambda: self.on_change())
         self._jobs: dict[Row, Job[Run] | None] = {}
         self._shown: dict[int, Run] = {}
         self._request()
@@ -66,6 +75,11 @@ class Session:
     @property
     def editable(self) -> bool:
         return self.comparison.editable is not None
+
+    @property
+    def changed(self) -> bool:
+        """Whether there is anything to undo."""
+        return len(self._history) > 1
 
     @property
     def summary(self) -> str:
@@ -112,7 +126,7 @@ class Session:
     @property
     def working(self) -> list[Job[Any]]:
         """Every unfinished job."""
-        jobs: list[Job[Any] | None] = [*self.jobs, self.tuning]
+        jobs: list[Job[Any] | None] = [*self.jobs, self.tuning, self.lens.job]
         jobs += self._races.jobs if self._races else []
         return [job for job in jobs if job and not job.done]
 
@@ -138,11 +152,9 @@ class Session:
     def go(self, layer: int) -> None:
         self.look(layer=layer, playing=False)
 
-    def turn_figure(self, side: int, among: Sequence[str]) -> None:
-        """One of the two charts goes on to the next figure."""
-        figures = list(self.view.figures)
-        figures[side] = following(among, figures[side])
-        self.look(figures=tuple(figures))
+    def chart(self, side: int, figure: str) -> None:
+        left, right = self.view.figures
+        self.look(figures=(left, figure) if side else (figure, right))
 
     def tick(self) -> None:
         """A tenth of a second has passed."""
@@ -150,10 +162,22 @@ class Session:
             layer = self.view.layer + max(1, self.depth // 100)
             self.look(layer=layer, playing=layer < self.depth)
 
-    def open(self, experiment: Experiment) -> None:
-        """Start on another experiment altogether."""
-        self._commit(Comparison.of(experiment))
-        self.look(selected=0, fit=False)
+    def teach(self, place: Place) -> None:
+        """A step sets the experiment and the whole view, whatever was changed before."""
+        self.place, self._previewed = place, None
+        self.view = View(theme=self.view.theme, ascii=self.view.ascii, **place.step.view)
+        self._commit(Comparison.of(place.step.experiment))
+
+    def end_lesson(self) -> None:
+        self.place = None
+        self.look(panes=())
+
+    def closeups(self) -> tuple[Sequence["Closeup"], str]:
+        """Those of `scheme` so far, and the error if they have ended in one."""
+        row = list(self._jobs)[-1 if self._previewing else self.view.selected]
+        source = row.to_simulate or alone(self.experiment, self.scheme)
+        seen = self.lens.through(replace(source, trials=1))
+        return seen, self.lens.job.error if self.lens.job else ""
 
     def settings(self) -> dict[str, str]:
         """Each option that applies to this network, as it would be typed; empty if it is unset."""
@@ -174,6 +198,12 @@ class Session:
             and name not in {*options, *(("kernel", "width") if resized else ())}
         ]
         return f"That also changed {listed(others, 'and')}." if others else ""
+
+    def reroll(self) -> None:
+        """Past every seed that is on screen."""
+        experiment = self.experiment
+        offset = max(scheme.seed_offset for scheme in experiment.schemes)
+        self.change(seed=experiment.seed + offset + experiment.trials)
 
     def add(self, scheme: Scheme) -> None:
         """Compare another scheme, and select it."""
@@ -231,7 +261,7 @@ class Session:
         self._commit(self.comparison.without(self.view.selected))
 
     def undo(self) -> None:
-        if len(self._history) == 1:
+        if not self.changed:
             raise InputError("nothing to undo")
         self._history.pop()
         self._request()

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from ...engine.results.histogram import HISTOGRAM_AXES
 from ...engine.results.run import BANDED
 
 Item = TypeVar("Item")
-
-HISTOGRAM_AXES = ("own", "shared", "depth")
-"""An axis for each scheme, one of log magnitude for all, or that with a row for each layer."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +19,10 @@ class View:
     """Of the two charts."""
     tensor: str = "activation"
     histogram_axis: str = HISTOGRAM_AXES[0]
-    fit: bool = False
+    fit: bool | None = None
+    """Whether the axes follow the line in focus; None for wherever it would be too flat to read."""
+    panes: tuple[str, ...] = ()
+    """The names of those that a lesson shows; empty for all."""
     theory: bool = False
     playing: bool = False
     theme: str = "dark"

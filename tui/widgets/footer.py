@@ -15,9 +15,9 @@ class FittedFooter(Footer):
 
     def bindings_changed(self, screen: Screen[object]) -> None:
         """Textual says so far more often than they do, and a rebuild takes as long as a chart."""
-        shown = [
-            active.binding for active in screen.active_bindings.values() if active.binding.show
-        ]
+        # Only those of `keys.py` have a key_display. Textual's own are not worded for this footer.
+        active = (one.binding for one in screen.active_bindings.values())
+        shown = [binding for binding in active if binding.show and binding.key_display]
         room, labels = self.app.size.width, []
         for binding in sorted(shown, key=lambda binding: binding.description not in _ALWAYS):
             label = self.app.get_key_display(binding), binding.description

@@ -41,7 +41,7 @@ class Gauge:
         if layer.softmax:
             figures["attention_entropy"] = layer.softmax.entropy
         layer.size, layer.width = values.size, values.shape[channel_axis] if values.ndim else 1
-        layer.sample = spaced_sample(values, _SAMPLE)
+        layer.shape, layer.sample = values.shape, spaced_sample(values, _SAMPLE)
         layer.masked = std > 10 and _is_masked(values)
         self._count(layer, "activation", values)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -25,6 +26,10 @@ class OwnOptimizer:
     rate: float | None = None
     """None where it follows a schedule, or cannot be seen."""
 
+    @cached_property
+    def _compiled(self) -> Callable[[Arrays, Arrays, Any], tuple[Arrays, Any]]:
+        return jax.jit(self.step)
+
     def begun(self) -> Update:
         """An update with a state of its own."""
         state = None
@@ -32,7 +37,7 @@ class OwnOptimizer:
         def update(parameters: Arrays, gradients: Arrays) -> Arrays:
             nonlocal state
             before = self.start(parameters) if state is None else state
-            moved, state = self.step(parameters, gradients, before)
+            moved, state = self._compiled(parameters, gradients, before)
             return dict(moved)
 
         return update
@@ -52,7 +57,7 @@ def of_optax(model: Any, optimizer: Any, program: Program) -> OwnOptimizer:
         return moved, state
 
     start = jax.jit(lambda parameters: rule.init(filled(tree, parameters)))
-    return OwnOptimizer("optax optimizer", start, jax.jit(step))
+    return OwnOptimizer("optax optimizer", start, step)
 
 
 def _tree(model: Any, optimizer: Any, program: Program) -> Any:

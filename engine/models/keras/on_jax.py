@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import jax
 import keras
 
 from ..adapter import Setup
@@ -34,7 +33,7 @@ def _optimizer(model: Any, optimizer: Any) -> OwnOptimizer:
         return dict(zip(order, moved, strict=True)), state
 
     first = [variable.value for variable in own.variables]
-    return OwnOptimizer(type(own).__name__, lambda _: first, jax.jit(step), fixed_rate(own))
+    return OwnOptimizer(type(own).__name__, lambda _: first, step, fixed_rate(own))
 
 
 def pure(model: Any, inputs: JaxInputs, setup: Setup) -> PureModel:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from ...engine.errors import InputError
-from ...engine.experiments.examples import experiment_from
+from ...engine.experiments.examples import experiment_from, lesson_named
+from ...tui.state.course import Place
 from ..experiment_options import ExperimentFlags
-from ..options import Ascii, switch
+from ..options import Ascii, Light
 from ..printer import Printer
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def command(
         str | None, typer.Argument(metavar="[FILE.json]", help="A saved result to open.")
     ] = None,
     ascii: Ascii = False,
-    light: Annotated[bool, switch("--light", "Start in the light theme.")] = False,
+    light: Light = False,
 ) -> int:
     """Open the explorer, as `initx` alone does. Press ? inside for the keys.
 
@@ -37,10 +38,17 @@ def command(
       initx explore --init torch.default --init he --kernel 3x3x3x32
       initx explore result.json
     """
-    subject = experiment_from(**flags) if file is None else _saved(file, flags)
+    subject = _chosen(flags) if file is None else _saved(file, flags)
     require_terminal()
     open_explorer(subject, Printer.parse("table", ascii), light)
     return 0
+
+
+def _chosen(flags: dict[str, Any]) -> "Experiment | Place":
+    """An example that no flag changes comes with its lesson."""
+    if [name for name, value in flags.items() if value is not None] == ["example"]:
+        return Place(lesson_named(flags["example"]))
+    return experiment_from(**flags)
 
 
 def _saved(file: str, flags: dict[str, Any]) -> "Result":
@@ -64,7 +72,9 @@ def require_terminal() -> None:
         )
 
 
-def open_explorer(subject: "Experiment | Result", printer: Printer, light: bool = False) -> None:
+def open_explorer(
+    subject: "Experiment | Place | Result", printer: Printer, light: bool = False
+) -> None:
     from ...tui.state.session import Session
 
     gc.disable()  # imports make many objects and no garbage

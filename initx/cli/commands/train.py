@@ -1,7 +1,6 @@
 from collections.abc import Iterable
 from typing import Annotated
 
-from ...engine.experiments.examples import experiment_from
 from ...engine.views.runs import of_race
 from ..experiment_options import ExperimentFlags, RaceFlags
 from ..options import ChartPrinter, switch
@@ -23,6 +22,7 @@ def command(
     \b
     Examples:
       initx train --init he --init mirrored --plot
+      initx train --task spiral --plot
       initx train --init lecun_normal --init orthogonal --activation tanh --depth 100
       initx train --init he --sizes 784,256,64 --input x.npy --labels y.npy --check
     """
@@ -31,7 +31,8 @@ def command(
     from ...engine.training.rules import RaceRules
 
     flags["input"], race_flags["labels"] = read_together(flags["input"], race_flags["labels"])
-    experiment, rules = experiment_from(**flags), RaceRules.parse(**race_flags)
+    rules = RaceRules.parse(**race_flags)
+    experiment = rules.experiment(**flags)
     with progress("training") as advance:
         result = race(experiment, rules, advance)
     chart: Iterable[str] = ()

@@ -30,18 +30,18 @@ def command(
       initx tune --activation gelu --format json
     """
     from ...engine.notation.labels import read_together
-    from ...engine.training.rules import RaceRules, for_training
+    from ...engine.training.rules import RaceRules
     from ...engine.tuning.tune import tune
 
     flags["input"], race_flags["labels"] = read_together(flags["input"], race_flags["labels"])
-    experiment, rules = experiment_from(**flags), RaceRules.if_wanted(train, **race_flags)
-    experiment = for_training(experiment) if rules else experiment
+    rules = RaceRules.if_wanted(train, **race_flags)
+    experiment = rules.fitted(experiment_from(**flags)) if rules else experiment_from(**flags)
     with progress("tuning") as advance:
         tuning = tune(experiment, advance, rules)
     line = ""
     if tuning.scheme:
         tuned = experiment.comparing([]).changed(**tuning.changes)
         tuned = tuned.comparing([Scheme.parse(tuning.scheme)])
-        line = tuned.command("train", rules.arguments) if rules else tuned.command()
+        line = rules.command(tuned) if rules else tuned.command()
     printer.emit(tuning, printer.lines(of_tuning(tuning, line)), experiment.notes)
     return 0 if tuning.ok else 1

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import initx
-from initx.engine.experiments.examples import EXAMPLES
+from initx.engine.experiments.examples import EXAMPLES, lesson_named
 
 
 def layers_of(run):
@@ -23,7 +23,7 @@ def default(small, large, he):
 def tanh(small, large, lecun, glorot, he):
     assert small.verdict == "vanishing"
     assert {"saturated", "gradient_exploding"} <= set(layers_of(large))
-    assert abs(large.activation_decades) < 0.05
+    assert abs(large.activation_decades) < 0.05 and large.at("saturated_fraction", 10) > 0.8
     assert all(-1.3 < run.activation_decades < -0.5 for run in (lecun, glorot))
     assert 0.3 < he.gradient_decades < 2
 
@@ -82,11 +82,10 @@ def float16(small, large, he):
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_an_example_shows_what_its_two_sentences_say(name):
+def test_an_example_shows_what_its_text_says(name):
     report = initx.propagate(example=name)
     globals()[name.replace("-", "_")](*report.runs)
-    assert report.notes[0] == EXAMPLES[name].text
-    assert len(EXAMPLES[name].text.split(". ")) == 2
+    assert report.notes[0] == lesson_named(name).summary == lesson_named(name).steps[0].say
 
 
 def test_options_and_schemes_replace_an_examples_and_its_text_goes():

@@ -40,6 +40,6 @@ def test_the_prediction_is_the_cosine_of_a_wide_network(options):
 def test_propagate_notes_only_a_scheme_that_holds_and_blurs():
     report = initx.propagate(["he", "mirrored", "naive-small"], batch=16)
     (note,) = report.notes
-    assert note.startswith("he may learn slowly") and "tune --train" in note
+    assert note.startswith("'he' may learn slowly") and "tune --train" in note
     assert report.runs[0].verdict == "stable"
     assert initx.propagate("he", depth=20, batch=16).notes == ()

@@ -79,7 +79,7 @@ def test_twenty_steps_give_pytorchs_losses(options, optimizer):
     model = Classifier(experiment, experiment.schemes[0], 1, CLASSES, len(RATES))
     batches = list(islice(task.batches(), STEPS))
     task.tested = 6
-    for ours in attempt(model, task, optimizer, RATES, STEPS):
+    for ours in list(attempt(model, task, optimizer, RATES, STEPS))[-1]:
         theirs = losses_in_pytorch(experiment.to_dict(), batches, optimizer, ours.lr)
         np.testing.assert_allclose(ours.losses, theirs, rtol=1e-6)
 

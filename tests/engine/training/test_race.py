@@ -12,7 +12,7 @@ from initx.engine.training import memory
 from initx.engine.training import race as race_module
 from initx.engine.training.memory import budget
 from initx.engine.training.race import race
-from initx.engine.training.rules import RaceRules, for_training
+from initx.engine.training.rules import RaceRules
 
 REFERENCE = json.loads((Path(__file__).parents[2] / "reference" / "training.json").read_text())
 ONE_STEP = {"steps": 1, "optimizer": "sgd", "lr": 0.01}
@@ -149,7 +149,7 @@ def test_bad_input_is_refused_with_its_cause(options, words):
 
 def test_the_memory_estimate_covers_the_peak_which_does_not_grow_with_the_steps(monkeypatch):
     monkeypatch.setattr(machine, "cores", lambda: 1)
-    experiment = for_training(Experiment.parse("he", width=256, depth=6, batch=250))
+    experiment = RaceRules.parse().experiment("he", width=256, depth=6, batch=250)
     initx.propagate(depth=1)  # the first simulation primes the allocator
     peaks = []
     for steps in (2, 12):

@@ -130,6 +130,7 @@ def measure(model: nn.Module, inputs: TorchInputs, guard: Guard, how: Measuring)
         tuple(recorder.comparisons.found),
         recorder.exponents,
         recorder.reordered and inputs.first is inputs.arrays[0] and not _is_graph(inputs, model),
+        classes=_classes(model),
     )
     meter.gauge.weights(trace, lambda name: array_of(tensors[name]))
     return trace
@@ -199,3 +200,13 @@ def _is_graph(inputs: TorchInputs, model: nn.Module) -> bool:
     others = (x for x in (*inputs.arrays, *model.buffers()) if x is not first and x.ndim == 2)
     nodes = first.ndim == 2 and first.is_floating_point()
     return nodes and any(x.shape == (len(first),) * 2 or len(x) == 2 for x in others)
+
+
+def _classes(model: nn.Module) -> dict[str, str]:
+    """But for the bare modules, and initx's own, that only stand in for the user's."""
+    kinds = {name: type(module) for name, module in model.named_modules()}
+    return {
+        name: kind.__name__
+        for name, kind in kinds.items()
+        if kind is not nn.Module and not kind.__module__.startswith("initx.")
+    }
