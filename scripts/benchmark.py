@@ -163,9 +163,24 @@ def explorer() -> None:
         tell("  the most that it sends", max(size for _, size in steps) / 1000, "kB", 12)
         if depth == 50:
             _changes(terminal)
+            _microscope(terminal)
         terminal.send("q")
         terminal.wait()
     _deep_model()
+
+
+def _microscope(terminal: Terminal) -> None:
+    terminal.send("6g")
+    terminal.settle(1)
+    steps = [_press(terminal, RIGHT, 0.1) for _ in range(40)]
+    tell("a step under the microscope", median(ms for ms, _ in steps), "ms", 25)
+    tell("  the most that it sends", max(size for _, size in steps) / 1000, "kB", 12)
+    tell("  a change of gain", median(_press(terminal, "-", 0.4)[0] for _ in range(15)), "ms", 150)
+    started = time.perf_counter()
+    terminal.send("S")
+    tell("the spiral, to its outcomes", terminal.until("It trains") - started, "s", 2)
+    terminal.send("\x1b")
+    terminal.settle()
 
 
 def _deep_model() -> None:

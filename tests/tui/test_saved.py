@@ -6,6 +6,7 @@ import pytest
 
 import initx
 from initx.tui.state.session import Session
+from initx.tui.wording import in_keys
 
 RELEASE = Path(__file__).parents[1] / "release" / "4b80b18"
 WITH_RUNS = [p for p in sorted(RELEASE.glob("*.json")) if "runs" in json.loads(p.read_text())]
