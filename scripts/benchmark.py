@@ -166,6 +166,7 @@ def explorer() -> None:
             _microscope(terminal)
         terminal.send("q")
         terminal.wait()
+    _spiral()
     _deep_model()
 
 
@@ -176,11 +177,20 @@ def _microscope(terminal: Terminal) -> None:
     tell("a step under the microscope", median(ms for ms, _ in steps), "ms", 25)
     tell("  the most that it sends", max(size for _, size in steps) / 1000, "kB", 12)
     tell("  a change of gain", median(_press(terminal, "-", 0.4)[0] for _ in range(15)), "ms", 150)
-    started = time.perf_counter()
-    terminal.send("S")
-    tell("the spiral, to its outcomes", terminal.until("It trains") - started, "s", 2)
-    terminal.send("\x1b")
-    terminal.settle()
+
+
+def _spiral() -> None:
+    seconds = []
+    for _ in range(5):
+        terminal = Terminal([INITX], environment={"COLORTERM": "truecolor"})
+        terminal.until("vanishing", "exploding", absent="running")
+        terminal.settle(1)
+        started = time.perf_counter()
+        terminal.send("kS")
+        seconds.append(terminal.until("It trains") - started)
+        terminal.send("q")
+        terminal.wait()
+    tell("the spiral, to its outcomes", median(seconds), "s", 2)
 
 
 def _deep_model() -> None:

@@ -101,7 +101,7 @@ def shoot(name: str, arguments: str, size: tuple[int, int], keys: str, shown: st
     terminal = Terminal(command, size, {"COLORTERM": "truecolor"})
     terminal.until("quit", seconds=300)
     terminal.send(keys)
-    terminal.until(shown, seconds=300)
+    terminal.until(shown)
     terminal.settle(2)
     Path(f"screenshots/{name}.svg").write_text(picture(terminal.screen), encoding="utf-8")
     terminal.send("q")
@@ -109,21 +109,16 @@ def shoot(name: str, arguments: str, size: tuple[int, int], keys: str, shown: st
 
 
 SHOTS = {
-    "spiral": (
-        "--init naive-small --init naive-large --init glorot_normal --init he",
-        (150, 38),
-        "kS",
-        "It trains",
-    ),
+    "spiral": ("--init naive-small --init glorot_normal --init he", (130, 44), "kS", "It trains"),
     "explorer": ("explore", (150, 48), "kl", "= kept"),
     "microscope": (
         "--init normal:std=0.5 --activation tanh --depth 12",
         (120, 18),
         "6zLLL",
-        "layer 4",
+        "layer  4",
     ),
     "lesson": ("learn --lesson 5", (80, 24), "", "= kept"),
-    "small": ("explore", (80, 24), "jjLLLdd", "over depth"),
+    "small": ("explore", (80, 24), "jjLLLdd", "layer 34"),
     "band": (
         "--init he --init glorot_uniform --depth 30 --trials 100 --light",
         (120, 36),

@@ -111,7 +111,7 @@ class _Lens:
             self._weights(operation.kernel, x, y, backward)
         else:
             name = "attention" if attends else type(operation).__name__.lower()
-            name = f"{self._activation.name}'s share" if name == "activate" else name
+            name = f"{self._activation.name} share" if name == "activate" else name
             self._terms.append(self._measured(name, x, y, backward))
         return y
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 
-from ...engine.numbers import decades, factor, percent, short
+from ...engine.numbers import decades, factor, percent
+from ...engine.results.run import Run
 from ..charts.cells import Line, Span, beside
 from ..widgets.text import Drawing
 from .pane import Pane
@@ -44,7 +45,7 @@ class MicroscopePane(Pane):
         if layer >= len(seen):
             return [[(error, "error") if error else ("Simulating…", "dim")]]
         closeup, run = seen[layer], series.run
-        remarks = [(session.text(text), style) for text, style in _remarks(seen, layer)]
+        remarks = [(session.text(text), style) for text, style in _remarks(closeup, run, layer)]
         # The remarks go under the arithmetic where there is room, and else under everything.
         aside = bool(closeup.terms) and height - len(closeup.terms) >= _ROWS_ASIDE
         rows = 0 if aside or height <= 3 else min(max(1, height - 6), 3 if width < 100 else 2)
@@ -71,9 +72,8 @@ class MicroscopePane(Pane):
         return (beside(blocks, _GAP) + [[]] * height)[:height] + _wrapped(remarks, width)[:rows]
 
 
-def _remarks(seen: Sequence["Closeup"], layer: int) -> Iterator[Span]:
+def _remarks(closeup: "Closeup", run: Run, layer: int) -> Iterator[Span]:
     """What there is to see, the gravest first."""
-    closeup = seen[layer]
     if not 0 < closeup.rms < math.inf:
         what = "Every value is zero" if closeup.rms == 0 else "Some values have overflowed"
         yield f"{what}, so nothing gets through.", "error"
@@ -88,12 +88,12 @@ def _remarks(seen: Sequence["Closeup"], layer: int) -> Iterator[Span]:
         yield f"{percent(closeup.saturated)} are saturated, and have next to no slope.", "warning"
     if closeup.dead > _DEAD:
         yield f"{percent(closeup.dead)} of the units are dead: blank columns.", "warning"
+    change = decades(run.at("activation_rms", layer), run.at("activation_rms", 0))
     if not layer:
         yield "This is the input. → goes on to layer 1.", "dim"
-    elif not math.isnan(change := decades(closeup.rms, seen[0].rms)):
-        size = f"The values have a size of {short(closeup.rms)}"
+    elif not math.isnan(change):
         each = f", or {factor(change / layer)} a layer" if layer > 1 else ""
-        yield f"{size}: {factor(change)} the input's{each}.", "dim"
+        yield f"By here the signal has {factor(change)} the input's size{each}.", "dim"
 
 
 def _wrapped(sentences: Sequence[Span], width: int) -> list[Line]:
