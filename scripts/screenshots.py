@@ -109,7 +109,7 @@ def shoot(name: str, arguments: str, size: tuple[int, int], keys: str, shown: st
 
 
 SHOTS = {
-    "spiral": ("--init naive-small --init glorot_normal --init he", (130, 44), "kS", "It trains"),
+    "spiral": ("--init naive-small --init glorot_normal --init he", (130, 41), "kS", "It trains"),
     "explorer": ("explore", (150, 48), "kl", "= kept"),
     "microscope": (
         "--init normal:std=0.5 --activation tanh --depth 12",

@@ -72,8 +72,8 @@ class ChartsPane(ChartPair):
         focus = in_focus(self.series)
         detail = f" · fitted to {focus.letter}" if focus and self.fits(side) else ""
         part = f" · {self.selection.title}" if self.selection else ""
-        if len(title + detail + part) > room:
-            title = title.removesuffix(" right to left")
+        if len(title + detail + part) > room and "←" in title:
+            title = f"← {title.partition(' ←')[0]}"
         if self.selection:
             part = " · " + last_part(self.selection.title, max(4, room - len(title + detail) - 3))
         return title + detail + part

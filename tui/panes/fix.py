@@ -12,7 +12,7 @@ from ..widgets.text import Prose
 from .findings import code_lines
 from .pane import Pane, Scroller
 
-_WRAPPED = 2 / 3  # of the screen's width, which a wrapped row of this pane fills at least
+_WRAPPED = 0.55  # of the screen's width, which a wrapped row of this pane fills at least
 
 
 class FixPane(Pane):
