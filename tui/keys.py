@@ -92,9 +92,9 @@ SCOPES = {
     ),
     "race": (
         _up_down("select", "scheme", "select a scheme"),
+        Action({"r": "reroll"}, "again", "race again from other seeds"),
         Action({"t": "tune"}, "find one that trains", "add the scheme that tune --train finds"),
         Action({"left,h": "rate(-1)", "right,l": "rate(1)"}, "learning rate", "chart another learning rate", "←→  h l"),
-        Action({"r": "reroll"}, "again", "race again from other seeds"),
         Action({"S": "other_task"}, "spiral/clusters", "change between the spiral and the clusters"),
         Action({"c": "command"}, "command", "show and copy the command"),
         Action({"s": "save"}, "save", "save the race as JSON"),

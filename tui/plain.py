@@ -65,6 +65,7 @@ def columns_of(text: str) -> int:
 
 def spelt(text: str) -> str:
     """Text that is still to be laid out, with its symbols written as words."""
+    text = text.replace(" ↑ ", " Up ").replace(" ↓ ", " Down ")  # a v would be another key
     return re.sub(r"√(\w+(?:\.\d+)?)", r"√(\1)", text).replace(" · ", " | ").translate(_SPELT)
 
 

@@ -3,7 +3,8 @@
 import re
 
 TERMS = {
-    "decade": "A factor of ten. To lose 3 decades is to shrink a thousand times.",
+    "decade": "A factor of ten. To lose 3 decades is to shrink a thousand times, to 1e-03.",
+    "signal": "The values that pass through the layers, from the input to the output.",
     "std": "The standard deviation: the typical distance of values from their mean.",
     "variance": "The square of the std. Independent terms of a sum add their variances.",
     "unit": "One neuron: it adds up its weighted inputs, and applies the activation.",
@@ -19,6 +20,7 @@ TERMS = {
     "residual": "A layer that adds its result to its input, which skips past it.",
     "verdict": "What one pass forward and back says of a start, before any training.",
     "loss": "A number for how wrong the outputs are. Training lowers it.",
+    "diverged": "The loss has grown past the largest number, so training has stopped.",
     "accuracy": "The share of fresh examples that get the right class.",
     "SGD": "Training by steps against the gradient. Adam scales each step to one size.",
     "update ratio": "A step's size over that of the weights. Far below 0.001, they hardly move.",
@@ -81,6 +83,7 @@ _KEYS = {
     r"with --trials": "with the key b",
     r"--init (\S*[^\s.,;)])": r"\1 (a adds a scheme)",
     r"Try more --steps or another --lr": "initx train can try more steps or other rates",
+    r"Try a smaller --lr": "initx train can try a smaller rate",
     r"Give it more --steps, make": "Make",
     r"--(norm|residual|loss|arch|layout) (\w+)": r"\1 = \2 (key n)",
     r"--(spatial|width|sizes)\b": r"\1 (key n)",

@@ -12,7 +12,7 @@ from ..notation import syntax
 from ..results.histogram import HISTOGRAM_AXES, read_tensor
 from ..results.run import ATTENTION_FIGURES, FIGURES
 from .experiment import Experiment, overridden
-from .options import MAX_COMPARED, MAX_DEPTH
+from .options import MAX_COMPARED, MAX_DEPTH, OPTIONS
 
 MAX_BYTES, MAX_STEPS = 1_000_000, 200
 MAX_TITLE, MAX_SAID = 40, 400
@@ -89,6 +89,8 @@ def _keys(table: object, *known: str) -> dict[str, Any]:
     if not isinstance(table, dict):
         raise InputError(f"expected a table of keys, not {quoted(table)}")
     for key in (key for key in table if key not in known):
+        if key in OPTIONS:
+            raise InputError(f"{key} belongs in a step's network, as in network = {{ {key} = … }}")
         raise unknown("key", key, known)
     return table
 
@@ -148,7 +150,20 @@ def _step(given: object, last: Step | None, summary: str, folder: Path) -> Step:
         raise InputError(f"there is no scheme {_LETTERS[view['selected']]}; select another")
     race = table.get("race", last.race if last else "") or "none"
     race = syntax.choice("clusters", "spiral", "none")(race, "race")
+    if "panes" in table:
+        _check_panes(set(view["panes"]), race)
+    if set(view.get("figures", ())) & set(ATTENTION_FIGURES) and not experiment.network.transformer:
+        raise InputError("only a transformer has attention and tokens; set other charts")
     return Step(say, ask, experiment, "" if race == "none" else race, view)
+
+
+def _check_panes(panes: set[str], race: str) -> None:
+    if race != "none" and (foreign := panes - {"planes", "charts", "comparison"}):
+        raise InputError(f'a race has no {min(foreign)}; end it with race = "none"')
+    if "planes" in panes and race != "spiral":
+        raise InputError('the planes need race = "spiral"')
+    if panes and panes <= {"initializer", "kernel"}:
+        raise InputError(f"the {min(panes)} takes Enter for itself, so it needs another pane too")
 
 
 def _experiment(table: Mapping[str, Any], last: Experiment | None, folder: Path) -> Experiment:

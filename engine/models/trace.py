@@ -386,7 +386,9 @@ class Trace:
     def operation(self, layer: Layer) -> str:
         """What a layer does, in a word; empty if it is nothing that initx knows."""
         weight = self.weight(layer)
+        looped = {name for recurrence in self.recurrences for name in recurrence.matrices}
         words = {
+            "recurrent": any(use.name in looped for use in layer.weights),
             "embedding": layer.using("table"),
             "conv" if weight and weight.tensor.kernel.window else "dense": layer.weights,
             "norm": layer.normalizes,

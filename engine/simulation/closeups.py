@@ -57,6 +57,7 @@ class Closeup:
     shades: Array
     """Some examples by some units: 0 for a zero, up to `SHADES` by value, and -1 for inf or nan."""
     rms: float
+    output_rms: float
     dead: float
     saturated: float
     variation: float
@@ -155,6 +156,7 @@ class _Lens:
             inputs,
             _shades(some),
             rms,
+            rms if values is output else statistics.moments(output).rms,
             dead,
             statistics.saturated_fraction(values, *limits) if limits else 0.0,
             variation,

@@ -17,6 +17,8 @@ SOUND_START = "he:bias_std=0.5"
 """Without biases, a ReLU network cannot tell an example from its multiples."""
 
 _BLURRED_COSINE = 0.9
+_BLURRED_IN_PLANE = 0.99
+"""Points in a plane begin far more alike than clusters do, and He learns them from 0.92."""
 _FEW_DIRECTIONS = 1 / 16
 _NOISE_STDS = 2.5
 
@@ -30,8 +32,8 @@ class Yardstick:
     linear: float
     """The accuracy of the head alone, which is one candidate for the baseline."""
     tested: int
-    biased: bool = False
-    """Whether every layer has a bias to train, even if its scheme draws none."""
+    spiral: bool = False
+    """On it every layer has a bias to train, even if its scheme draws none."""
 
     @property
     def luck(self) -> float:
@@ -77,7 +79,7 @@ def _account(
     if training.outcome == "trains":
         return _success(training, run, yardstick, reach)
 
-    if all(attempt.diverged for attempt in training.attempts):
+    if diverges := all(attempt.diverged for attempt in training.attempts):
         what = "every attempt diverges"
     elif training.outcome == "slow":
         what = f"it learns slowly: it {reach} where the baseline is "
@@ -90,11 +92,13 @@ def _account(
     network = experiment.network
     curved = not (yardstick.notes or yardstick.reached(yardstick.linear, TRAINS))
     bends = not network.positions and network.activation.name != "linear"
-    if reason := _lost_geometry(training, experiment):
+    if diverges:
+        reason, advice = "Its steps are too large at these rates.", "Try a smaller --lr."
+    elif reason := _lost_geometry(training, experiment, yardstick.spiral):
         start = isometric_start(network)
         untried = start and start != scheme.having(seed_offset=0)
         advice = f"Try --init {start}." if untried else ""
-    elif curved and bends and not (yardstick.biased or scheme.recipe(network.kernel).bias):
+    elif curved and bends and not (yardstick.spiral or scheme.recipe(network.kernel).bias):
         reason = "The task is not linear, and this start has no biases."
         advice = f"Try a start that has some, such as --init {SOUND_START}."
     else:
@@ -116,11 +120,11 @@ def _success(training: Training, run: Run, yardstick: Yardstick, reach: str) -> 
     return message
 
 
-def _lost_geometry(training: Training, experiment: Experiment) -> str:
+def _lost_geometry(training: Training, experiment: Experiment, spiral: bool) -> str:
     cosine, rank, network = training.input_cosine, training.jacobian_rank, experiment.network
     directions = min(network.widths) * math.prod(network.positions)
     reasons = []
-    if cosine is not None and cosine > _BLURRED_COSINE:
+    if cosine is not None and cosine > (_BLURRED_IN_PLANE if spiral else _BLURRED_COSINE):
         reasons.append(f"by the last layer any two inputs look alike (cosine {cosine:.3f})")
     if rank is not None and rank < _FEW_DIRECTIONS * directions:
         reasons.append(

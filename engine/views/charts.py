@@ -82,7 +82,8 @@ def of_race(race: Race) -> Picture:
     ceiling = 100 * min(starts, default=np.inf)
 
     labels = [
-        f"{run.scheme}: {training.outcome}, {percent(training.accuracy)} accuracy"
+        f"{run.scheme}: {training.outcome}, "
+        + ("diverged" if training.best().diverged else f"{percent(training.accuracy)} accuracy")
         for run, training in zip(race.runs, race.trainings, strict=True)
     ]
 
@@ -105,8 +106,7 @@ def of_race(race: Race) -> Picture:
     for colour, (label, training) in enumerate(zip(labels, race.trainings, strict=True)):
         best = training.best()
         shares = np.full(SIDE * SIDE, np.nan) if best.boundary is None else best.boundary
-        remark = "diverged" if best.diverged else best.title
-        planes.append(MapPanel(label, remark, shares.reshape(SIDE, SIDE), points=race.points))
+        planes.append(MapPanel(label, best.title, shares.reshape(SIDE, SIDE), points=race.points))
         if (values := best.update_ratios) is not None:
             ratios.append(PanelLine(label, colour, range(1, len(values) + 1), values))
     return Picture(race.summary, [*planes, *panels, LinePanel("Update ratio", "layer", ratios)])

@@ -94,3 +94,13 @@ def test_a_boundary_is_drawn_where_it_lies(ascii):
         lower
     ] * 2
     assert (rows[0][6], rows[3][1]) == ("x", "o")
+
+
+def test_named_lines_that_end_together_are_labelled_in_the_order_in_which_they_run():
+    def named(name, values):
+        run = Run(name, None, 0, "float32", {"activation_std": np.array(values)})
+        return ChartedRun(0, run, name=name)
+
+    lines = [named("low", [1e-6, 1e-3, 1.01]), named("high", [1, 1, 1])]
+    text = "".join(t for line in Chart(lines, "activation_std", 40, 8).lines() for t, _ in line)
+    assert text.index("high") < text.index("low")

@@ -62,3 +62,8 @@ def test_the_keys_stay_live_and_a_step_sets_the_view_anew(explore, size):
     assert "he_uniform" in screen.press("a").text
     assert screen.press(".").row("depth 8", "layer 8 / 8") and screen.session.count == 3
     assert "◆" not in screen.text and "he_uniform" not in screen.text
+
+
+def test_undo_stops_at_the_step_and_ascii_names_the_arrow_keys(explore):
+    screen = explore(lesson=lesson_named("symmetry"), ascii=True).press("enter + u u")
+    assert screen.row("nothing to undo in this step") and "Press Down to" in screen.words

@@ -241,3 +241,8 @@ def test_wide_characters_break_no_frame(explore, ascii):
     assert {cell_len(row) for row in rows} == {61}
     assert all(row[-1] in "│|" for row in rows if row[0] in "│|")
     assert sum(("????" if ascii else "初期化") in row for row in rows) >= 2
+
+
+def test_a_drift_past_two_decades_that_is_no_error_is_marked(explore):
+    screen = explore("he", SMALL, norm="batch", depth=30, loss="random")
+    assert re.search(r"drifting .* / \+2\.\d\*", screen.text) and screen.row("*such networks")

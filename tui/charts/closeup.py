@@ -26,14 +26,16 @@ def curves(
     activation: Activation, inputs: Histogram, width: int, height: int, style: str, ascii: bool
 ) -> list[Line]:
     """f and f′, and beneath them on the same axis the histogram of their inputs."""
+    steep = max(1, round(abs(activation.profile.slope)))  # a fast sine is seen from closer by
     largest = min(0.6 * max(-inputs.low, inputs.high), 1e300)  # the bulk, without the last tail
-    reach = (
-        _REACH if largest < 1.5 * _REACH else round_step(largest, 10.0 ** int(math.log10(largest)))
-    )
+    reach = _REACH / steep
+    if widened := largest > 1.5 * reach:
+        reach = round_step(largest, 10.0 ** math.floor(math.log10(largest)))
     columns, under = width - _LEFT, max(2, (height + 1) * 3 // 8)
     value, slope = np.broadcast_arrays(*activation(np.linspace(-reach, reach, 2 * columns + 1)))
     # A function without limits is drawn as it looks at the least reach, or its slope would vanish.
-    shrunk = float(max(1, np.abs(value).max() / _REACH)) if reach > _REACH else 1
+    shrunk = float(max(1, np.abs(value).max() / _REACH)) if widened else 1
+    slope = slope / steep
     low = -1 if min(value.min() / shrunk, slope.min()) < -0.4 else 0
     high = 2 if max(value.max() / shrunk, slope.max()) > 1.2 and not low else 1
 
@@ -50,7 +52,9 @@ def curves(
         for x, y, mark in trace(heights.clip(0, 1), columns, rows, marker if ascii else "braille"):
             grid.draw(_LEFT + x, y, mark, colour)
     name = activation.name + (f"÷{short(shrunk, 2)}" if shrunk > 1 else "")
-    legend = spread([(name, "bold")], [(" slope", "class0")], columns)
+    legend = spread(
+        [(name, "bold")], [(f" slope÷{steep}" if steep > 1 else " slope", "class0")], columns
+    )
     histogram = bars(inputs, columns, under, style, (-reach, reach))
     return [[(" " * _LEFT, ""), *legend], *grid.lines()] + [
         [(lead, "dim"), *line]
@@ -63,7 +67,7 @@ def unit_map(shades: Array, width: int, height: int, style: str) -> list[Line]:
     examples, units = shades.shape
     wide, tall = max(1, min(4, width // units)), max(1, min(2, (height - 1) // examples))
     rows = ("".join(_SHADES[shade] * wide for shade in row[:width]) for row in shades.tolist())
-    heading = "units → examples ↓" if width >= 18 else "units→ inputs↓"
+    heading = "units across, examples down" if width >= 27 else "example × unit"
     return [[(heading, "dim")], *([(row, style)] for row in rows for _ in range(tall))][:height]
 
 

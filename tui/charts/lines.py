@@ -224,8 +224,10 @@ class Chart:
             elif crowded and (layer := self._furthest_apart(heights, others)):
                 place = self._plot.column(layer), self._plot.row(heights[layer])
                 self._grid.put(*place, letter, style)
-            else:
-                in_margin.append((ends[series], (letter, style)))
+            else:  # those in one row go in the order in which their lines run
+                level = list(ends.values())[rows.index(row)]
+                tilt = 1e-6 * float(np.nanmean(heights.clip(0, 1)))
+                in_margin.append((level + tilt, (letter, style)))
         self._plot.label(in_margin)
 
     def _furthest_apart(self, heights: Array, others: list[Array]) -> int | None:

@@ -5,12 +5,15 @@ from collections.abc import Callable
 
 from textual.app import ComposeResult
 
+from ...engine.diagnosis.decades import ERROR_DECADES
 from ...engine.numbers import counted, short
 from ...engine.results.run import Run
 from ..widgets.table import Column, SchemeTable
 from ..widgets.text import Page
 from .findings import diagnosis, verdict
 from .pane import Pane, Scroller
+
+_PASSES = "activation", "gradient"
 
 
 class ComparisonPane(Pane):
@@ -44,6 +47,8 @@ class ComparisonPane(Pane):
 
         count = len(series[session.view.selected].run.findings)
         hint = f"  i: {counted(count, 'finding')}" if count else ""
+        if any(_tolerated(s.run, s.run.decided(tensor)) for s in series for tensor in _PASSES):
+            hint += "  *such networks still train"
         self.entitle([*self.title(), (hint, "dim")])
 
     def on_resize(self) -> None:
@@ -55,6 +60,15 @@ def _failing(run: Run) -> str:
     return "-" if share is None else f"{round(share * run.trials)} of {run.trials}"
 
 
+def _tolerated(run: Run, change: float) -> bool:
+    """A few layers, or norms, may drift further without an error."""
+    return run.ok and abs(change) > ERROR_DECADES
+
+
 def _decades(run: Run) -> str:
-    changes = run.decided("activation"), run.decided("gradient")
-    return " / ".join(("-" if math.isnan(c) else f"{c:+z.1f}").rjust(5) for c in changes)
+    def cell(change: float) -> str:
+        return (
+            "-" if math.isnan(change) else f"{change:+z.1f}{'*' if _tolerated(run, change) else ''}"
+        )
+
+    return " / ".join(cell(run.decided(tensor)).rjust(5) for tensor in _PASSES)

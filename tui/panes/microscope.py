@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from textual.app import ComposeResult
 
 from ...engine.numbers import decades, factor, percent
-from ...engine.results.run import Run
 from ..charts.cells import Line, Span, beside
 from ..widgets.text import Drawing
 from .pane import Pane
@@ -45,7 +44,7 @@ class MicroscopePane(Pane):
         if layer >= len(seen):
             return [[(error, "error") if error else ("Simulating…", "dim")]]
         closeup, run = seen[layer], series.run
-        remarks = [(session.text(text), style) for text, style in _remarks(closeup, run, layer)]
+        remarks = [(session.text(text), style) for text, style in _remarks(seen, layer)]
         # The remarks go under the arithmetic where there is room, and else under everything.
         aside = bool(closeup.terms) and height - len(closeup.terms) >= _ROWS_ASIDE
         rows = 0 if aside or height <= 3 else min(max(1, height - 6), 3 if width < 100 else 2)
@@ -63,8 +62,9 @@ class MicroscopePane(Pane):
         if room >= _NARROWEST:
             blocks.append((unit_map(closeup.shades, room, height, series.style), room))
         if closeup.terms:
-            forward = decades(run.at("activation_rms", layer), run.at("activation_rms", layer - 1))
+            forward = decades(closeup.output_rms, seen[layer - 1].output_rms)
             backward = decades(run.at("gradient_rms", layer - 1), run.at("gradient_rms", layer))
+            backward = backward if run.trials == 1 else math.nan  # a median is not this seed's
             measured = 100 ** min(forward, 150), 100 ** min(backward, 150)
             bill = arithmetic(closeup.terms, measured, height)
             bill += [[], *_wrapped(remarks, ARITHMETIC_WIDTH)] if aside else []
@@ -72,28 +72,29 @@ class MicroscopePane(Pane):
         return (beside(blocks, _GAP) + [[]] * height)[:height] + _wrapped(remarks, width)[:rows]
 
 
-def _remarks(closeup: "Closeup", run: Run, layer: int) -> Iterator[Span]:
+def _remarks(seen: Sequence["Closeup"], layer: int) -> Iterator[Span]:
     """What there is to see, the gravest first."""
+    closeup = seen[layer]
     if not 0 < closeup.rms < math.inf:
         what = "Every value is zero" if closeup.rms == 0 else "Some values have overflowed"
         yield f"{what}, so nothing gets through.", "error"
         return
     if closeup.copies:
-        yield "The columns are alike: every unit is a copy of one.", "error"
+        yield "Each row is one flat stripe: every unit is a copy of one.", "error"
     if closeup.variation < _ALIKE:
         yield "The rows are alike: the input no longer matters.", "error"
     elif closeup.cosine > _BLURRED:
         yield "The rows share one pattern: the inputs blur into one.", "warning"
     if closeup.saturated > _SATURATED:
         yield f"{percent(closeup.saturated)} are saturated, and have next to no slope.", "warning"
-    if closeup.dead > _DEAD:
-        yield f"{percent(closeup.dead)} of the units are dead: blank columns.", "warning"
-    change = decades(run.at("activation_rms", layer), run.at("activation_rms", 0))
+    if closeup.dead > _DEAD and not math.isnan(closeup.variation):  # one example cannot tell
+        yield f"{percent(closeup.dead)} of the units are dead: zero for every example.", "warning"
+    own, so_far = (decades(closeup.output_rms, seen[n].output_rms) for n in (layer - 1, 0))
     if not layer:
         yield "This is the input. → goes on to layer 1.", "dim"
-    elif not math.isnan(change):
-        each = f", or {factor(change / layer)} a layer" if layer > 1 else ""
-        yield f"By here the signal has {factor(change)} the input's size{each}.", "dim"
+    elif not math.isnan(own + so_far):
+        earlier = f", and layers 1 to {layer} by {factor(so_far)}" if layer > 1 else ""
+        yield f"This layer scales the signal by {factor(own)}{earlier}.", "dim"
 
 
 def _wrapped(sentences: Sequence[Span], width: int) -> list[Line]:

@@ -117,6 +117,18 @@ class PaneScreen(SessionScreen):
     def compact(self) -> bool:
         return self.app.size.width < _ROOMY[0] or self.app.size.height < _ROOMY[1]
 
+    @property
+    def named(self) -> list[Pane]:
+        """The panes that the lesson shows, in its order."""
+        names = self.session.view.panes
+        return [pane for name in names for pane in self.panes if name == pane.NAME]
+
+    @property
+    def for_lesson(self) -> list[Pane]:
+        """Those and the focused one, or on a small screen two of them. Empty if none are named."""
+        shown = dict.fromkeys([self.current, *self.named] if self.named else [])
+        return list(shown)[: 2 if self.compact else None]
+
     def arrange_panes(self) -> None:
         """Chooses the panes to show, where `app.tcss` cannot."""
 

@@ -21,7 +21,7 @@ class RaceScreen(PaneScreen):
         "A scheme trains if its accuracy gets 90% of the way from chance to the baseline, and is "
         "slow from 20%. The task is a toy, so this does not tell how yours will end."
     )
-    TERMS = ("accuracy", "loss", "SGD", "update ratio", "verdict")
+    TERMS = ("accuracy", "loss", "diverged", "SGD", "update ratio", "verdict")
 
     def __init__(self, session: Session, task: str) -> None:
         """Raises InputError if these schemes cannot race."""
@@ -38,7 +38,8 @@ class RaceScreen(PaneScreen):
         self._curves = CurvesPane(session, len(self._planes) + 1, rates, self._steps, bool(points))
         self._outcomes = OutcomesPane(session, len(self._planes) + 2, rates)
         panes: list[Pane] = [*self._planes, self._curves, self._outcomes]
-        super().__init__(session, panes, panes[0])
+        named = (pane for name in session.view.panes for pane in panes if name == pane.NAME)
+        super().__init__(session, panes, next(named, panes[0]))
         self._place = session.place
         session.stop_tuning()
         self._follow()
@@ -50,9 +51,9 @@ class RaceScreen(PaneScreen):
             pane.entries = shown
 
     def arrange_panes(self) -> None:
-        named = [pane for pane in self.panes if pane.NAME in self.session.view.panes]
+        shown = self.for_lesson if self.compact else []
         for pane in self.panes:
-            pane.display = pane in named or pane is self.current or not (named and self.compact)
+            pane.display = pane in shown or not shown
 
     def show(self) -> None:
         if self not in self.app.screen_stack or self._place is not self.session.place:

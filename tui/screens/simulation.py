@@ -56,10 +56,8 @@ class SimulationScreen(LayeredScreen):
             self._editors = [InitializerPane(session, 1, "Initializer"), self._kernel]
             self._lenses.append(MicroscopePane(session, 6, "Microscope"))
         self._side, self._lens = Vertical(id="side"), self._lenses[0]
-        self._charts, self._comparison = (
-            ChartsPane(session, 3),
-            ComparisonPane(session, 5, "Comparison"),
-        )
+        self._charts = ChartsPane(session, 3)
+        self._comparison = ComparisonPane(session, 5, "Comparison")
         self._place: Place | None = None
         panes = [*self._editors, self._charts, *self._lenses, self._comparison]
         super().__init__(session, sorted(panes, key=lambda pane: pane.number), self._charts)
@@ -83,22 +81,13 @@ class SimulationScreen(LayeredScreen):
             await self._side.mount_all(self._editors)
             self.show()
 
-    @property
-    def _named(self) -> list[Pane]:
-        """The panes that the lesson shows, in its order."""
-        return [
-            pane for name in self.session.view.panes for pane in self.panes if name == pane.NAME
-        ]
-
     def arrange_panes(self) -> None:
         """Where room is short, some panes are tabs of one place. Pane 5 takes that for its text."""
-        current, named = self.current, self._named
+        current, named = self.current, self.for_lesson
         self._lens = current if current in self._lenses else self._lens
         tabs = [*self._editors, *self._lenses] if self.compact else self._lenses
         if named or (not self.compact and self.app.size.height >= _TALL):
             tabs = []
-        if named and current not in named:
-            named = [current, *named[: 1 if self.compact else None]]
         takes_tabs = self.compact and current is self._comparison
         opened = current if current in tabs or takes_tabs else self._lens
         for pane in self.panes:
@@ -110,7 +99,7 @@ class SimulationScreen(LayeredScreen):
         if self._place is not self.session.place:
             self._follow_lesson()
         shown = [pane for pane in self.panes if pane.display and pane not in self._editors]
-        reading = self.compact and self.current is self._comparison and not self._named
+        reading = self.compact and self.current is self._comparison and not self.named
         fills = reading or shown == [self._comparison]
         self._comparison.styles.height = "2fr" if fills else self._comparison_height()
         self._charts.styles.height = "1fr" if reading else "3fr"
@@ -123,7 +112,7 @@ class SimulationScreen(LayeredScreen):
         if isinstance(self.app.screen, PaneScreen) and self.app.screen is not self:
             self.session.races.stop()
             self.app.pop_screen()
-        named = [pane for pane in self._named if pane not in self._editors]
+        named = [pane for pane in self.named if pane not in self._editors]
         self.home, self.zoomed = named[0] if named else self._charts, False
         self.action_pane(self.home.number)
         self.on_resize()
@@ -189,9 +178,8 @@ class SimulationScreen(LayeredScreen):
             return any(pane.number == parameters[0] for pane in self.panes)
         if action == "race" and self.session.comparison.command == "train":
             return self.session.editable or parameters == (self.session.races.task,)
-        return (self.session.editable or action not in _CHANGES) and super().check_action(
-            action, parameters
-        )
+        allowed = self.session.editable or action not in _CHANGES
+        return allowed and super().check_action(action, parameters)
 
     def commands(self) -> Iterator[SystemCommand]:
         yield from super().commands()

@@ -261,6 +261,8 @@ class Session:
         self._commit(self.comparison.without(self.view.selected))
 
     def undo(self) -> None:
+        if self.place and self.comparison.editable is self.place.step.experiment:
+            raise InputError("nothing to undo in this step; Esc ends the lesson")
         if not self.changed:
             raise InputError("nothing to undo")
         self._history.pop()

@@ -17,7 +17,8 @@ def command(
         str | None, typer.Argument(metavar="[FILE.toml]", help="A lesson of your own.")
     ] = None,
     lesson: Annotated[
-        str | None, option("--lesson", "N", f"Start at this lesson, from 1 to {len(COURSE)}.")
+        str | None,
+        option("--lesson", "N", f"Start at this lesson: 1 to {len(COURSE)}, or its name."),
     ] = None,
     ascii: Ascii = False,
     light: Light = False,
@@ -37,10 +38,13 @@ def command(
     from ...tui.state.course import Place
 
     if file is None:
-        number = syntax.whole(1, len(COURSE))(1 if lesson is None else lesson, "lesson")
-        chosen = lesson_named(list(COURSE)[number - 1])
+        numbers = {str(number): name for number, name in enumerate(COURSE, 1)}
+        read = syntax.choice(*COURSE, **numbers)
+        chosen = lesson_named(read("1" if lesson is None else lesson, "lesson"))
     elif lesson is not None:
         raise InputError("--lesson picks one of the course's own; give that or a file")
+    elif (file.isdecimal() or file in COURSE) and not os.path.exists(file):  # noqa: PTH110
+        raise InputError(f"there is no file {quoted(file)}; for that lesson, use --lesson")
     else:
         chosen = Lesson.read(Path(os.path.expanduser(file)))  # noqa: PTH111  (it never raises)
         for number, step in enumerate(chosen.steps, 1):

@@ -111,12 +111,12 @@ CLAIMS = {
     ],
     "symmetry": [
         {"perfectly level": lambda s: abs(s.runs["A"].activation_decades) < 1e-9 < abs(s.signal("B"))},
-        {"columns are alike": lambda s: s.closeup().copies and not s.closeup("B").copies},
+        {"one flat stripe": lambda s: s.closeup().copies and not s.closeup("B").copies},
         {"no signal": lambda s: s.std("A") == 0, "no weight ever moves": lambda s: not s.runs["A"].figures["weight_gradient_std"][1:].any()},
     ],
     "norms-and-residuals": [
         {"far too small, and far too large": lambda s: s.verdicts == "vanishing exploding"},
-        {"fall together": lambda s: near(s.std("A"), s.std("B")) and abs(s.signal("A")) < 0.05, "about 1.2 times": lambda s: near(10 ** (s.gradient("A") / 30), 1.2, 0.02)},
+        {"fall together": lambda s: near(s.std("A"), s.std("B")) and abs(s.signal("A")) < 0.05, "only a warning": lambda s: s.verdicts == "drifting drifting", "about 1.2 times": lambda s: near(10 ** (s.gradient("A") / 30), 1.2, 0.02)},
         {"the skip adds 1": lambda s: s.term("skip") == (1, 1) and near(s.kept, (2, 2))},
         {"over 4 decades": lambda s: 4 < s.signal("A") < 5, "1/√30": lambda s: near(s.step.experiment.schemes[1].gain, 1 / math.sqrt(30)), "add little": lambda s: s.signal("B") < 0.3},
     ],
@@ -142,6 +142,7 @@ def test_each_step_shows_what_it_says(name):
 def test_each_term_is_defined_in_the_step_that_first_uses_it():
     said = [f"{step.say} {step.ask}" for name in COURSE for step in lesson_named(name).steps]
     definitions = {
+        "signal": "are the signal",
         "std": "the typical distance",
         "unit": "or neurons",
         "variance": "the square of the std",

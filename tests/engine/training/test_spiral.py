@@ -102,3 +102,9 @@ def test_it_is_plotted_drawn_and_saved(cli, tmp_path, default):
         initx.load(path)
     pytest.importorskip("matplotlib")
     assert [len(axes.images) for axes in loaded.figure().axes] == [1, 1, 1, 1, 0, 0]
+
+
+def test_neither_a_short_race_nor_divergence_is_blamed_on_blurred_inputs():
+    short, steep = (initx.train("he", task="spiral", steps=30, lr=lr) for lr in (0.03, 1e3))
+    assert "Try more --steps" in short.trainings[0].message
+    assert "Try a smaller --lr" in steep.trainings[0].message
