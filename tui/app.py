@@ -144,7 +144,7 @@ class Explorer(OrderedInputApp, inherit_bindings=False):
         for screen in self.screen_stack:
             if isinstance(screen, SessionScreen) and screen.is_mounted:
                 screen.show()
-        if self.screen.is_modal:  # Textual can lose the changes behind a sheet that is laid out
-            self.screen.call_after_refresh(self.screen.refresh)
+            if screen.is_modal:  # Textual can lose the changes behind a sheet that is laid out
+                screen.call_after_refresh(screen.refresh)
         animated = self.session.working or self.session.view.playing
         (self._ticker.resume if animated else self._ticker.pause)()

@@ -246,3 +246,10 @@ def test_wide_characters_break_no_frame(explore, ascii):
 def test_a_drift_past_two_decades_that_is_no_error_is_marked(explore):
     screen = explore("he", SMALL, norm="batch", depth=30, loss="random")
     assert re.search(r"drifting .* / \+2\.\d\*", screen.text) and screen.row("*such networks")
+
+
+def test_work_that_ends_as_the_app_does_finds_no_screen_and_no_fault(explore):
+    screen = explore(depth=2)
+    screen.close()
+    screen.app.on_outdated()
+    assert not screen.app.screen_stack

@@ -65,6 +65,7 @@ def test_the_spiral_is_drawn_as_train_has_it_and_reopens(explore, monkeypatch, a
     accuracy = f"{expected.trainings[1].accuracy:.0%}"
     assert screen.row("The points", f"B {accuracy} he") and screen.row("50:50")
     assert screen.row("SGD accuracy") and screen.row("Loss by step", "Update ratio by layer")
+    assert ("####" in "".join(screen.text.splitlines()[2:10])) == ascii
     drawn = screen.text.splitlines()[1:]
     screen.press("c esc s")
     assert "--task spiral" in screen.copied[0]

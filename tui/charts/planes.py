@@ -50,7 +50,7 @@ def planes(
     each, tall = (width + _GAP) // across - _GAP, (wide + 1) // 2
     if tall < 2:
         return []
-    dots = _dots(points, wide, tall, ascii, tints)
+    dots = _dots(points, wide, tall, tints)
     blocks = [[[("The points", "bold")], *_plane(None, "", dots, wide, tall).lines()]]
     for heading, boundary, why in drawn:
         cells = _regions(boundary, wide, tall, tints, ascii) if boundary is not None else None
@@ -77,7 +77,7 @@ def _plane(regions: Cells | None, why: str, dots: Cells, width: int, height: int
     return grid
 
 
-def _dots(points: Points, width: int, height: int, ascii: bool, tints: bool) -> Cells:
+def _dots(points: Points, width: int, height: int, tints: bool) -> Cells:
     """A cell shows the points of one class. Without tints, only a letter can tell the two apart."""
     xs = ((points.x + 1) * width).astype(int).clip(0, 2 * width - 1).tolist()
     ys = ((1 - points.y) * 2 * height).astype(int).clip(0, 4 * height - 1).tolist()
@@ -88,7 +88,7 @@ def _dots(points: Points, width: int, height: int, ascii: bool, tints: bool) -> 
         place: int(one.bit_count() > zero.bit_count()) for place, (zero, one) in found.items()
     }
     return {
-        place: (chr(0x2800 + found[place][c]) if tints and not ascii else "ox"[c], f"class{c}")
+        place: (chr(0x2800 + found[place][c]) if tints else "ox"[c], f"class{c}")
         for place, c in labels.items()
     }
 

@@ -68,7 +68,8 @@ class PlanesPane(Pane):
             plane_of([*one.badge, (self.session.text(one.run.scheme), "")], _best(lane, None))
             for one, lane in self.entries
         ]
-        tints, ascii = not cast("Explorer", self.app).few_colours, self.session.view.ascii
+        ascii = self.session.view.ascii
+        tints = not (ascii or cast("Explorer", self.app).few_colours)
         return planes(self._points, drawn, width, height, tints=tints, ascii=ascii)
 
 
