@@ -35,7 +35,7 @@ def anatomy_of(experiment: Experiment, scheme: Scheme) -> Anatomy:
         weights = recipe.weights
         copies = not (weights.random or isinstance(weights, Constant))
         return Matrix(
-            spoken(scheme.name),
+            spoken(scheme.label),
             kernel.fan_in,
             weights.mean,
             weights.std,

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -49,8 +50,10 @@ def test_a_script_ends_without_saving_and_leaves_no_worker(ending, script, tmp_p
     pytest.importorskip("torch")
     steps = "10000" if ending else "3"
     command = [sys.executable, "-m", "initx", "run", "--steps", steps, script(SAVING).name]
+    # A test run in a shell's background ignores SIGINT, and would hand that down.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(
-        command, cwd=tmp_path, stdout=subprocess.PIPE, process_group=0
+        command, cwd=tmp_path, stdout=subprocess.PIPE, process_group=0, preexec_fn=heed
     ) as process:
         if ending:
             wait_until((tmp_path / "began").exists)
