@@ -7,6 +7,10 @@ class InputError(ValueError):
     """Input that initx cannot use. The message is one line that names the cause."""
 
 
+class CancelledError(Exception):
+    """Nobody waits for this work any more."""
+
+
 def printable(text: str) -> str:
     """Spell out control characters, so that a terminal shows them and does not obey them."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from .errors import listed, quoted
@@ -25,6 +26,11 @@ def split(name: str) -> tuple[str, str]:
     """A name's stem, with its last separator, and its last word."""
     cut = max(name.rfind("."), name.rfind("/")) + 1
     return name[:cut], name[cut:]
+
+
+def is_within(name: str, glob: str) -> bool:
+    """Whether a glob matches a name, or that of a module which holds it."""
+    return name == glob or fnmatchcase(name, glob) or fnmatchcase(name, f"{glob}.*")
 
 
 def module_of(name: str) -> str:

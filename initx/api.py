@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from .engine.simulation.layer_histograms import LayerHistograms
 
     Schemes = str | Sequence[str] | None
+    Start = str | Callable[[Any], object]
     Shape = str | Sequence[int]
 
 
@@ -141,6 +142,9 @@ def check(
     strict: bool = False,
     keep: str | Sequence[str] = (),
     fresh: str | Sequence[str] = (),
+    race: bool = False,
+    init: Start | Sequence[Start] = (),
+    ignore: str | Sequence[str] = (),
 ) -> Check:
     """Diagnose a PyTorch, Keras, Flax or Equinox model: `assert report.ok, report`.
 
@@ -149,6 +153,7 @@ def check(
 
     `data` is any iterable of batches. With `loss(outputs, targets)`, a batch is (inputs, targets).
     Copies of the model then train with `optimizer` on fresh batches, and are judged on others.
+    With `race` they do so from several starts, which `init` may name.
     """
     from .engine.check.check import check
 
@@ -170,6 +175,9 @@ def check(
         strict=strict,
         keep=keep,
         fresh=fresh,
+        race=race,
+        init=init,
+        ignore=ignore,
     )
 
 
@@ -182,14 +190,29 @@ def run(
     strict: bool = False,
     keep: str | Sequence[str] = (),
     fresh: str | Sequence[str] = (),
+    race: bool = False,
+    init: str | Sequence[str] = (),
+    ignore: str | Sequence[str] = (),
 ) -> Followed:
     """Diagnose an unmodified training script: `run(["train.py", "--lr", "0.1"]).ok`.
 
-    It runs in a process of its own, and is ended after `steps` updates, which are 20 by default.
+    It runs in a process of its own, and is ended after `steps` updates, which are 20 by default,
+    and 100 in a race.
     """
     from .engine.capture.run import run
 
-    return run(arguments, steps=steps, seed=seed, fix=fix, strict=strict, keep=keep, fresh=fresh)
+    return run(
+        arguments,
+        steps=steps,
+        seed=seed,
+        fix=fix,
+        strict=strict,
+        keep=keep,
+        fresh=fresh,
+        race=race,
+        init=init,
+        ignore=ignore,
+    )
 
 
 def scale(
@@ -235,7 +258,7 @@ def diff(
     """Does `b` start as `a` does? `assert result.ok, result`. It changes neither.
 
     Each is a model of any framework, (model, inputs), a function that returns either, a target
-    such as "model.py:build", or the path of a checkpoint.
+    such as "model.py:build", the path of a checkpoint, or a result of `check` or `run` or its path.
     """
     from .engine.diff.diff import diff
 

@@ -22,23 +22,23 @@ SEEDS = {"tuned": range(450), "held_out": range(450, 750)}
 
 def label() -> None:
     print("seed,accuracy,reference")
-    for seed in (seed for seeds in SEEDS.values() for seed in seeds):
+    for seed in range(1000):
         case = zoo.draw(seed)
         accuracy = zoo.train(case.build(), case.data())["accuracy"]
         reference = max(result["accuracy"] for result in zoo.reference(case).values())
         print(f"{seed},{accuracy},{reference}", flush=True)
 
 
-def labels() -> dict[int, str]:
+def accuracies() -> dict[int, tuple[float, float]]:
+    """For each seed, that of its start and that of the best standard one."""
     with (Path(__file__).parent / "models" / "zoo.csv").open() as file:
-        return {
-            int(row["seed"]): zoo.label(float(row["accuracy"]), float(row["reference"]))
-            for row in csv.DictReader(file)
-        }
+        rows = csv.DictReader(file)
+        return {int(x["seed"]): (float(x["accuracy"]), float(x["reference"])) for x in rows}
 
 
 def survey(seeds: range) -> None:
-    known, tally = labels(), Counter[tuple[str, str]]()
+    known = {seed: zoo.label(*pair) for seed, pair in accuracies().items()}
+    tally = Counter[tuple[str, str]]()
     for seed in (seed for seed in seeds if known[seed] in ("harmed", "fine")):
         case = zoo.draw(seed)
         report = initx.check(case.build(), case.inputs(), fix=False)

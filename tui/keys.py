@@ -105,7 +105,16 @@ SCOPES = {
         Action({"n": "finding(1)", "N": "finding(-1)"}, "next finding", "go to the next or the previous finding", "n  N"),
         Action({"/": "search"}, "search", "search for a module by its name"),
         Action({"y,c": "copy_fix"}, "copy the fix", "copy the fix"),
+        Action({"R": "race"}, "race", "race other starts against the model's own"),
+        Action({"a": "add"}, "add", "draw another start over the model's own"),
+        Action({"x,delete": "remove"}, "", "remove the start that was added last"),
         Action({"r": "role"}, "trunk/role", "chart the trunk, or this role across the blocks"),
+    ),
+    "starts": (
+        _up_down("select", "start", "select a start"),
+        Action({"y,c": "copy"}, "copy its code", "copy the selected start's code"),
+        Action({"s": "save"}, "save", "save the results as JSON"),
+        Action({"escape,R": "leave"}, "back", "stop the race and go back"),
     ),
     "script": (
         Action({"comma,less_than_sign": "time(-1)", "full_stop,greater_than_sign": "time(1)"}, "step", "step back and forth through training", ",.  < >"),
@@ -148,6 +157,10 @@ SCOPES = {
         Action({"e": "screen.type"}, "type"),
     ),
     "prompt": (
+        Action({"escape": "close"}, "cancel"),
+    ),
+    "start": (
+        Action({"up": "move(-1)", "down": "move(1)"}, "preview", shown="↑↓"),
         Action({"escape": "close"}, "cancel"),
     ),
     "reader": (

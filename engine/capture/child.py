@@ -1,4 +1,4 @@
-"""The process in which a script runs. It answers with one line of JSON, and never unwinds.
+"""The process in which a script runs. It answers in lines of JSON, and never unwinds.
 
 It imports nothing heavy before the script does, which may set the environment first.
 """
@@ -21,6 +21,7 @@ from ..errors import InputError, quoted
 from ..models.imports import after_import
 from ..models.saves import before_overwriting
 from ..models.user_errors import as_input_error
+from .line import Line
 
 if TYPE_CHECKING:
     from ..models.diary import Diary
@@ -29,17 +30,21 @@ _FOLLOWERS = {"torch": "pytorch.script.hooks", "keras": "keras.fit", "jax": "jax
 
 
 class Child:
-    def __init__(self, arguments: list[str], steps: int, wishes: dict[str, Any]) -> None:
+    def __init__(
+        self, arguments: list[str], steps: int, wishes: dict[str, Any], stays: bool
+    ) -> None:
+        """One that `stays` takes requests on stdin after its first answer."""
         self._arguments, self._steps, self._wishes = arguments, steps, wishes
-        self._process = os.getpid()
-        self._answer = os.fdopen(os.dup(1), "w")
-        os.dup2(2, 1)
+        self._process, self._script = os.getpid(), sys.modules["__main__"]
+        self._line = Line(stays)
 
     @cached_property
     def _diary(self) -> "Diary":
         from ..models.diary import Diary
+        from ..models.step import MOST_BATCHES
 
-        return Diary(self._steps, self._wishes["seed"], self._wishes["histograms"], self.end)
+        seed, histograms, steps = (self._wishes[key] for key in ("seed", "histograms", "steps"))
+        return Diary(self._steps, seed, histograms, self.end, max(MOST_BATCHES, steps))
 
     def run(self) -> NoReturn:
         random.seed(seed := self._wishes["seed"])
@@ -65,6 +70,7 @@ class Child:
             self.end(None)
 
     def _follow(self, module: str) -> None:
+        self._script = sys.modules["__main__"]
         import_module(f"..models.{module}", __package__).follow(self._diary)
 
     def _start(self, first: str, *rest: str) -> None:
@@ -82,29 +88,33 @@ class Child:
             for stream in (sys.stdout, sys.stderr, sys.__stdout__):
                 with suppress(Exception):
                     stream.flush()  # type: ignore[union-attr]
-            self._answer.write(
-                json.dumps(self._document(_explained(error)), allow_nan=False) + "\n"
-            )
-            self._answer.flush()
+            self._answer(_explained(error))
         finally:
             os._exit(0)
 
-    def _document(self, error: str | None) -> dict[str, Any]:
+    def _answer(self, error: str | None) -> None:
         from ..models.diary import failure_of
 
         diary = self._diary
         diary.busy = True
         if diary.follower is None or os.getpid() != self._process:
-            return {"error": error or _untrained(diary.step)}
+            self._line.send({"error": error or _untrained(diary.step)})
+            return
         try:
-            from ..check.check import Wishes
-            from ..simulation.workers import one_blas_thread
-            from .judging import judged
+            from ..check.bench import at_work
+            from ..check.wishes import Wishes
+            from .judging import ScriptBench
 
-            with one_blas_thread():
-                return judged(diary, self._arguments, error, Wishes(**self._wishes)).to_dict()
+            # A start that is a function of the script must not run the script again.
+            name = Path(getattr(self._script, "__file__", None) or "script").stem
+            sys.modules[name if name not in sys.modules else f"{name}_script"] = self._script
+            with at_work():
+                bench = ScriptBench(diary, self._arguments, error, Wishes(**self._wishes))
+            self._line.send(bench.checked(self._line.watch).to_dict())
         except Exception as failure:
-            return {"error": error or str(failure_of(failure))}
+            self._line.send({"error": error or str(failure_of(failure))})
+            return
+        self._line.serve(bench)
 
 
 def _untrained(updates: int) -> str:

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..check.check import Wishes, diagnosed
+from ..check.bench import Bench
 from ..check.examination import Examination
+from ..check.wishes import Wishes
+from ..errors import InputError
 from ..models.diary import Diary, Row, Start
 from ..models.motion import Motion
 from ..models.provenance import Provenance
@@ -17,36 +19,55 @@ from ..numbers import finite
 from ..results.findings import Finding, by_severity
 from ..results.followed import Followed, History
 from ..results.run import Run
+from ..results.starts import Watch
 from .later import later_findings
 
 
-def judged(diary: Diary, arguments: list[str], error: str | None, wishes: Wishes) -> Followed:
-    assert diary.follower
-    start = diary.follower.rewound()
-    trace = start.subject.trace(wishes.seed, histograms=wishes.histograms)
-    trace = trace.knowing(motion=start.motions, **start.facts)
-    trace = replace(trace, training=True, real=True, followed=True)
-    label = arguments[1] if arguments[0] == "-m" else arguments[0]
-    settings = {"target": label, "input": None, "mode": "train", "loss": "given"}
-    check = diagnosed(start.subject, trace, settings, wishes)
+class ScriptBench(Bench):
+    """Its results also tell how the script went on."""
 
-    provenance, names = Provenance(trace), {x: name for name, x in start.motions.items()}
+    def __init__(
+        self, diary: Diary, arguments: list[str], error: str | None, wishes: Wishes
+    ) -> None:
+        assert diary.follower
+        self._diary, self._start = diary, diary.follower.rewound()
+        self._script = {"arguments": arguments, "updates": diary.step, "error": error}
+        subject = self._start.subject
+        trace = subject.trace(wishes.seed, histograms=wishes.histograms)
+        trace = trace.knowing(motion=self._start.motions, **self._start.facts)
+        trace = replace(trace, training=True, real=True, followed=True)
+        label = arguments[1] if arguments[0] == "-m" else arguments[0]
+        settings = {"target": label, "input": None, "mode": "train", "loss": "given"}
+        super().__init__(subject, trace, settings, wishes)
 
-    def examined(traces: Iterable[tuple[int, Trace]]) -> dict[int, Examination]:
-        return {step: Examination(replace(x, training=True), provenance) for step, x in traces}
+    def _require_race(self, trace: Trace) -> None:
+        if self._start.opposed:
+            raise InputError(
+                "a race ranks starts by one loss, and the script's optimizers lower several in turn"
+            )
+        super()._require_race(trace)
 
-    snapshots, incidents = examined(diary.snapshots.items()), examined(diary.incidents.values())
-    run = _with_later(check.runs[0], later_findings(diary, trace, snapshots, incidents, names))
-    runs = {step: x.run(label, wishes.seed) for step, x in snapshots.items()}
-    runs = {step: other for step, other in runs.items() if other.depth == run.depth}
-    if (fix := check.fix) and fix.code and start.model not in ("", "model"):
-        fix = replace(fix, code=f"# Here `model` is {start.model}.\n{fix.code}")
-    return Followed(
-        **vars(replace(check, runs=(run,), fix=fix, notes=(*diary.notes, *check.notes))),
-        script={"arguments": arguments, "updates": diary.step, "error": error},
-        optimizers=tuple(_optimizers(start, diary.rows, names)),
-        history=_history(diary.rows, names, runs),
-    )
+    def _checked(self, wishes: Wishes, watch: Watch) -> Followed:
+        check, diary, start = super()._checked(wishes, watch), self._diary, self._start
+        trace, ignored = self.examination.trace, self.examination.ignored
+        provenance, names = Provenance(trace), {x: name for name, x in start.motions.items()}
+
+        def examined(traces: Iterable[tuple[int, Trace]]) -> dict[int, Examination]:
+            return {step: Examination(replace(x, training=True), provenance) for step, x in traces}
+
+        snapshots, incidents = examined(diary.snapshots.items()), examined(diary.incidents.values())
+        later = map(ignored.noted, later_findings(diary, trace, snapshots, incidents, names))
+        run = _with_later(check.runs[0], later)
+        runs = {step: x.run(run.scheme, wishes.seed) for step, x in snapshots.items()}
+        runs = {step: other for step, other in runs.items() if other.depth == run.depth}
+        if (fix := check.fix) and fix.code and start.model not in ("", "model"):
+            fix = replace(fix, code=f"# Here `model` is {start.model}.\n{fix.code}")
+        return Followed(
+            **vars(replace(check, runs=(run,), fix=fix, notes=(*diary.notes, *check.notes))),
+            script=self._script,
+            optimizers=tuple(_optimizers(start, diary.rows, names)),
+            history=_history(diary.rows, names, runs),
+        )
 
 
 def _with_later(run: Run, later: Iterable[Finding]) -> Run:
@@ -57,10 +78,12 @@ def _with_later(run: Run, later: Iterable[Finding]) -> Run:
         return "overflow" if spoils else finding.code.removeprefix("gradient_")
 
     told = {kind(finding) for finding in run.findings if finding.severity != "note"}
+    noted = set(map(kind, run.findings))
     findings = [replace(finding, step=finding.step or 0) for finding in run.findings]
     for finding in sorted(later, key=lambda finding: finding.step or 0):
-        if kind(finding) not in told:
-            told.add(kind(finding))
+        ignored = finding.severity == "note"  # which must not hide a later alarm of its kind
+        if kind(finding) not in told and not (ignored and kind(finding) in noted):
+            (noted if ignored else told).add(kind(finding))
             # Another batch may have taken another way through the model.
             known = finding.layer is not None and finding.layer <= run.depth
             findings.append(finding if known else replace(finding, layer=None))

@@ -4,15 +4,22 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from subprocess import PIPE, Popen
+from typing import Any
 
-from ..errors import InputError, quoted
-from ..experiments.options import OPTIONS
+import numpy as np
+
+from ..check.wishes import Wishes
+from ..errors import CancelledError, InputError, quoted
 from ..notation import syntax
 from ..results.followed import Followed
+from ..results.formats import read_as
+from ..results.run import Figures
+from ..results.starts import StartRace, Watch
 
 STEPS, MAX_STEPS = 20, 10**9
 
@@ -24,47 +31,95 @@ _START = (
 )
 
 
-def run(
-    arguments: Sequence[str | os.PathLike[str]],
-    *,
-    steps: object = None,
-    seed: object = 1,
-    fix: bool = True,
-    strict: bool = False,
-    keep: str | Iterable[str] = (),
-    fresh: str | Iterable[str] = (),
-    histograms: bool = False,
-) -> Followed:
-    """`arguments` are those that would follow `python`."""
-    order = {
-        "arguments": _read_arguments(arguments),
-        "steps": STEPS if steps is None else syntax.whole(1, MAX_STEPS)(steps, "steps"),
-        "wishes": {
-            "seed": OPTIONS["seed"].read(seed, "seed"),
-            "fix": bool(fix),
-            "strict": bool(strict),
-            "keep": [keep] if isinstance(keep, str) else list(map(str, keep)),
-            "fresh": [fresh] if isinstance(fresh, str) else list(map(str, fresh)),
-            "histograms": bool(histograms),
-        },
-    }
-    command = [sys.executable, "-P", "-c", _START, _HOME, json.dumps(order)]
-    # In a session of its own Ctrl-C does not reach the script, which would unwind and save.
-    with Popen(command, stdout=PIPE, start_new_session=True) as child:
-        try:
-            assert child.stdout
-            answer = child.stdout.readline()
-        finally:
+def run(arguments: Sequence[str | os.PathLike[str]], **options: Any) -> Followed:
+    """It takes what `Script` does."""
+    with ExitStack() as resources:
+        return Script(resources, arguments, **options).checked(lambda share, race: None)
+
+
+class Script:
+    """A script in its process, which answers as a Bench does."""
+
+    def __init__(
+        self,
+        resources: ExitStack,
+        arguments: Sequence[str | os.PathLike[str]],
+        *,
+        steps: object = None,
+        stays: bool = False,
+        **wished: object,
+    ) -> None:
+        """`arguments` would follow `python`. One that `stays` answers until `resources` ends."""
+        count: int = 0 if steps is None else syntax.whole(1, MAX_STEPS)(steps, "steps")
+        wishes = Wishes.parse(count, **wished)
+        if any(map(callable, wishes.init)):
+            raise InputError(
+                "a script runs in its own process, so name a start as file.py:function"
+            )
+        count = wishes.race_steps if wishes.race else count
+        order = {
+            "arguments": _read_arguments(arguments),
+            "steps": count or STEPS,
+            "wishes": vars(wishes) | {"steps": count if wishes.race else 0},
+            "stays": stays,
+        }
+        command = [sys.executable, "-P", "-c", _START, _HOME, json.dumps(order)]
+        # In a session of its own Ctrl-C does not reach the script, which would unwind and save.
+        self._child = Popen(
+            command, stdin=PIPE if stays else None, stdout=PIPE, start_new_session=True
+        )
+        self._turn = threading.Lock()
+        resources.callback(self._end)
+
+    def checked(self, watch: Watch) -> Followed:
+        return Followed.from_dict(self._answer(watch))
+
+    def raced(self, init: Sequence[str], watch: Watch) -> Followed:
+        with self._turn:
+            self._send({"init": list(init)})
+            return self.checked(watch)
+
+    def figures(self, start: str) -> Figures:
+        with self._turn:
+            self._send({"start": start})
+            figures = self._answer(lambda share, race: None)["figures"]
+        return {key: np.array(texts, float) for key, texts in figures.items()}
+
+    def _send(self, message: object) -> None:
+        if self._child.stdin:
+            with suppress(OSError):  # the lack of an answer tells that it has ended
+                self._child.stdin.write(json.dumps(message).encode() + b"\n")
+                self._child.stdin.flush()
+
+    def _answer(self, watch: Watch) -> dict[str, Any]:
+        while "share" in (message := self._received()):
+            try:
+                watch(message["share"], read_as(StartRace | None, message["race"]))
+            except CancelledError:
+                self._send(False)
+                self._received()
+                raise
+            self._send(True)
+        if "error" in message:
+            raise InputError(message["error"])
+        return message
+
+    def _received(self) -> dict[str, Any]:
+        assert self._child.stdout
+        if not (line := self._child.stdout.readline()).endswith(b"\n"):
+            status = self._end()
+            how = f"signal {-status}" if status < 0 else f"status {status}"
+            raise InputError(f"the script's process ended abruptly, with {how}")
+        return dict(json.loads(line))
+
+    def _end(self) -> int:
+        child = self._child
+        if child.returncode is None:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(child.pid, signal.SIGKILL) if os.name == "posix" else child.kill()
-    if not answer.endswith(b"\n"):
-        how = (
-            f"signal {-child.returncode}" if child.returncode < 0 else f"status {child.returncode}"
-        )
-        raise InputError(f"the script's process ended abruptly, with {how}")
-    if "schema" not in (document := json.loads(answer)):
-        raise InputError(document["error"])
-    return Followed.from_dict(document)
+        with suppress(OSError), child:  # which closes its pipes
+            pass
+        return child.wait()
 
 
 def _read_arguments(given: Sequence[str | os.PathLike[str]]) -> list[str]:

@@ -15,7 +15,7 @@ from ..models.trace import Trace
 from ..models.wiring import Wiring
 from ..names import role_of, some
 from ..results.findings import Finding, by_severity, no_error
-from ..results.run import FIGURES, PREDICTED, Run
+from ..results.run import FIGURES, PREDICTED, Figures, Run
 from .anatomy import anatomy_of
 from .faults import code, flow, gradients, loss, parameters, starts, updates, zeros
 from .faults.comparisons import mismatches
@@ -23,32 +23,38 @@ from .faults.fault import Fault
 from .faults.memory import Memory
 from .faults.peers import peers_of, unlike_peers
 from .faults.tables import drowned, loud_rows
+from .ignoring import Ignored
 from .likeness import likeness_of
 
-_DRIFTS = {"drifting", "vanishing", "exploding", "gradient_vanishing", "gradient_exploding"}
+DRIFTS = {"drifting", "vanishing", "exploding", "gradient_vanishing", "gradient_exploding"}
 _MOST = 3
 """Findings of one kind. Hundreds of tensors often share a fault."""
 
 
 class Examination:
     def __init__(
-        self, trace: Trace, provenance: Provenance | None = None, known: Iterable[Fault] = ()
+        self,
+        trace: Trace,
+        provenance: Provenance | None = None,
+        known: Iterable[Fault] = (),
+        ignored: Ignored | None = None,
     ) -> None:
         """`known` are the faults that it took more than this trace to find."""
         self.trace, self.wiring = trace, Wiring(trace)
         self.provenance = provenance or Provenance(trace)
-        self.trained = self.provenance.trained
+        self.trained, self.ignored = self.provenance.trained, ignored or Ignored()
         entropy = ["attention_entropy"] if any(layer.softmax for layer in trace.layers) else []
         keys = (*FIGURES, *entropy, *PREDICTED)
         self.figures = {key: np.array([x.figures[key] for x in trace.layers]) for key in keys}
         self.anatomy = anatomy_of(self.wiring, self.trained)
         self.unscaled_input = unscaled_input(self.figures, self.anatomy.ids)
         self.drifts = drifts(self.anatomy, self.figures)
-        self._likeness = likeness_of(self.wiring)
-        self.peers = peers_of(self.wiring, self._likeness, self.trained)
+        self.likeness = likeness_of(self.wiring)
+        self.peers = peers_of(self.wiring, self.likeness, self.trained)
         self.memories = [Memory.of(trace, recurrence) for recurrence in trace.recurrences]
 
-        self.stored = list(parameters.raw_memory(trace))
+        self._deliberate: list[Finding] = []
+        self.stored = self._heeded(parameters.raw_memory(trace))
         """The faults of the stored values."""
         self.in_passes: list[Fault] = []
         """The faults of the two passes, which may be no more than effects of the stored ones."""
@@ -57,13 +63,30 @@ class Examination:
         """Those in how the model, its loss and its updates are put together."""
         # What raw memory does to a signal says nothing.
         if not self.stored or parameters.blank(trace):
-            self.stored = _once_each([*self.stored, *self._stored()])
-            self.in_passes = self._in_passes()
-            self.mistakes = [*self._mistakes(), *known]
-            named = {name for fault in self.stored for name in fault.changes}
-            self.minor = list(parameters.minor_faults(trace, self.trained | named))
+            stored = _once_each([*self.stored, *self._stored()])
+            self.stored = self._heeded(stored)
+            self.in_passes = self._in_passes(stored)
+            self.mistakes = self._heeded([*self._mistakes(), *known])
+            named = {name for fault in stored for name in fault.changes}
+            self.minor = self._heeded(parameters.minor_faults(trace, self.trained | named))
         faults = (*self.mistakes, *self.stored, *self.in_passes, *self.minor)
-        self.findings = by_severity(_folded(_placed(self.wiring, x.finding) for x in faults))
+        placed = (_placed(self.wiring, fault.finding) for fault in faults)
+        self.findings = by_severity([*_folded(placed), *_folded(self._deliberate)])
+
+    def after(self, trace: Trace) -> "Examination":
+        """Of the same model, with other weights."""
+        return Examination(trace, self.provenance, ignored=self.ignored)
+
+    def _heeded(self, faults: Iterable[Fault]) -> list[Fault]:
+        """Those that the user has not ignored. The others become notes, and get no fix."""
+        heeded = []
+        for fault in faults:
+            placed = _placed(self.wiring, fault.finding) if self.ignored.rules else fault.finding
+            if (noted := self.ignored.noted(placed)) is placed:
+                heeded.append(fault)
+            else:
+                self._deliberate.append(noted)
+        return heeded
 
     def _mistakes(self) -> Iterator[Fault]:
         trace = self.trace
@@ -88,40 +111,56 @@ class Examination:
         yield from parameters.odd_scales(self.anatomy)
         yield from parameters.loud_additions(self.wiring, self.trained)
 
-    def _in_passes(self) -> list[Fault]:
+    def _in_passes(self, stored: list[Fault]) -> list[Fault]:
+        """`stored` includes the ignored faults, whose effects are as deliberate as they are."""
         trace, wiring, trained = self.trace, self.wiring, self.trained
         found = [fault for memory in self.memories for fault in memory.faults(trace, trained)]
         # What has been traced to a parameter need not be reported again by its effects.
         known = {f.finding.code.removeprefix(prefix) for f in found for prefix in ("", "gradient_")}
-        known |= {"drifting"} if self.stored else set()
-        dead = (fault.finding for fault in self.stored if fault.finding.code == "dead")
+        known |= {"drifting"} if stored else set()
+        dead = (fault.finding for fault in stored if fault.finding.code == "dead")
         if any(x.severity == "error" or trace.layers[x.layer or 0] in wiring.body for x in dead):
             known |= {"dead", "input_collapse", "dead_units", "vanishing", "gradient_vanishing"}
         judged = judge(self.anatomy, self.figures, self.drifts)
         found += (Fault(finding) for finding in judged if finding.code not in known)
+        found = self._heeded(found)
         if no_error(fault.finding for fault in found):
-            found += loss.not_finite(trace)
-            causes = [fault.finding.cause for fault in found]
+            found += self._heeded(loss.not_finite(trace))
+            causes = [x.cause for x in (*(fault.finding for fault in found), *self._deliberate)]
             hidden = starts.hidden_faults(trace, self.anatomy, self.provenance, self.unscaled_input)
-            found += (fault for fault in hidden if fault.finding.cause not in causes)
+            found += self._heeded(fault for fault in hidden if fault.finding.cause not in causes)
         broken = not no_error(fault.finding for fault in (*self.stored, *found))
-        found += loss.initial_loss(wiring, self.provenance, self.unscaled_input)
-        found += loss.missing_prior(wiring, trained)
-        found += gradients.no_gradient(trace, self._likeness, broken)
-        return found
+        found += self._heeded(loss.initial_loss(wiring, self.provenance, self.unscaled_input))
+        found += self._heeded(loss.missing_prior(wiring, trained))
+        return found + self._heeded(gradients.no_gradient(trace, self.likeness, broken))
 
-    def promote(self, codes: Collection[str], evidence: str) -> None:
-        """Makes errors of the warnings with these codes."""
+    def regrade(self, codes: Collection[str], severity: str, evidence: str) -> None:
+        """Gives the alarms with these codes the severity that training has shown them to have."""
         self.findings = by_severity(
-            replace(finding, severity="error").remarking(evidence)
-            if finding.code in codes and finding.severity == "warning"
+            replace(finding, severity=severity).remarking(evidence)
+            if finding.code in codes and finding.severity not in ("note", severity)
             else finding
             for finding in self.findings
         )
 
+    def add(self, finding: Finding) -> None:
+        self.findings = by_severity([*self.findings, self.ignored.noted(finding)])
+
     @property
     def alarms(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity != "note"]
+
+    @property
+    def suspects(self) -> list[str]:
+        """The parameters that an alarm blames, or that a fault would change."""
+        blamed = (x.cause.blamed for x in self.alarms if x.cause.blamed and not x.cause.in_code)
+        faults = (*self.stored, *self.in_passes, *self.minor)
+        return [*blamed, *(name for fault in faults for name in fault.changes)]
+
+    def alongside(self, other: "Examination", keys: Iterable[str]) -> Figures:
+        """Some of another's figures, if its layers are these."""
+        same = len(other.trace.layers) == len(self.trace.layers)
+        return {key: other.figures[key] for key in keys if same and key in other.figures}
 
     @property
     def ok(self) -> bool:
@@ -183,7 +222,7 @@ def _placed(wiring: Wiring, finding: Finding) -> Finding:
         layer = trace.layers[finding.layer]
         # A drift shows at an activation, but what to go and look at is the weights before it.
         source = wiring.nearest_weights(layer)
-        if finding.code in _DRIFTS and layer.activation and source:
+        if finding.code in DRIFTS and layer.activation and source:
             finding = replace(finding, layer=source.index, name=source.name)
         parameter = parameter or trace.weight(layer) or trace.weight(source or layer)
     if parameter and (write := parameter.written) and write.site and not finding.cause.in_code:
@@ -195,9 +234,7 @@ def _placed(wiring: Wiring, finding: Finding) -> Finding:
 def _folded(findings: Iterable[Finding]) -> Iterator[Finding]:
     """The first few of each kind in the order of the pass. The last of those names the rest."""
     for _, kind in groupby(findings, key=lambda finding: finding.code):
-        alike = sorted(
-            kind, key=lambda finding: (finding.severity, finding.layer is None, finding.layer)
-        )
+        alike = list(by_severity(sorted(kind, key=lambda x: (x.layer is None, x.layer))))
         if rest := [finding.name or "" for finding in alike[_MOST:]]:
             alike[_MOST - 1 :] = [alike[_MOST - 1].remarking(f"The same goes for {some(rest)}.")]
         yield from alike

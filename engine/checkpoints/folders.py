@@ -47,6 +47,13 @@ def tensors_at(path: Path, opened: Opened) -> list[Stored]:
     raise InputError(f"the folder {shown(path)} has no file of weights that initx reads")
 
 
+def is_index(path: Path) -> bool:
+    """Whether a JSON file lists a checkpoint's shards or parts, going by its name or its keys."""
+    if _INDEX.fullmatch(path.name) or path.name == "model_index.json":
+        return True
+    return path.is_file() and b'"weight_map"' in _contents(path)
+
+
 def _file(path: Path, opened: Opened) -> list[Stored]:
     if not path.is_file():
         return tensors_in(path, opened)

@@ -4,25 +4,29 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ..check.check import one_at_a_time
+from ..arrays import Array, Shape
+from ..check.bench import one_at_a_time
 from ..checkpoints.readers.stored import Stored
 from ..errors import InputError
 from ..experiments.options import OPTIONS
 from ..models.adapter import Setup
 from ..models.plan import Plan, Regions
-from ..models.regions import Region
+from ..models.regions import Region, picker
 from ..names import named, some
 from ..notation.data import Data
 from ..numbers import dimensions, finite
 from ..results.diff import Compared, Diff, Pair, Remedy, Unmatched
-from ..weights.summary import blocks_of
+from ..schemes.distributions import Distribution
+from ..weights.summary import Summary, blocks_of, summarize
 from ..weights.tensors import Tensor, mostly_trained
 from .contrast import contrast
 from .pairing.layers import Weights
 from .pairing.matches import Match, Pairing, pair
-from .restarting import condensed, regions_for
+from .pinned import Pinned
+from .restarting import condensed, regions_for, rounded_draws
 from .sides import Side, opened
-from .starts import StartingValues, ValuesOf, side_by_side
+from .sketches import SketchedValues
+from .starts import StartingValues, side_by_side
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +44,29 @@ class _Partners:
     def b(self) -> Weights:
         return self.match.b.parts[self.what]
 
-    def starts(self, read_a: ValuesOf, read_b: ValuesOf) -> tuple[StartingValues, StartingValues]:
-        a, b = (
-            StartingValues(self.match.a, self.what, read_a),
-            StartingValues(self.match.b, self.what, read_b),
-        )
-        return side_by_side(a, b)
+    def starts(self, a: "_Reader", b: "_Reader") -> tuple[StartingValues, StartingValues]:
+        ours, theirs = (self.match.a, self.what, a.values), (self.match.b, self.what, b.values)
+        if a.pinned or b.pinned:
+            sketch = SketchedValues(*ours, figures_of=a.figures)
+            return sketch, SketchedValues(*theirs, figures_of=b.figures)
+        return side_by_side(StartingValues(*ours), StartingValues(*theirs))
+
+
+class _Reader:
+    """Reads by name, and keeps the last two, since a pair's sections come from the same tensors."""
+
+    def __init__(self, tensors: Sequence[Stored], listing: object = None) -> None:
+        by_name = {tensor.name: tensor for tensor in tensors}
+        self._values = lru_cache(maxsize=2)(lambda name: by_name[name].values())
+        self.pinned = listing if isinstance(listing, Pinned) else None
+
+    def values(self, tensor: Stored) -> Array:
+        return self._values(tensor.name)
+
+    def figures(self, tensor: Stored, block: Shape) -> Summary:
+        if self.pinned:
+            return self.pinned.figures_of(tensor, block)
+        return summarize(blocks_of(self.values(tensor)[picker(block)]))
 
 
 def diff(
@@ -67,19 +88,23 @@ def diff(
         notes = [*ours.notes, *theirs.notes]
         pairing = _paired(ours, theirs, notes)
         partners = [x for match in pairing.matches for x in _partners(match)]
-        readers, pairs = (_reader(ours.tensors), _reader(theirs.tensors)), []
+        readers = _Reader(ours.tensors, ours.listing), _Reader(theirs.tensors, theirs.listing)
+        pairs = []
         done, total = 0, sum(x.a.size for x in partners) * (2 if fix else 1)
         for x in partners:
             pairs.append(_pair(*x.starts(*readers), x.match.by))
             progress((done := done + x.a.size) / total)
         different = [x for x, found in zip(partners, pairs, strict=True) if found.differs]
-        notes += [*_guesses(pairs), *_trained(different)]
+        notes += [*_guesses(pairs), *_trained(different, readers)]
 
         def advance(share: float) -> None:
             progress((1 + share) / 2)
 
         remedy = None
-        if fix and different and (why := theirs.trained(fresh)):
+        if fix and different and readers[1].pinned:
+            reason = "B is a saved result, so there is nothing to redraw. Give the model as B."
+            remedy = Remedy(reason, None, [x.b.name for x in different])
+        elif fix and different and (why := theirs.trained(fresh)):
             reason = (
                 f"No redraw is offered, as it could cost what B has learned: {why}. Compare B as "
                 "it was before training, or if it is fresh, say so with --fresh '*'."
@@ -115,13 +140,6 @@ def _partners(match: Match) -> Iterator[_Partners]:
             yield _Partners(match, what)
 
 
-def _reader(tensors: Sequence[Stored]) -> ValuesOf:
-    """Reads by name, and keeps the last two, since a pair's sections come from the same tensors."""
-    by_name = {tensor.name: tensor for tensor in tensors}
-    values = lru_cache(maxsize=2)(lambda name: by_name[name].values())
-    return lambda tensor: values(tensor.name)
-
-
 def _pair(a: StartingValues, b: StartingValues, by: str) -> Pair:
     message = contrast(a, b)
     ours, theirs = finite(a.whole.moments.std), finite(b.whole.moments.std)
@@ -150,7 +168,7 @@ def _ratio(a: float | None, b: float | None) -> float | None:
 def _remedy(
     partners: Sequence[_Partners],
     different: Sequence[_Partners],
-    readers: tuple[ValuesOf, ValuesOf],
+    readers: tuple[_Reader, _Reader],
     side: Side,
     progress: Callable[[float], None],
 ) -> Remedy:
@@ -158,16 +176,26 @@ def _remedy(
     fused = {x.b.first.fused for x in different} - {None}
     chosen, regions = set(different), dict[Stored, list[Region]]()
     redrawn = [x for x in partners if x in chosen or x.b.first.fused in fused]
+    measured: list[tuple[Distribution, int]] = []
     for done, x in enumerate(redrawn):
         a, b = x.starts(*readers)
-        for tensor, region in regions_for(a, b) if a.whole.finite else ():
-            regions.setdefault(tensor, []).append(region)
+        if a.whole.reproducible:
+            padding = StartingValues(b.layer, b.what, b.read).padding
+            for tensor, region in regions_for(a, b, padding):
+                regions.setdefault(tensor, []).append(region)
+            size = a.whole.size // len(a.fits)
+            measured += (
+                (fit.distribution, size) for fits in a.fits for fit in fits if fit.measured
+            )
         progress(done / len(redrawn) / 2)
     if not regions:
-        return Remedy("A has no finite values to go by.", None, [x.b.name for x in different])
-    changes = {x.name: Regions(condensed(x, parts)) for x, parts in regions.items()}
+        lacks = "figures that fit a draw" if readers[0].pinned else "finite values"
+        return Remedy(f"A has no {lacks} to go by.", None, [x.b.name for x in different])
+    round_draws = rounded_draws(measured)
+    changes = {x.name: Regions(condensed(x, parts, round_draws)) for x, parts in regions.items()}
+    assert not isinstance(side.listing, Pinned)
     code = side.listing.code(Plan("This makes B start as A does", changes))
-    read, remaining = _reader(side.listing.after(code)), []
+    read, remaining = _Reader(side.listing.after(code)), []
     for done, x in enumerate(redrawn):
         if contrast(*x.starts(readers[0], read)):
             remaining.append(x.b.name)
@@ -179,6 +207,8 @@ def _remedy(
             f"as no scheme that initx knows gives A's values: {some(remaining)}. Copy them from "
             "A, or port the code that draws them."
         )
+    if readers[0].pinned:
+        reason += " A saved result does not tell whether a matrix was orthogonal."
     if side.listing.framework == "checkpoint":
         reason += " B is a checkpoint, so the code acts on `weights`, a dict of its arrays by name."
     return Remedy(reason, code, remaining)
@@ -192,10 +222,11 @@ def _guesses(pairs: Sequence[Pair]) -> Iterator[str]:
         )
 
 
-def _trained(different: Sequence[_Partners]) -> Iterator[str]:
+def _trained(different: Sequence[_Partners], readers: Sequence[_Reader]) -> Iterator[str]:
     """A note for each side that looks trained, going by a few of the matrices that differ."""
-    for letter, weights in (("A", [x.a for x in different]), ("B", [x.b for x in different])):
-        matrices = [w.first.tensor for w in weights if w.first.is_matrix]
+    sides = [x.a for x in different], [x.b for x in different]
+    for letter, weights, reader in zip("AB", sides, readers, strict=True):
+        matrices = [w.first.tensor for w in weights if w.first.is_matrix and not reader.pinned]
         chosen = matrices[:: len(matrices) // 5 + 1]
         audited = (Tensor.of(t.name, t.kernel, t.dtype, blocks_of(t.values())) for t in chosen)
         if mostly_trained(audited):

@@ -10,7 +10,6 @@ from ..numbers import short
 from ..schemes.distributions import Constant, Distribution, Normal, TruncatedNormal, Uniform
 from ..schemes.structured import Identity, Orthogonal, Structured
 from ..weights.known import Fit, constant, likelihood, matches
-from ..weights.summary import summarize
 from .samples import Sample
 
 _FITTED = 7.0
@@ -29,12 +28,12 @@ def fit(sample: Sample, known: Sequence[Fit], orthogonal: bool, dtype: str) -> F
         if np.count_nonzero(sample.matrix) == len(diagonal) and diagonal.min() == diagonal.max():
             return Fit("identity", Identity(shape, float(diagonal[0])))
         return Fit("orthogonal", Orthogonal(shape, sample.moments.rms * math.sqrt(max(shape))))
-    values = summarize([sample.ordered])
+    values = sample.summary
     drawn = [x for x in known if not isinstance(x.distribution, Structured)]
     if found := matches(values, drawn, Kernel((sample.size,)), dtype):
         return found[0]
     best, _ = max(_fitted(sample), key=lambda x: likelihood(values, x[0], dtype) - _FITTED * x[1])
-    return Fit(_spelt(best), best)
+    return Fit(_spelt(best), best, measured=True)
 
 
 def _fitted(sample: Sample) -> Iterator[tuple[Distribution, int]]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..results.statistics import Moments, moments
+from ..weights.summary import Summary, summarize
 
 SURPRISE = 18.0
 """The most that chance explains: 6 standard errors for a large tensor, or one case in 6.6e7."""
@@ -66,6 +67,18 @@ class Sample:
         if self.rounding > 1e-4:
             return self.size > 4 or self.low == 0
         return self.size > 1 or np.float32(f"{self.low:.1e}") == np.float32(self.low)
+
+    @property
+    def summary(self) -> Summary:
+        return summarize([self.ordered])
+
+    @property
+    def reproducible(self) -> bool:
+        """Whether a draw can be expected to start as it does."""
+        return self.finite
+
+    def is_shaped_unlike(self, other: "Sample", leeway: float) -> bool:
+        return _by_counts(self, other, leeway) > SURPRISE + _THRESHOLDS
 
     @cached_property
     def kurtosis(self) -> float:
@@ -130,7 +143,7 @@ def difference(a: Sample, b: Sample) -> str | None:
     if _by_mean(a, b, leeway) > SURPRISE:
         return "mean"
     # Quantized values sit on a few levels, which says nothing of how they were drawn.
-    if leeway < 0.02 and _by_counts(a, b, leeway) > SURPRISE + _THRESHOLDS:
+    if leeway < 0.02 and a.is_shaped_unlike(b, leeway):
         return "shape"
     return None
 

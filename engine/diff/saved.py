@@ -44,8 +44,8 @@ class SavedListing:
         return cls(tensors, not by_alphabet or all(t.name.isdecimal() for t in tensors), seed)
 
     def code(self, plan: Plan) -> str:
-        ranks = {tensor.name: len(tensor.shape) for tensor in self.tensors}
-        body = branches(statements(plan, {x.name: x.kernel for x in self.tensors}), ranks)
+        shapes = {tensor.name: tensor.shape for tensor in self.tensors}
+        body = branches(statements(plan, {x.name: x.kernel for x in self.tensors}), shapes)
         return "\n".join(["import numpy as np", "", "for name, p in weights.items():", *body])
 
     def after(self, code: str) -> Sequence[Stored]:

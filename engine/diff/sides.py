@@ -1,4 +1,4 @@
-"""One of the two things that `diff` compares: a model from any source, or a checkpoint."""
+"""One of the two things that `diff` compares: a model, a checkpoint or a saved result."""
 
 import os
 import re
@@ -18,6 +18,9 @@ from ..models.target import Target, built
 from ..models.trace import Parameter, Trace, Write
 from ..models.user_errors import is_installed
 from ..names import some
+from ..results.check import Check
+from ..results.loading import load
+from .pinned import Pinned, is_result
 from .saved import SavedListing
 
 _STATE = ("mean", "variance", "quantization")
@@ -27,7 +30,7 @@ _STATE = ("mean", "variance", "quantization")
 @dataclass(frozen=True, eq=False)
 class Side:
     label: str
-    listing: Listing
+    listing: Listing | Pinned
     notes: tuple[str, ...] = ()
     uses: Callable[[], Sequence[str]] | None = None
     """Runs the model, and names its parameters in the order of use. None if it has no inputs."""
@@ -83,10 +86,14 @@ def _open(source: object, setup: Setup, resources: ExitStack) -> Side:
         text = os.fspath(source)
         if text.endswith(".py"):
             raise InputError(f"name what builds the model, as in {quoted(text + ':build', 200)}")
+        if is_result(text):
+            return Side(text, Pinned.of(load(text), text))
         if not _is_target(text):
             checkpoint = resources.enter_context(open_checkpoint(text))
             return Side(text, SavedListing.of(checkpoint.tensors, setup.seed), checkpoint.notes)
         source = Target(text)
+    if isinstance(source, Check):
+        return Side(label := str(source.experiment["target"]), Pinned.of(source, label))
     inputs = None
     if isinstance(source, tuple | list) and len(source) == 2 and is_model(source[0]):
         source, inputs = source
@@ -94,8 +101,8 @@ def _open(source: object, setup: Setup, resources: ExitStack) -> Side:
         given = resources.enter_context(built(source, setup.seed))
     if not is_model(given.model):
         raise InputError(
-            "diff takes a model, a function that builds one, a target such as model.py:build or "
-            f"the path of a checkpoint, not {quoted(type(given.model).__name__)}"
+            "diff takes a model, a function that builds one, a target such as model.py:build, or "
+            f"the path of a checkpoint or a saved result, not {quoted(type(given.model).__name__)}"
         )
     inputs = given.inputs if inputs is None else inputs
     if inputs is not None:  # the flags are for a side that has none

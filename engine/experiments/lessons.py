@@ -1,6 +1,5 @@
 """Lessons: steps that each set an experiment and a view of it, and say what to look at."""
 
-import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,12 +8,13 @@ from typing import Any
 
 from ..errors import InputError, quoted, unknown
 from ..notation import syntax
+from ..notation.toml import read_toml
 from ..results.histogram import HISTOGRAM_AXES, read_tensor
 from ..results.run import ATTENTION_FIGURES, FIGURES
 from .experiment import Experiment, overridden
 from .options import MAX_COMPARED, MAX_DEPTH, OPTIONS
 
-MAX_BYTES, MAX_STEPS = 1_000_000, 200
+MAX_STEPS = 200
 MAX_TITLE, MAX_SAID = 40, 400
 """In characters. That much leaves room for the panes at 80×24."""
 
@@ -45,7 +45,7 @@ class Lesson:
     def read(cls, path: Path, name: str = "") -> "Lesson":
         """Checks every step, so that a mistake does not wait for the class to reach it."""
         with _within(quoted(path, 200)):
-            document = _keys(_parsed(path), "title", "summary", "step")
+            document = _keys(read_toml(path), "title", "summary", "step")
             title = _text(document.get("title", ""), "title", MAX_TITLE)
             summary = _text(document.get("summary", ""), "summary", MAX_SAID)
             tables = document.get("step")
@@ -68,21 +68,6 @@ def _within(place: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
-
-
-def _parsed(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) <= MAX_BYTES:
-            return tomllib.loads(content.decode("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}") from None
-    except UnicodeError:
-        raise InputError("it is not UTF-8; save it in that encoding") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"it is not valid TOML: {error}") from None
-    raise InputError("it is past the limit of 1 MB for a lesson")
 
 
 def _keys(table: object, *known: str) -> dict[str, Any]:

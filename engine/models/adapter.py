@@ -11,7 +11,7 @@ from ..errors import InputError, quoted
 from ..notation.data import Data
 from .common.practice import Practice, Schedule
 from .plan import Plan
-from .step import Step
+from .step import MOST_BATCHES, Feed, Step
 from .trace import Objective, Trace
 from .updates import Learner
 
@@ -39,6 +39,7 @@ class Setup:
     mode: str = "train"
     device: object = None
     step: Step = field(default_factory=Step)
+    most_batches: int = MOST_BATCHES
 
 
 class Subject(Protocol):
@@ -50,6 +51,9 @@ class Subject(Protocol):
 
     @property
     def notes(self) -> tuple[str, ...]: ...
+
+    @property
+    def feed(self) -> Feed[Any]: ...
 
     def trace(self, seed: int, code: str | None = None, histograms: bool = False) -> Trace:
         """One pass forward and one back. With `code`, through a copy on which it has been run."""

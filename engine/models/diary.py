@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn, Protocol
 from ..errors import InputError, quoted
 from .adapter import Subject
 from .motion import Motion
+from .step import MOST_BATCHES
 from .trace import Trace
 
 MOST_ROWS = 256
@@ -74,6 +75,8 @@ class Start:
     """Each one's class, and the parameters of its groups."""
     model: str
     """The model in the script's own terms."""
+    opposed: bool = False
+    """Whether its parts lower losses that cannot be trained as one, as a GAN's do."""
 
 
 class Follower(Protocol):
@@ -91,6 +94,7 @@ class Diary:
     histograms: bool
     end: Callable[[BaseException | None], NoReturn]
     """Judges what has been seen, with the error that cut it short, and ends the process."""
+    most_batches: int = MOST_BATCHES
     follower: Follower | None = None
     """The one that has seen a backward pass."""
     step: int = 0

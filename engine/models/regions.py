@@ -37,8 +37,11 @@ def picker(index: Index) -> tuple[int | slice | EllipsisType, ...]:
 
 def subscript(index: Index, shape: Shape) -> str:
     """An index as it is written in Python, such as `[:, 64:128]`; nothing for the whole."""
-    spelt = (f"{p.start}:{p.stop}" if isinstance(p, range) else str(p) for p in index)
-    parts = [":" if part == f"0:{size}" else part for part, size in zip(spelt, shape, strict=True)]
+    texts = (f"{p.start}:{p.stop}" if isinstance(p, range) else str(p) for p in index)
+    return spelt([":" if x == f"0:{size}" else x for x, size in zip(texts, shape, strict=True)])
+
+
+def spelt(parts: list[str]) -> str:
     while parts[-1:] == [":"]:
-        parts.pop()
+        parts = parts[:-1]
     return f"[{', '.join(parts)}]" if parts else ""

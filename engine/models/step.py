@@ -1,5 +1,6 @@
 """How the user trains: their batches, loss and optimizer, of which any may be missing."""
 
+import random
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,9 +13,10 @@ from .common.inputs import Inputs
 from .user_errors import as_input_error
 
 MOST_BATCHES, MOST_VALUES = 100, 2**28
-"""What is kept of the user's data. Longer training goes round it again."""
+"""What is kept of the user's data, unless a race is longer. Training then goes round it again."""
 
-_HELD_OUT = 4
+_HELD_OUT = 8
+"""One batch in so many is held out, and one in four where there are few."""
 
 Batch = TypeVar("Batch", bound=Inputs[Any])
 
@@ -67,23 +69,27 @@ def read_step(inputs: object, data: Any, loss: Any, optimizer: object) -> tuple[
 class Feed(Generic[Batch]):
     """The batches that copies of a model train on. They are read when training first needs them."""
 
-    def __init__(self, first: Batch, others: Iterable[Batch] = ()) -> None:
-        self._first, self._others = first, others
+    def __init__(
+        self, first: Batch, others: Iterable[Batch] = (), most: int = MOST_BATCHES
+    ) -> None:
+        self._first, self._others, self._most = first, others, most
 
     @cached_property
     def _batches(self) -> list[Batch]:
         batches, values = [self._first], self._first.size
         with as_input_error(lambda: "as the data was read"):
-            for batch in islice(self._others, MOST_BATCHES - 1):
+            for batch in islice(self._others, self._most - 1):
                 batches.append(batch)
                 if (values := values + batch.size) > MOST_VALUES:
                     break
         return batches
 
-    @property
-    def training(self) -> list[Batch]:
-        return self._batches[: max(1, len(self._batches) - _HELD_OUT, len(self._batches) * 3 // 4)]
+    def training(self, shuffle: int = 0) -> list[Batch]:
+        """In the order in which they came, or in the one that `shuffle` seeds."""
+        count = len(self._batches)
+        batches = self._batches[: max(1, count - self._most // _HELD_OUT, count * 3 // 4)]
+        return random.Random(shuffle).sample(batches, len(batches)) if shuffle else batches
 
-    @property
-    def held_out(self) -> list[Batch]:
-        return self._batches[len(self.training) :]
+    def held_out(self, steps: int) -> list[Batch]:
+        """As many of the others as it is worth taking the loss on after so many steps."""
+        return self._batches[len(self.training()) :][: max(4, steps // _HELD_OUT)]

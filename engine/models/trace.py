@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from ..arrays import Array, Shape
 from ..errors import InputError, quoted
-from ..names import named
+from ..names import is_within, named
 from ..network.profile import Profile
 from ..results.findings import Cause, Finding
 from ..results.histogram import Histogram
@@ -178,6 +177,10 @@ class Write:
     mishap: Mishap | None = None
     by_loader: bool = False
     """Whether a loader wrote it, if only with the fresh values of another model."""
+    drawn_at: str = ""
+    """The line that last set all its values. Any later one has only built on those."""
+    asked_mean: float = 0.0
+    """The mean that `normal_` was given, which is often meant as the std."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -357,18 +360,17 @@ class Trace:
         }
         return replace(self, parameters=parameters)
 
-    def matching(self, globs: str | Iterable[str], flag: str) -> set[str]:
-        """The parameters and buffers that the globs name. A module's name stands for all in it."""
+    def matching(self, globs: str | Iterable[str], flag: str = "") -> set[str]:
+        """The parameters and buffers that the globs name. A module's name stands for all in it.
+
+        With the `flag` that they came by, one that matches nothing is refused.
+        """
         names = [(name, *parameter.aliases) for name, parameter in self.parameters.items()]
         names += [(buffer.name,) for buffer in self.buffers]
         found: set[str] = set()
         for glob in map(str, [globs] if isinstance(globs, str) else globs):
-            matched = {
-                aliases[0]
-                for aliases in names
-                if any(fnmatchcase(x, glob) or fnmatchcase(x, f"{glob}.*") for x in aliases)
-            }
-            if not matched:
+            matched = {aliases[0] for aliases in names if any(is_within(x, glob) for x in aliases)}
+            if flag and not matched:
                 raise InputError(
                     f"{flag} {quoted(glob)} matches no parameter; --all-layers lists them"
                 )

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
-from ..errors import InputError, printable, quoted
+from ..errors import CancelledError, InputError, printable, quoted
 
 _ENGINE = Path(__file__).resolve().parents[1]
 _PACKAGES = re.compile(r".*[/\\](site|dist)-packages[/\\]")
@@ -31,7 +31,7 @@ def as_input_error(doing: Callable[[], str]) -> Iterator[None]:
     """`doing` says what was going on, and is asked only after a failure."""
     try:
         yield
-    except InputError:
+    except (InputError, CancelledError):
         raise
     except (Exception, SystemExit) as error:
         text = error.msg if isinstance(error, SyntaxError) else str(error)

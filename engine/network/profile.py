@@ -41,6 +41,8 @@ class Profile:
     """Whether a pre-activation of zero passes neither signal nor gradient, as with ReLU."""
     lopsided: bool
     """Whether the mean of its output is a good part of its size."""
+    mirror: float
+    """The c for which f(z) − f(−z) = c·z at every z, as for ReLU and GELU; 0 if there is none."""
 
     @classmethod
     @np.errstate(all="ignore")
@@ -60,6 +62,7 @@ class Profile:
         mean_square = _mean(signal, std)
         growth = _mean(signal, 1.1 * std) / 1.1**2
         sides = np.stack([right, left]) / _POSITIVE
+        odd = ((right - left) / _POSITIVE)[near:]
         return cls(
             name,
             gain=round(std / math.sqrt(mean_square), 9) if mean_square > 0 else 1.0,
@@ -70,6 +73,9 @@ class Profile:
             slope=slope,
             flat_at_zero=not (offset or left[near]),
             lopsided=abs(_mean(values, 1)) > math.sqrt(_mean(values**2, 1)) / 4,
+            mirror=round(float(odd[-1]), 3)
+            if np.allclose(odd, odd[-1], rtol=0.01, atol=0)
+            else 0.0,
         )
 
 

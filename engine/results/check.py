@@ -10,6 +10,7 @@ from .findings import headline_of
 from .formats import read_as, typed
 from .report import Report
 from .run import Figures
+from .starts import StartRace
 
 _LOSSES = {"random": "random", "given": "your"}
 
@@ -49,6 +50,23 @@ def titled(optimizer: str) -> str:
     return "Adam" if optimizer == "adam" else optimizer
 
 
+@dataclass(frozen=True)
+class Edit:
+    """One line of the user's, and what it should say. initx never changes the file."""
+
+    site: str
+    old: str
+    new: str
+    reason: str
+
+    @property
+    def lines(self) -> list[str]:
+        return [
+            *(f"- {x}" for x in self.old.splitlines()),
+            *(f"+ {x}" for x in self.new.splitlines()),
+        ]
+
+
 @dataclass(frozen=True, eq=False)
 class Fix:
     reason: str
@@ -61,6 +79,8 @@ class Fix:
     """The mended model's `activation_std` and `gradient_std`, if it has the same layers."""
     changes: tuple[str, ...] = ()
     """The parameters and buffers that the code changes."""
+    edit: Edit | None = None
+    """What will do in place of the code."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -68,6 +88,7 @@ class Fix:
             "code": self.code,
             "changes": list(self.changes),
             "reason": self.reason,
+            "edit": self.edit and vars(self.edit),
             "before": vars(self.before),
             "after": self.after and vars(self.after),
             "training": self.training and vars(self.training),
@@ -93,6 +114,7 @@ class Check(Report):
     """With `steps`, the `losses` and the `outcome`."""
     modules: dict[str, str] = field(default_factory=dict, kw_only=True)
     """Each module's class, by its name."""
+    race: StartRace | None = field(default=None, kw_only=True)
 
     def _run_keys(self, index: int) -> dict[str, Any]:
         return {"training": self.training} if self.training else {}
@@ -120,6 +142,7 @@ class Check(Report):
             "modules": self.modules,
             "recurrences": list(self.recurrences),
             "fix": self.fix and self.fix.to_dict(),
+            **({"race": self.race.to_dict()} if self.race else {}),
         }
 
     @property
@@ -142,7 +165,11 @@ class Check(Report):
     @property
     def advice(self) -> list[str]:
         """The fix as plain lines: what it did on a copy, then its code."""
-        return [self.fix.reason, *(self.fix.code or "").splitlines()] if self.fix else []
+        raced = [self.race.verdict] if self.race else []
+        if not (fix := self.fix):
+            return raced
+        edit = [fix.edit.reason, *fix.edit.lines] if fix.edit else []
+        return [*raced, fix.reason, *(fix.code or "").splitlines(), *edit]
 
 
 def _parameter(stored: dict[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,20 @@ from .formats import restored
 
 SEVERITIES = ("error", "warning", "note")
 
+CODES = (
+    *("vanishing", "exploding", "gradient_vanishing", "gradient_exploding", "drifting"),
+    *("overflow", "gradient_overflow", "underflow", "gradient_underflow", "variance_overflow"),
+    *("dead", "dead_units", "symmetric", "saturated", "attention_saturated", "double_penalty"),
+    *("input_collapse", "token_collapse", "unscaled_input", "constant_input", "input_ignored"),
+    *("unlike_peers", "drowned", "tiny_weights", "off_centre", "norm_scale", "loud_adapter"),
+    *("uninitialized", "duplicate_weights", "outliers", "slow_start"),
+    *("overwritten", "unregistered", "not_loaded", "untied", "initialized_copy"),
+    *("no_gradient", "not_moving", "bad_update", "large_update"),
+    *("initial_loss", "loss_mismatch", "loud_exponent"),
+    *("examples_mixed", "sees_ahead", "wrong_mode"),
+)
+"""Those that `check` and `run` know."""
+
 _VERDICTS = {
     "dead": {"dead"},
     "symmetric": {"symmetric"},
@@ -57,6 +71,8 @@ class Finding:
     step: int | None = None
     """In a script, how many updates had been taken when it first held."""
     drift: Change | None = None
+    concerns: tuple[str, ...] = field(default=(), compare=False)
+    """Every parameter that it holds for, where it stands for several. That is not stored."""
 
     def __post_init__(self) -> None:
         if self.severity not in SEVERITIES:

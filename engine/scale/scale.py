@@ -58,7 +58,7 @@ def scale(
 
             family = SimulatedFamily(span, schedule, **given)
         else:
-            from ..check.check import one_at_a_time
+            from ..check.bench import one_at_a_time
             from .built import BuiltFamily
 
             undo.enter_context(one_at_a_time)

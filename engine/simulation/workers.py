@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .. import machine
+from ..errors import CancelledError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -21,10 +22,6 @@ Result = TypeVar("Result")
 _lock = threading.Lock()
 _limit = ExitStack()
 _users = 0
-
-
-class CancelledError(Exception):
-    """Nobody waits for this work any more."""
 
 
 @cache

@@ -15,6 +15,7 @@ from .runs import layer_table
 if TYPE_CHECKING:
     from ..checkpoints.inspection import Inspection
     from ..results.check import Check, Fix
+    from ..results.starts import StartRace
 
 Row = Mapping[str, Any]
 
@@ -49,11 +50,22 @@ def verdict_and_fix(check: "Check") -> Page:
         if training.get("held_out") is not None:
             how += f", and {short(training['held_out'])} held out"
         yield Text(f"{training['outcome']}, loss {ends} {how}", "Training: ")
+    if check.race:
+        yield from (*_race(check.race), GAP)
     yield from _verdict(check.runs[0].headline, check.runs[0].findings)
     if fix := check.fix:
         yield from (GAP, Text(fix.reason, "Fix: "))
         if fix.code:
             yield from (GAP, _before_and_after(fix), GAP, Code(fix.code))
+        if fix.edit:
+            yield from (GAP, Text(fix.edit.reason), GAP, Code("\n".join(fix.edit.lines)))
+
+
+def _race(race: "StartRace") -> Page:
+    yield from (Text(race.how, "Race: "), GAP)
+    rows = [[start.name, *start.cells.values()] for start in race.starts]
+    yield Table([["start", *race.starts[0].cells], *rows], right=(2, 3, 4, 5))
+    yield from (GAP, Text(race.verdict))
 
 
 def of_inspection(result: "Inspection") -> Page:

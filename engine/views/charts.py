@@ -14,6 +14,7 @@ from ..results.race import SIDE, TITLES, Race
 from ..results.report import Report
 from ..results.run import BANDED, LINEAR, Figures, title_of
 from ..results.scaling import FIGURES, JUDGED, CoordinateCheck
+from ..results.starts import OWN, StartRace
 from .panels import HistogramPanel, LinePanel, MapPanel, Panel, PanelLine, Values
 from .picture import Picture
 
@@ -62,18 +63,29 @@ def of_check(
     unit = "block" if blocks else "layer"
     span = f"{unit}, from {run.names[layers[0]]} to {run.names[layers[-1]]}"
     fixed = check.fix.figures if check.fix else {}
-    states = states or {f"as it is: {run.headline}": run.figures, "with the fix": fixed}
+    drawn = states or {f"as it is: {run.headline}": run.figures, "with the fix": fixed}
 
     def panel(key: str) -> LinePanel:
         lines = [
             PanelLine(label, colour, x, figures[key][layers])
-            for colour, (label, figures) in zip((4, 0), states.items(), strict=False)
+            for colour, (label, figures) in zip((4, 0, 1, 2, 3, 5), drawn.items(), strict=False)
             if len(figures.get(key, ())) == run.depth + 1
         ]
         title = title_of(key) + (", along the trunk" if layers == trunk else "")
         return LinePanel(title, span if len(span) < 56 else unit, lines, log_y=key not in LINEAR)
 
-    return Picture(check.summary, list(map(panel, keys)))
+    raced = of_starts(check.race).panels if check.race and not states else ()
+    return Picture(check.summary, [*map(panel, keys), *raced])
+
+
+def of_starts(race: StartRace) -> Picture:
+    lines = []
+    for colour, start in zip(cycle((0, 1, 2, 3, 5)), race.starts):
+        losses = _smoothed(start.losses.clip(max=race.ceiling))
+        own = start.name == OWN
+        lines.append(PanelLine(start.name, 4 if own else colour, range(1, len(losses) + 1), losses))
+    log = all(min(line.y, default=1) > 0 for line in lines)
+    return Picture(race.how, [LinePanel("Smoothed loss of each start", "step", lines, log_y=log)])
 
 
 def of_race(race: Race) -> Picture:

@@ -36,6 +36,8 @@ _scheme = cache(Scheme.parse)
 class Fit:
     scheme: str
     distribution: Distribution
+    measured: bool = False
+    """Whether its figures come from the values, and not from a known scheme."""
 
     @cached_property
     def rms(self) -> float:

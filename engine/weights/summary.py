@@ -67,7 +67,11 @@ def blocks_of(values: Array) -> Iterator[Array]:
 @np.errstate(all="ignore")
 def summarize(blocks: Iterable[Array]) -> Summary:
     """Takes flat blocks of float32 or float64, none of them empty."""
-    parts = [_of_block(block, first=not index) for index, block in enumerate(blocks)]
+    return together([_of_block(block, first=not index) for index, block in enumerate(blocks)])
+
+
+@np.errstate(all="ignore")
+def together(parts: list[Summary]) -> Summary:
     if len(parts) == 1:
         return parts[0]
     counts = {

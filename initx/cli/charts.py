@@ -78,6 +78,14 @@ def of_model(printer: Printer, check: "Check") -> Iterator[str]:
 
     if isinstance(check, Followed):
         yield from _arranged(printer, ["Loss by step"], partial(_course, printer, check))
+    if race := check.race:
+        from ..tui.charts.losses import series_of, starts_chart
+
+        def draw_race(title: str, width: int) -> tuple[str, list[Line]]:
+            series = series_of(race, check.runs[0])
+            return title, starts_chart(race, series, width, _HEIGHT, ascii=printer.ascii)
+
+        yield from _arranged(printer, ["Loss of each start"], draw_race)
     charts = ModelCharts(check)
     flagged = [finding.layer for finding in check.runs[0].findings if finding.layer is not None]
     for chosen in dict.fromkeys([charts.trunk, *map(charts.role, flagged[:1])]):

@@ -141,7 +141,8 @@ class Screen:
     def _jobs(self):
         session = self.session
         races = session._races.jobs if session._races else []
-        return {*session.jobs, *races, session.tuning, session.lens.job} - {None}
+        rivals = session._rivals.jobs if session._rivals else []
+        return {*session.jobs, *races, *rivals, session.tuning, session.lens.job} - {None}
 
     @property
     def words(self):
@@ -185,12 +186,14 @@ def explore(tmp_path, monkeypatch):
     gc.freeze()  # as the program does, or each test would walk over every imported framework
     gc.set_threshold(50_000)
 
-    def start(init=None, size=(120, 40), report=None, lesson=None, ascii=False, **options):
+    def start(
+        init=None, size=(120, 40), report=None, lesson=None, ascii=False, live=None, **options
+    ):
         if isinstance(report, dict):
             Path("saved.json").write_text(json.dumps(report))
             report = initx.load("saved.json")
         subject = Place(lesson) if lesson else report or experiment_from(init, **options)
-        screens.append(Screen(subject, size, ascii=ascii))
+        screens.append(Screen(subject, size, ascii=ascii, live=live))
         return screens[-1]
 
     yield start

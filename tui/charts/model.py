@@ -12,9 +12,12 @@ from functools import cached_property
 from ...engine.names import blocks_of, role_of
 from ...engine.results.check import Check
 from ...engine.results.run import Figures
-from .lines import ChartedRun
+from .lines import PREVIEW, ChartedRun
 
 _FEWEST = 3  # layers that make a line worth drawing
+
+RIVAL_SLOTS = {"A": 1, "B": 3, "C": 4, "D": 5, "◆": PREVIEW}
+"""The labels of other starts, and last that of one which is only looked at."""
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,18 @@ class Selection:
 
 
 class ModelCharts:
-    def __init__(self, check: Check, lines: Mapping[str, Figures] | None = None) -> None:
-        """`lines` take the places of the model and the fixed one."""
+    def __init__(
+        self,
+        check: Check,
+        lines: Mapping[str, Figures] | None = None,
+        rivals: Mapping[str, Figures] | None = None,
+    ) -> None:
+        """`lines` take the places of the model and the fixed one. `rivals` go by `RIVAL_SLOTS`."""
         self._run = check.runs[0]
         self.states = lines or {
             "now": self._run.figures,
             "fixed": check.fix.figures if check.fix else {},
+            **(rivals or {}),
         }
         self._roles = self._run.roles or list(map(role_of, self._run.names))
         self._peers: dict[str, list[int]] = defaultdict(list)
@@ -69,6 +78,10 @@ class ModelCharts:
             if "activation_std" in figures and {*map(len, figures.values())} == {len(self._roles)}:
                 chosen = {key: values[list(layers)] for key, values in figures.items()}
                 run = replace(self._run, figures=chosen)
-                series.append(ChartedRun(2 if name == "fixed" else turn, run, not turn, name=name))
+                series.append(
+                    ChartedRun(
+                        {"fixed": 2, **RIVAL_SLOTS}.get(name, turn), run, not turn, name=name
+                    )
+                )
         blocks = blocks_of([self._run.names[layer] for layer in layers], self._run.names)
         return Selection(title, tuple(layers), tuple(series), tuple(blocks) if blocks else None)

@@ -38,6 +38,9 @@ class FixPane(Pane):
     def _lines(self) -> list[Line]:
         if fix := self._check.fix:
             code = code_lines((fix.code or "").replace("\n\n", "\n"))
+            if edit := fix.edit:
+                changed = ([(x, "error" if x[0] == "-" else "good")] for x in edit.lines)
+                code += [[(edit.reason, "dim")], *changed]
             return [*code, [(fix.reason, "dim" if fix.code else "warning")]]
         if self._check.runs[0].findings:
             return [[("This result has no fix.", "dim")]]

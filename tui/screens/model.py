@@ -4,13 +4,16 @@ import math
 from collections import Counter
 from typing import TYPE_CHECKING, ClassVar
 
+from textual import events
+
 from ...engine.errors import InputError
 from ...engine.frameworks import TITLES
 from ...engine.numbers import counted, short
 from ...engine.results.check import Check
+from ...engine.results.run import Figures
 from .. import keys
 from ..charts.cells import Line, width_of
-from ..charts.model import ModelCharts
+from ..charts.model import RIVAL_SLOTS, ModelCharts
 from ..panes.chart import ChartPair, ChartsPane
 from ..panes.details import DetailsPane
 from ..panes.findings import verdict
@@ -34,7 +37,10 @@ class ModelScreen(LayeredScreen):
         check = session.comparison.report
         assert isinstance(check, Check)
         self._check, self._outline, self._plots = check, Outline(check), ModelCharts(check)
+        self._drawn: list[tuple[str, str]] = []
+        """The label and the name of each other start on the charts."""
         self._size_in_words = _counted(sum(math.prod(p["shape"]) for p in check.parameters))
+        self._charted: ModelCharts | None = self._plots
         self._by_role = False
         self._tree, self._charts = ModulesPane(session, 1, self._outline), ChartsPane(session, 2)
         self._details = DetailsPane(
@@ -58,8 +64,52 @@ class ModelScreen(LayeredScreen):
             self._module, self._module_layer = self._outline.by_layer[layer], layer
         return self._module
 
+    @property
+    def _outdated(self) -> bool:
+        return self._check is not self.session.comparison.report
+
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
+        """A race has the last word on the findings and the fix, and so on all that is here."""
+        if self._outdated:
+            first = self is self.app.screen_stack[0]  # which Textual cannot replace
+            (self.app.push_screen if first else self.app.switch_screen)(type(self)(self.session))
+
+    def _rivals(self) -> dict[str, Figures]:
+        """The other starts that have been traced. One that could not be is dropped."""
+        rivals = self.session.rivals
+        for start in rivals.added[:]:
+            if error := rivals.trace_of(start).error:
+                rivals.remove(start)
+                self.say(f"{start}: {error}.", "error")
+        *labels, looked_at = RIVAL_SLOTS
+        named = dict(zip(labels, rivals.added, strict=False))
+        if rivals.previewed and rivals.previewed not in rivals.added:
+            named[looked_at] = rivals.previewed
+        found = {label: x for label, name in named.items() if (x := rivals.trace_of(name).result)}
+        if (drawn := [(label, named[label]) for label in found]) != self._drawn:
+            self._drawn = drawn
+            self.forget_charts()
+        return found
+
+    def forget_charts(self) -> None:
+        self._charted = None
+
+    def charts(self, rivals: dict[str, Figures]) -> ModelCharts:
+        self._charted = self._charted or ModelCharts(self._check, rivals=rivals)
+        return self._charted
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The legend of the other starts takes their place."""
+        added = zip(RIVAL_SLOTS, self.session.rivals.added, strict=False)
+        legend = [f"{label} {self.session.text(name)} ·" for label, name in added]
+        return (*legend, "R races them, and x removes the last.") if legend else super().notes
+
     def show(self) -> None:
-        plots, layer = self._plots, self.session.view.layer
+        if self._outdated:
+            return
+        plots = self._plots = self.charts(self._rivals())
+        layer = self.session.view.layer
         self._tree.module = self._details.module = self.module
         self._charts.selection = plots.role(layer) if self._by_role else plots.trunk
         super().show()
@@ -87,6 +137,8 @@ class ModelScreen(LayeredScreen):
         return "" if loss["value"] is None else f"loss {short(loss['value'])}"
 
     def status(self) -> Line:
+        if any(job.slow for job in self.session.rivals.jobs):
+            return [("tracing…", "dim")]
         series = self.session.series()[0]
         counts = Counter(finding.severity for finding in series.run.findings)
         line = [verdict(series)]
@@ -98,7 +150,9 @@ class ModelScreen(LayeredScreen):
         from ...engine.views.charts import of_check
 
         layers = (self._charts.selection or self._plots.trunk).layers
-        return of_check(self._check, self.session.view.figures, layers, self._plots.states)
+        names = dict(self._drawn)
+        states = {names.get(label, label): x for label, x in self._plots.states.items()}
+        return of_check(self._check, self.session.view.figures, layers, states)
 
     def on_module_chosen(self, message: ModuleChosen) -> None:
         self._choose(message.module)
@@ -126,6 +180,21 @@ class ModelScreen(LayeredScreen):
             raise InputError("There is no fix to copy.")
         self.app.copy_to_clipboard(self._check.fix.code)
         self.say("Copied the fix. It also stays on the terminal when you quit.")
+
+    def action_add(self) -> None:
+        from ..sheets.starts import StartSheet
+
+        self.session.rivals.preview("")  # which a saved result refuses
+        self.app.push_screen(StartSheet(self.session))
+
+    def action_remove(self) -> None:
+        self.session.rivals.remove()
+
+    def action_race(self) -> None:
+        from .starts import StartsScreen
+
+        self.session.rivals.begin_race(self._check.race)
+        self.app.push_screen(StartsScreen(self.session))
 
     def action_role(self) -> None:
         self._by_role = not self._by_role

@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from ...engine.results.followed import Followed
-from ...engine.results.run import Run
+from ...engine.results.run import Figures, Run
 from .. import keys
 from ..charts.cells import Line
 from ..charts.model import ModelCharts
@@ -32,7 +32,8 @@ class ScriptScreen(ModelScreen, inherit_bindings=False):
             for p in sorted(result.parameters, key=lambda p: math.prod(p["shape"]))
         }
         """The largest parameter of each layer."""
-        self._moments: dict[int, tuple[Run, ModelCharts]] = {}
+        self._runs: dict[int, Run] = {}
+        self._moments: dict[int, ModelCharts] = {}
         self._training = TrainingPane(session, 5, self._history)
         self._step = 0
         super().__init__(session)
@@ -59,14 +60,27 @@ class ScriptScreen(ModelScreen, inherit_bindings=False):
         for finding in self.module.findings[:1]:
             self._step = next((x for x in self._steps if x >= (finding.step or 0)), self._steps[-1])
 
-    def _moment(self) -> tuple[Run, ModelCharts]:
+    def _run(self, step: int) -> Run:
+        if step not in self._runs:
+            run = self._history.snapshots[step] if step else self._result.runs[0]
+            self._runs[step] = self._with_ratios(step, run)
+        return self._runs[step]
+
+    def forget_charts(self) -> None:
+        self._moments.pop(0, None)
+
+    def charts(self, rivals: dict[str, Figures]) -> ModelCharts:
+        """Other starts are only held against the first step."""
         if (step := self._step) not in self._moments:
-            start = self._with_ratios(0, self._result.runs[0])
-            check = replace(self._result, runs=(start,))
-            run = self._with_ratios(step, self._history.snapshots[step]) if step else start
-            later = {"now": run.figures, "start": start.figures} if step else None
-            self._moments[step] = run, ModelCharts(check, later)
+            check = replace(self._result, runs=(self._run(0),))
+            later = {"now": self._run(step).figures, "start": self._run(0).figures}
+            self._moments[step] = ModelCharts(check, later if step else None, rivals)
         return self._moments[step]
+
+    def action_add(self) -> None:
+        self._step = 0
+        self.action_pane(self._charts.number)
+        super().action_add()
 
     def _with_ratios(self, step: int, run: Run) -> Run:
         """A layer without weights has the ratio of the last that has some."""
@@ -79,8 +93,7 @@ class ScriptScreen(ModelScreen, inherit_bindings=False):
         return {name: float(x[at]) for name, x in self._history.update_ratio.items() if len(x)}
 
     def show(self) -> None:
-        self._details.run, self._plots = self._moment()
-        self._tree.run = self._details.run
+        self._tree.run = self._details.run = self._run(self._step)
         self._details.ratios, self._details.step = self._ratios(self._step), self._step
         layers = range(self.session.view.layer, -1, -1)
         weights = (self._weights[n] for n in (*layers, *self._weights) if n in self._weights)
@@ -88,7 +101,7 @@ class ScriptScreen(ModelScreen, inherit_bindings=False):
         super().show()
 
     def charted_runs(self) -> list[Run]:
-        return [self._moment()[0]]
+        return [self._run(self._step)]
 
     def status(self) -> Line:
         step = [("  step ", "dim"), (str(self._step), "bold"), (f" / {self._steps[-1]}", "dim")]

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from ...engine.simulation.closeups import Closeup
     from ...engine.training.rules import RaceRules
     from .racing import Races
+    from .rivals import Live, Rivals
 
 _UNDO_STEPS = 100
 _SIZES = {"kernel", "width", "sizes"}
@@ -38,7 +39,12 @@ class Session:
     """Explores an experiment, a lesson, or a finished result."""
 
     def __init__(
-        self, subject: "Experiment | Place | Result", *, ascii: bool = False, light: bool = False
+        self,
+        subject: "Experiment | Place | Result",
+        *,
+        ascii: bool = False,
+        light: bool = False,
+        live: "Live | None" = None,
     ) -> None:
         self.place = subject if isinstance(subject, Place) else None
         """In the lesson that is under way, if one is."""
@@ -57,6 +63,8 @@ class Session:
         self._being_tuned: Experiment | None = None
         self._history = [comparison]
         self._races: Races | None = None
+        self._live = live
+        self._rivals: Rivals | None = None
         self._previewed: Scheme | None = None
         self._simulations = Simulations(lambda: self.on_change(), view.tensor)
         self.lens = Lens(lambda: self.on_change())
@@ -128,6 +136,7 @@ class Session:
         """Every unfinished job."""
         jobs: list[Job[Any] | None] = [*self.jobs, self.tuning, self.lens.job]
         jobs += self._races.jobs if self._races else []
+        jobs += self._rivals.jobs if self._rivals else []
         return [job for job in jobs if job and not job.done]
 
     @property
@@ -136,6 +145,20 @@ class Session:
 
         self._races = self._races or Races(self._history[0], lambda: self.on_change())
         return self._races
+
+    @property
+    def rivals(self) -> "Rivals":
+        from .rivals import Rivals
+
+        self._rivals = self._rivals or Rivals(self._live, lambda: self.on_change())
+        return self._rivals
+
+    def supersede(self, report: Report) -> None:
+        """With a later result for the same model."""
+        from .saved import reopened
+
+        self._history = [reopened(report)[0]]
+        self._request()
 
     def text(self, text: str) -> str:
         return plain.shown(text, self.view.ascii)

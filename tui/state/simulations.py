@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Generic, TypeVar
 
-from ...engine.errors import InputError
+from ...engine.errors import CancelledError, InputError
 from ...engine.experiments.experiment import Experiment
 from ...engine.machine import cores
 from ...engine.results.histogram import TENSORS
@@ -15,7 +15,6 @@ from ...engine.results.run import Run
 from ...engine.schemes.scheme import Scheme
 from ...engine.simulation.propagate import propagate
 from ...engine.simulation.simulate import HistogramRequest
-from ...engine.simulation.workers import CancelledError
 
 Result = TypeVar("Result")
 

@@ -54,7 +54,7 @@ def wiped(trace: Trace) -> Iterator[Fault]:
             f"{printable(writes[name].site)}.",
             "Initialize the model first and load it afterwards, or initialize only the new layers.",
             f"That lost {some(lost)}.",
-        )
+        ).about(lost)
 
 
 def zero_buffers(trace: Trace) -> Iterator[Fault]:
@@ -66,7 +66,7 @@ def zero_buffers(trace: Trace) -> Iterator[Fault]:
             f"The model relies on {some(names)}, in which there are only zeros.",
             "Compute such buffers again after loading.",
             "That is how to_empty leaves a buffer that no checkpoint fills.",
-        )
+        ).about(names)
 
 
 def unregistered(trace: Trace) -> Iterator[Fault]:
@@ -78,7 +78,7 @@ def unregistered(trace: Trace) -> Iterator[Fault]:
             f"Only a plain attribute, list or dict holds {some(names)}.",
             "Use nn.Parameter, nn.ModuleList, nn.ModuleDict or nn.ParameterList.",
             "What model.parameters() leaves out is not trained, saved or checked.",
-        )
+        ).about(names)
 
 
 def mishaps(trace: Trace, broken: bool) -> Iterator[Fault]:
@@ -96,7 +96,7 @@ def mishaps(trace: Trace, broken: bool) -> Iterator[Fault]:
             f"checkpoint has other names, such as {named(mishap.other)}.",
             "Rename its keys, and look at the missing keys that strict=False returns.",
             f"They stay {'frozen ' if frozen else ''}as they were drawn.",
-        )
+        ).about(missed)
     if copied := [name for name, mishap in found.items() if mishap.kind == "copy"]:
         yield Fault.in_code(
             "initialized_copy",
@@ -106,7 +106,7 @@ def mishaps(trace: Trace, broken: bool) -> Iterator[Fault]:
             f"computed from {some(copied)}.",
             "Write to the parameter itself, before any weight norm or other parametrization.",
             "The parameters keep the values that they had.",
-        )
+        ).about(copied)
     for name, mishap in found.items():
         if mishap.kind == "split":
             yield Fault.in_code(
@@ -140,7 +140,7 @@ def frozen_at_random(trace: Trace, provenance: Provenance) -> Iterator[Fault]:
             frozen[0],
             f"Nothing has loaded {some(frozen)}, and nothing will train them.",
             "Load their weights, or let them learn, unless they are meant to stay random.",
-        )
+        ).about(frozen)
 
 
 IN_BUILD = (overwritten, wiped, zero_buffers, unregistered)

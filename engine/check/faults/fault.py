@@ -1,6 +1,6 @@
 """A finding, with the changes that would mend it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -29,6 +29,9 @@ class Fault:
     ) -> Self:
         """A mistake that no redraw mends. `name` is what to go and look at."""
         return cls.of(code, severity, effect, Cause(reason, remedy, blamed=name, in_code=True))
+
+    def about(self, names: Iterable[str]) -> Self:
+        return replace(self, finding=replace(self.finding, concerns=tuple(names)))
 
     def at(self, step: int | None) -> Self:
         return replace(self, finding=replace(self.finding, step=step))

@@ -74,7 +74,9 @@ def no_gradient(trace: Trace, likeness: Likeness, broken: bool) -> Iterator[Faul
         names = list(dict.fromkeys([*odd, *names]))
         effect = f"That holds for {len(names)} of {len(trainable)}: {some(names)}."
         severity = severity or ("warning" if odd else "note")
-        return Fault(Finding("no_gradient", severity, None, effect, cause, names[0]))
+        return Fault(Finding("no_gradient", severity, None, effect, cause, names[0])).about(
+            odd or names
+        )
 
     if unreached := [name for name, parameter in trainable.items() if parameter.gradient is None]:
         cut = [name for name in unreached if name in trace.at_work]

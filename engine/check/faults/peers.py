@@ -9,7 +9,7 @@ from statistics import median
 from ...models.plan import Change, Draw, Fill, Scale
 from ...models.wiring import Wiring
 from ...names import named
-from ...numbers import decades, factor, short
+from ...numbers import decades, factor, rounded, short
 from ...results.findings import Cause
 from ...weights.matching import FEWEST_VALUES
 from ...weights.tensors import Tensor, garbage
@@ -36,7 +36,7 @@ class Peers:
     @property
     def start(self) -> Change:
         """What makes a parameter start as they do."""
-        return Fill(self.example.values.mean) if self.constant else Draw(self.size)
+        return Fill(self.example.values.mean) if self.constant else Draw(rounded(self.size))
 
     def to_dict(self) -> dict[str, float]:
         return {"count": self.count, "std": self.std}
@@ -131,7 +131,7 @@ def unlike_peers(
             or (name in trained and not tensor.matrix)
         ):
             continue
-        change = others.start if others.constant else Scale(10**-off)
+        change = others.start if others.constant else Scale(rounded(10**-off))
         if values.constant and not others.constant and len(tensor.kernel.shape) > 1:
             reason = f"{named(name)} is {short(values.low)} throughout, and its peers are random."
             change = others.start

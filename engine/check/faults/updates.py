@@ -99,7 +99,9 @@ def unmoved(trace: Trace, trained: Collection[str], broken: bool) -> Iterator[Fa
         if site := motions[names[0]].site:
             effect += f" The update is at {printable(site)}."
         code = "bad_update" if call else "not_moving"
-        yield Fault.in_code(code, severity, call or names[0], reason, remedy, effect)
+        yield Fault.in_code(code, severity, call or names[0], reason, remedy, effect).about(
+            () if call else names
+        )
     if not broken:
         yield from _rounded(trace, {n: x for n, x in left.items() if x.updates and not x.warming})
 
@@ -141,4 +143,4 @@ def _rounded(trace: Trace, motions: Mapping[str, Motion]) -> Iterator[Fault]:
             else "Raise the rate.",
             f"Of the first one's values that had a gradient, {percent(motion.lost)} did not change "
             f"in {motion.updates} updates.",
-        )
+        ).about(names)

@@ -15,6 +15,9 @@ from ..faults.loss import confident_head
 
 _ROUNDING = {"float16": 0.01, "bfloat16": 0.05}
 """How far rounding alone may turn the outputs of a model that was only rescaled."""
+_OF_THE_GRADIENT = {"no_gradient"} | {
+    f"gradient_{what}" for what in ("vanishing", "exploding", "underflow", "overflow")
+}
 
 
 class Permits:
@@ -84,6 +87,24 @@ class Permits:
         if name not in self._before.provenance.unproven:
             return {}
         return {name: replace(change, rescaled=True) if isinstance(change, Draw) else change}
+
+
+def passes_for_fresh(examination: Examination) -> bool:
+    """Whether a model without a sign may be redrawn.
+
+    Large weights hide training, unless there are biases and its gradient is too broken to learn by.
+    """
+    biased = any(not x.tensor.matrix for x in examination.trace.parameters.values())
+    errors = (finding.code for finding in examination.findings if finding.severity == "error")
+    return not examination.provenance.why or (biased and not _OF_THE_GRADIENT.isdisjoint(errors))
+
+
+def how_to_redraw(examination: Examination) -> str:
+    """How to get a fix that has been withheld."""
+    declare = "name it with --fresh (in Python, fresh=; '*' is everything)"
+    if any(parameter.written for parameter in examination.trace.parameters.values()):
+        return f"To start a parameter afresh all the same, {declare}."
+    return f"If a parameter is fresh, {declare}, or check a function that builds the PyTorch model."
 
 
 @np.errstate(all="ignore")

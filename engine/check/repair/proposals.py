@@ -14,20 +14,20 @@ from .starts import Starts
 class Proposer:
     def __init__(self, examination: Examination, permits: Permits) -> None:
         self._examination, self._allowed = examination, permits.allowed
-        self._starts = Starts(examination)
+        self.starts = Starts(examination)
 
     def local(self) -> dict[str, Change]:
         """The changes to a few parameters that come first."""
         for asked in self._requests():
-            changes = {name: change or self._starts.afresh(name) for name, change in asked.items()}
-            whole = self._drawn_with(changes) | changes | self._starts.statistics
+            changes = {name: change or self.starts.afresh(name) for name, change in asked.items()}
+            whole = self._drawn_with(changes) | changes | self.starts.statistics
             if allowed := self._allowed(whole):
                 return allowed
         return {}
 
     def _drawn_with(self, faulty: Mapping[str, Change]) -> dict[str, Change]:
         """New starts for all else that the lines at fault have drawn as badly."""
-        trace, starts = self._examination.trace, self._starts
+        trace, starts = self._examination.trace, self.starts
         sites = {
             name: parameter.written.site
             for name, parameter in trace.parameters.items()
@@ -51,7 +51,7 @@ class Proposer:
 
     def _requests(self) -> Iterator[Mapping[str, Change | None]]:
         """A later fault may be only the effect of an earlier one, so each kind waits its turn."""
-        examination, starts = self._examination, self._starts
+        examination, starts = self._examination, self.starts
         yield _asked(examination.stored)
         yield _asked(examination.in_passes)
         findings = (fault.finding for fault in examination.in_passes)
@@ -60,32 +60,20 @@ class Proposer:
         yield _asked(examination.minor)
 
     def damped(self) -> Plan:
-        starts = self._starts
+        starts = self.starts
         ends = {name: change for name, change in starts.usual.items() if name in starts.branch_ends}
         return Plan("Scale down the last layer of each residual branch", self._allowed(ends))
 
-    def redraw(self, times: float = 1.0, bias_std: float = 0.0) -> Plan:
-        """Every matrix at `times` the gain that it needs."""
-        starts = self._starts
-        changes = {name: starts.afresh(name) for name in starts.lost}
-        changes |= starts.by_place(times, bias_std)
-        changes = self._drawn_with(changes) | changes | starts.statistics
-        what = "Draw each weight at the scale that its activation needs"
-        what += f", times {times:.3g}" if times != 1 else ""
-        what += f", with biases of std {bias_std:g}" if bias_std else ""
-        what += ", with damped residual branches" if starts.branch_ends else ""
-        changes = self._allowed(changes)
+    def completed(self, plan: Plan) -> Plan:
+        """A start for the whole model, with all else that is lost, and as far as it is allowed."""
+        starts, what = self.starts, plan.what
+        changes = {name: starts.afresh(name) for name in sorted(starts.lost)} | dict(plan.changes)
+        changes = self._allowed(self._drawn_with(changes) | changes | starts.statistics)
         if any(isinstance(change, Draw) and change.rescaled for change in changes.values()):
-            what = what.replace("Draw each weight at", "Bring each weight to")
+            what += ", by scaling the values that it has"
         if changes.keys() & starts.statistics:
             what += ", and reset the running statistics"
         return Plan(what, changes)
-
-    @property
-    def wants_biases(self) -> bool:
-        """No gain alone holds a deep GELU or SiLU net, whose unit scale repels; biases do."""
-        activations = filter(None, (layer.activation for layer in self._examination.wiring.trunk))
-        return any(not (activation.holds or activation.offset) for activation in activations)
 
 
 def _asked(faults: Sequence[Fault]) -> dict[str, Change | None]:

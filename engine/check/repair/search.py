@@ -1,10 +1,8 @@
 """Looks for a fix. The very code that is printed runs on a copy, which is checked and trained."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ...diagnosis.decades import RESIZED_DECADES
-from ...diagnosis.judge import matrices_in
 from ...errors import InputError, listed
 from ...models.plan import Change, Draw, Orthogonalize, Plan, Rows
 from ...models.user_errors import OutOfMemoryError
@@ -14,18 +12,16 @@ from ...results.check import Fix, Outcome, titled
 from ...results.findings import SEVERITIES, Cause, Finding, verdict_of
 from ...results.run import BANDED
 from ..examination import Examination
-from ..first_steps import stepped
-from .permits import Permits
+from .permits import Permits, how_to_redraw, passes_for_fresh
 from .proposals import Proposer
+from .restarts import STANDARD, Restarts
+from .rewrites import Rewrite, rewrites
 from .training import NotConfirmedError, Trainer
 
 _DRAWS = 3
 _ROUNDS = 4
 _LOCAL = {"unlike_peers", "loud_adapter", "drowned", "outliers", "duplicate_weights"}
 """Findings that are no reason to draw everything again."""
-_OF_THE_GRADIENT = {"no_gradient"} | {
-    f"gradient_{what}" for what in ("vanishing", "exploding", "underflow", "overflow")
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +30,7 @@ class _Attempt:
     code: str
     draws: tuple[Examination, ...]
     """The check of each draw; none if the model rejects the new weights."""
+    rewrite: Rewrite | None = None
 
     @property
     def alarms(self) -> list[Finding]:
@@ -49,9 +46,9 @@ class _Attempt:
 
 
 class Search:
-    def __init__(self, trainer: Trainer, kept: Collection[str]) -> None:
-        """`kept` are the tensors that no fix may touch."""
-        self.trainer, self.before = trainer, trainer.before
+    def __init__(self, trainer: Trainer, kept: Collection[str], restarts: bool = True) -> None:
+        """`kept` are the tensors that no fix may touch. `restarts` allows the standard starts."""
+        self.trainer, self.before, self._restarts = trainer, trainer.before, restarts
         self._kept, self._permits = kept, Permits(self.before, kept)
         self._refusals: list[str] = []
 
@@ -62,17 +59,17 @@ class Search:
             return None
         if cause := _mistake_in_code(before):
             lead = "No redraw is offered, as the mistake is in the code."
-            return Fix(f"{lead} {cause.reason} {cause.remedy}", _outcome(before))
+            return Fix(f"{lead} {cause.reason} {cause.remedy}", outcome_of(before))
         try:
             if before.provenance.unproven:  # then a fix that keeps the answers comes first
                 self._permits = Permits(before, self._kept, wary=True)
-                if (fix := self._first_confirmed()).ok or not _passes_for_fresh(before):
+                if (fix := self._first_confirmed()).ok or not passes_for_fresh(before):
                     return fix
                 self._permits, self._refusals = Permits(before, self._kept), []
             return self._first_confirmed()
         except (OutOfMemoryError, MemoryError):
             reason = "No fix was tried to the end: a copy of the model ran out of memory."
-            return Fix(f"{reason} Use a smaller batch or a shallower model.", _outcome(before))
+            return Fix(f"{reason} Use a smaller batch or a shallower model.", outcome_of(before))
 
     def _first_confirmed(self) -> Fix:
         flawed = []
@@ -93,8 +90,11 @@ class Search:
         return next(filter(None, map(self._confirmed, flawed[:2])), None) or self._failure()
 
     def _attempts(self) -> Iterator[_Attempt]:
-        """The attempts in turn, from the one that changes the fewest values on."""
+        """The attempts in turn, from the one that changes the least on."""
         proposer = Proposer(self.before, self._permits)
+        for rewrite in rewrites(self.before, proposer.starts, self.before.suspects):
+            if self._permits.allowed(rewrite.changes) == rewrite.changes:
+                yield replace(self._try(rewrite.plan), rewrite=rewrite)
         yield from self._local_attempts(proposer)
         if all(
             finding.code in _LOCAL for finding in self.before.alarms if not finding.cause.in_code
@@ -103,9 +103,8 @@ class Search:
         grows = any(drift.grows and drift.severity for drift in self.before.drifts)
         if grows and (plan := proposer.damped()).changes:
             yield self._try(plan)
-        if proposer.redraw().changes:
-            for bias_std in (0.0, 1.0) if proposer.wants_biases else (0.0,):
-                yield from self._redraws(proposer, bias_std)
+        if self._restarts:
+            yield from self._restarted(proposer)
 
     def _local_attempts(self, proposer: Proposer) -> Iterator[_Attempt]:
         """Mending one fault may show the next, so each round adds what the last check asks for."""
@@ -119,35 +118,28 @@ class Search:
                 return
             proposer = Proposer(attempt.draws[-1], self._permits)
 
-    def _redraws(self, proposer: Proposer, bias_std: float) -> Iterator[_Attempt]:
-        """Padding, pooling and constant factors cost each layer a share that theory misses.
-
-        So each round corrects the gain by the drift that the last one left.
-        """
-        times, extra = 1.0, dict[str, Change]()
-        for _ in range(_ROUNDS):
-            plan = proposer.redraw(times, bias_std)
-            yield (attempt := self._try(_with(plan, extra)))
+    def _restarted(self, proposer: Proposer) -> Iterator[_Attempt]:
+        """The standard starts. GPT-2's is for transformers, which train far better from it."""
+        restarts, tried = Restarts(self.before, proposer, self.trainer.measure), []
+        others = [name for name in STANDARD if name != "gpt2"]
+        for name in ["gpt2", *others] if proposer.starts.transformer else others:
+            if not (plan := restarts.plan(name)).changes or plan.changes in tried:
+                continue
+            tried.append(plan.changes)
+            yield (attempt := self._try(plan))
             # What was drawn as badly as the rest stands out once the rest is mended.
-            if not extra and attempt.draws and attempt.draws[-1].stored:
+            if attempt.draws and attempt.draws[-1].stored:
                 extra = Proposer(attempt.draws[-1], self._permits).local()
                 if extra.keys() - plan.changes.keys():
-                    yield (attempt := self._try(_with(plan, extra)))
-            rates = [_rate(draw) for draw in attempt.draws if draw.drift > RESIZED_DECADES]
-            if not (rates and attempt.alarms):
-                return
-            times = round(times / 10 ** (sum(rates) / len(attempt.draws)), 3)
+                    yield self._try(_with(plan, extra))
 
     def _try(self, plan: Plan) -> _Attempt:
         trainer, draws = self.trainer, []
         code = trainer.subject.code(plan, self.before.trace)
         random = any(map(_is_random, plan.changes.values()))
         for draw in range(_DRAWS if random and not trainer.large else 1):
-            trainer.on_step()
             try:
-                trace = trainer.subject.trace(trainer.seed + draw, code)
-                trace = stepped(trainer.subject, trace, trainer.seed + draw, code)
-                draws.append(Examination(trace, self.before.provenance))
+                draws.append(trainer.examine(code, draw))
             except OutOfMemoryError:
                 raise
             except InputError:
@@ -179,19 +171,20 @@ class Search:
         if self._permits.trusts(attempt.plan.changes):
             reason += " It takes the weights for fresh, as none shows a sign of training."
         if needed and self.before.ok:
-            self.before.promote(
+            self.before.regrade(
                 {finding.code for finding in self.before.alarms} - left.keys(),
+                "error",
                 f"As it is, the model learns next to nothing in {training.steps} steps.",
             )
-        same = len(mended.trace.layers) == len(self.before.trace.layers)
         return Fix(
             reason,
-            _outcome(self.before),
-            _outcome(mended),
+            outcome_of(self.before),
+            outcome_of(mended),
             attempt.code,
             training,
-            {key: mended.figures[key] for key in BANDED if same},
+            self.before.alongside(mended, BANDED),
             tuple(attempt.plan.changes),
+            attempt.rewrite.edit() if attempt.rewrite else None,
         )
 
     def _refuse(self, attempt: _Attempt, why: str) -> None:
@@ -200,6 +193,8 @@ class Search:
     def _failure(self) -> Fix:
         before, tried = self.before, self._refusals
         reason = "No fix is offered: what is at fault is frozen, kept or not a parameter."
+        if not self._restarts:
+            reason = "No fix is offered, as no start of the race clearly beats the model's own."
         if len(tried) > 3:
             tried = [*tried[:2], f"{len(tried) - 3} more failed too.", tried[-1]]
         if tried:
@@ -207,11 +202,11 @@ class Search:
         if withheld := self._permits.withheld:
             reason = (
                 f"No fix is offered, as a change to {some(withheld)} could cost what the model has "
-                f"learned: {before.provenance.why}. {_remedy(before)}"
+                f"learned: {before.provenance.why}. {how_to_redraw(before)}"
             )
         if cause := before.unscaled_input:
             reason = f"{reason} {cause.reason} {cause.remedy}"
-        return Fix(reason, _outcome(before))
+        return Fix(reason, outcome_of(before))
 
 
 def _mistake_in_code(examination: Examination) -> Cause | None:
@@ -241,25 +236,7 @@ def _is_random(change: Change) -> bool:
     return drawn or isinstance(change, Orthogonalize | Rows)
 
 
-def _passes_for_fresh(examination: Examination) -> bool:
-    """Whether a model without a sign may be redrawn.
-
-    Large weights hide training, unless there are biases and its gradient is too broken to learn by.
-    """
-    biased = any(not x.tensor.matrix for x in examination.trace.parameters.values())
-    errors = (finding.code for finding in examination.findings if finding.severity == "error")
-    return not examination.provenance.why or (biased and not _OF_THE_GRADIENT.isdisjoint(errors))
-
-
-def _remedy(examination: Examination) -> str:
-    """How to get a fix that has been withheld."""
-    declare = "name it with --fresh (in Python, fresh=; '*' is everything)"
-    if any(parameter.written for parameter in examination.trace.parameters.values()):
-        return f"To start a parameter afresh all the same, {declare}."
-    return f"If a parameter is fresh, {declare}, or check a function that builds the PyTorch model."
-
-
-def _outcome(examination: Examination) -> Outcome:
+def outcome_of(examination: Examination) -> Outcome:
     def furthest(forward: bool) -> float | None:
         found = (
             drift
@@ -273,11 +250,3 @@ def _outcome(examination: Examination) -> Outcome:
     errors, warnings = (sum(x.severity == kind for x in findings) for kind in SEVERITIES[:2])
     entropy = finite(loss.value) if loss else None
     return Outcome(verdict_of(findings), errors, furthest(True), furthest(False), entropy, warnings)
-
-
-def _rate(examination: Examination) -> float:
-    """The drift in signed decades for each matrix, within what a gain could make up for."""
-    if (worst := examination.worst) is None:
-        return 0.0
-    rate = min(1.0, abs(worst.decades) / max(1, matrices_in(examination.anatomy, worst.span)))
-    return rate if worst.grows else -rate

@@ -1,7 +1,9 @@
 """How each parameter should start, going by its peers and by its place in the model."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 from ...diagnosis.anatomy import Matrix
 from ...diagnosis.decades import FAR_DECADES, RESIZED_DECADES
@@ -9,18 +11,25 @@ from ...kernel import Kernel
 from ...models.plan import Change, Draw, Fill, Scale, statistic_start
 from ...models.trace import Layer, Use
 from ...names import module_of
-from ...numbers import decades
+from ...numbers import decades, rounded
 from ..anatomy import matrices
 from ..examination import Examination
 from ..faults.loss import confident_head
 
 _USUAL_SIZES = {"table": (1e-3, 5.0), "scale": (0.0, 5.0), "shift": (0.0, 5.0)}
 """The sizes between which a parameter of each role lies, under any common scheme."""
-_SMALL_STD = 0.02
+SMALL_STD = 0.02
 """The std of a table, a transformer's branches, and a head that was too sure of itself."""
 _LOUD_BIAS = 0.3
 _HEAD_GAIN = 0.5
 """About that of PyTorch's default, which keeps the first loss near that of a uniform guess."""
+
+
+class Needed(NamedTuple):
+    layer: Layer
+    use: Use
+    matrix: Matrix
+    gain: float
 
 
 class Starts:
@@ -43,7 +52,7 @@ class Starts:
 
     def alone(self, name: str) -> Change:
         """A fresh start that takes no notice of peers, which may share the fault."""
-        otherwise = Draw(_SMALL_STD) if self._trace.parameters[name].tensor.matrix else Fill(0)
+        otherwise = Draw(SMALL_STD) if self._trace.parameters[name].tensor.matrix else Fill(0)
         return self.usual.get(name, otherwise)
 
     def resizes(self, name: str, change: Change) -> bool:
@@ -59,51 +68,77 @@ class Starts:
 
     @cached_property
     def usual(self) -> dict[str, Change]:
-        return self.by_place(1.0, 0.0)
+        """With damped branches, which in a transformer are small throughout."""
+        changes = self.vectors(self.damping)
+        for layer, use, matrix, gain in self.gains(self.damping):
+            small = self.transformer and layer not in self._wiring.trunk and not use.computed
+            if small and gain > SMALL_STD * math.sqrt(use.fan_in):
+                changes[use.name] = Draw(SMALL_STD)
+            else:
+                changes[use.name] = self.at_gain(layer, use, matrix, gain)
+        return changes
 
-    def by_place(self, times: float, bias_std: float) -> dict[str, Change]:
-        """Each matrix at `times` the gain that it needs, and the vectors that must change too."""
+    def vectors(self, damping: float) -> dict[str, Change]:
+        """The scales and the biases that must change if the matrices do."""
         uses = self._trace.first_uses
-        changes = {name: self._vector(*uses[name], bias_std) for name in uses}
-        # A shared matrix is drawn for its first use.
-        for layer, use, matrix in reversed(self._matrices):
-            changes[use.name] = self._matrix(layer, use, matrix, times) or changes[use.name]
+        changes = {name: self._vector(*uses[name], damping) for name in uses}
         return {name: change for name, change in changes.items() if change}
 
-    def _vector(self, layer: Layer, use: Use, bias_std: float) -> Change | None:
+    def _vector(self, layer: Layer, use: Use, damping: float) -> Change | None:
         values, lost = self._trace.values(use.name), use.name in self.lost
         if use.role == "scale" and use.direct and (lost or (layer.normalizes and not use.zero)):
-            return Fill(self._damping if use.name in self.branch_ends else 1)
+            return Fill(rounded(damping) if use.name in self.branch_ends else 1)
         if use.role != "shift":
             return None
-        if bias_std and layer.weights and layer not in self._wiring.heads:
-            return Draw(bias_std)
         # A bias with a mean, such as a forget gate's or a prior, is there on purpose.
         return Fill(0) if lost or values.std > max(_LOUD_BIAS, 2 * abs(values.mean)) else None
 
-    def _matrix(self, layer: Layer, use: Use, matrix: Matrix, times: float) -> Change | None:
-        """Sound zeros and a sound head stay, and a tied head keeps its embedding's scale."""
-        wiring, root, lost = self._wiring, math.sqrt(use.fan_in), use.name in self.lost
-        if layer is self._head:
-            return None if use.computed else Draw(min(_SMALL_STD, 1 / root))
-        if wiring.trace.first_uses[use.name][1].role == "table" or (use.zero and not lost):
-            return None
-        if layer in wiring.heads and layer not in wiring.body:
-            far = abs(matrix.mismatch) > FAR_DECADES
-            return self._at_gain(use, _HEAD_GAIN) if (lost or far) and use.direct else None
-        gain = matrix.needed_gain * (self._damping if use.name in self.branch_ends else times)
-        if use.computed:
-            return Scale(gain / matrix.gain) if matrix.gain else None
-        if self._transformer and layer not in wiring.trunk and gain > _SMALL_STD * root * times:
-            return Draw(_SMALL_STD * times)
-        uncentred = bool(matrix.activation.limits and matrix.activation.offset)
-        return self._at_gain(use, gain, centred=uncentred and use.fan_in > 1)
+    def gains(self, damping: float, heads: bool = False) -> Iterator[Needed]:
+        """The gain that each matrix needs at its first use, with the ends of branches damped.
 
-    def _at_gain(self, use: Use, gain: float, centred: bool = False) -> Draw:
+        Sound zeros stay, a tied head keeps its embedding's scale, and so without `heads` does any
+        other head that is sound.
+        """
+        wiring, firsts = self._wiring, dict[str, tuple[Layer, Use, Matrix]]()
+        for found in self._matrices:
+            firsts.setdefault(found[1].name, found)
+        for name, (layer, use, matrix) in firsts.items():
+            tied = wiring.trace.first_uses[name][1].role == "table"
+            if layer is self._head:
+                if not use.computed:
+                    yield Needed(layer, use, matrix, min(SMALL_STD * math.sqrt(use.fan_in), 1))
+            elif tied or (use.zero and name not in self.lost) or (use.computed and not matrix.gain):
+                continue
+            elif not self.is_head(layer):
+                gain = matrix.needed_gain * (damping if name in self.branch_ends else 1)
+                yield Needed(layer, use, matrix, gain)
+            elif use.direct and (heads or name in self.lost or abs(matrix.mismatch) > FAR_DECADES):
+                yield Needed(layer, use, matrix, _HEAD_GAIN)
+
+    def is_head(self, layer: Layer) -> bool:
+        return layer is self._head or (
+            layer in self._wiring.heads and layer not in self._wiring.body
+        )
+
+    def at_gain(self, layer: Layer, use: Use, matrix: Matrix, gain: float) -> Draw | Scale:
         """Keeps the gain where the shape gives the true fan-in, so that one line serves many."""
+        if use.computed:
+            return Scale(rounded(gain / matrix.gain))
+        std = gain / math.sqrt(use.fan_in)
+        if layer is self._head or not self.is_plain(use):
+            return Draw(rounded(std), centred=self._offset(layer, use, matrix))
+        return Draw(std, gain, self._offset(layer, use, matrix))
+
+    def _offset(self, layer: Layer, use: Use, matrix: Matrix) -> bool:
+        """Whether it reads a sigmoid, whose mean would swamp the signal."""
+        activation = matrix.activation
+        return bool(
+            activation.limits and activation.offset and use.fan_in > 1
+        ) and not self.is_head(layer)
+
+    def is_plain(self, use: Use) -> bool:
         kernel = self._trace.parameters[use.name].tensor.kernel
-        plain = type(kernel) is Kernel and len(kernel.shape) > 1 and kernel.fan_in == use.fan_in
-        return Draw(gain / math.sqrt(use.fan_in), gain if plain else None, centred)
+        return type(kernel) is Kernel and len(kernel.shape) > 1 and kernel.fan_in == use.fan_in
 
     @cached_property
     def far_matrices(self) -> set[str]:
@@ -151,11 +186,11 @@ class Starts:
         ]
 
     @property
-    def _damping(self) -> float:
-        return 1 / math.sqrt(len(self._wiring.branch_ends))
+    def damping(self) -> float:
+        return 1 / math.sqrt(max(1, len(self._wiring.branch_ends)))
 
     @cached_property
-    def _transformer(self) -> bool:
+    def transformer(self) -> bool:
         """Whether it has attention between norms, where small branches train far better."""
         layers = self._trace.layers
         attends = any(layer.softmax and layer.softmax.terms for layer in layers)

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from ...errors import InputError
 from ...models.adapter import Subject
 from ...models.common.practice import Practice, Schedule
+from ...models.plan import Plan
+from ...models.trace import Trace
 from ...models.user_errors import OutOfMemoryError
 from ...names import some
 from ...numbers import short
 from ...results.check import FinalLosses
 from ..examination import Examination
-from ..first_steps import RATE
+from ..first_steps import RATE, stepped
 
 _LARGE_MODEL = 20_000_000
 """From this many weights each pass is slow, and one draw varies little from another."""
@@ -46,6 +48,22 @@ class Trainer:
     def rate(self) -> float:
         """Adam's usual rate, and a tenth of it for a large or a trained model."""
         return RATE / 10 if self.before.trained or self.large else RATE
+
+    def measure(self, plan: Plan) -> Trace | None:
+        """A pass through a copy after a plan; None if the model rejects the new weights."""
+        self.on_step()
+        try:
+            return self.subject.trace(self.seed, self.subject.code(plan, self.before.trace))
+        except OutOfMemoryError:
+            raise
+        except InputError:
+            return None
+
+    def examine(self, code: str, draw: int = 0) -> Examination:
+        """Of a copy on which the code has been run."""
+        self.on_step()
+        trace = self.subject.trace(self.seed + draw, code)
+        return self.before.after(stepped(self.subject, trace, self.seed + draw, code))
 
     def practise(self, code: str | None, steps: int, rate: float) -> Practice:
         schedule = Schedule(steps, "adam", rate, self.on_step, own=True)

@@ -15,7 +15,7 @@ from ...diagnosis.suspects import SCHEME_OF_GAIN
 from ...kernel import Kernel
 from ...names import some
 from ...schemes.distributions import Distribution, TruncatedNormal, Uniform
-from ...schemes.structured import Identity, Structured
+from ...schemes.structured import Identity, Sparse, Structured
 from ..plan import Change, Draw, Fill, Orthogonalize, Patch, Plan, Regions, Rows, Scale, regions_of
 from ..regions import Region, subscript
 from ..trace import Trace
@@ -32,6 +32,7 @@ class Initializers:
     constant: str
     normal: str
     scaled: str
+    orthogonal: str
     argument: Callable[[str], str | None]
     """The argument of its layer that starts a parameter, if there is one."""
 
@@ -43,9 +44,14 @@ class Dialect:
     loop: Callable[[Mapping[str, str]], list[str]]
     """Given a statement for some parameters, which changes a NumPy copy `p`, the whole program."""
     initializers: Initializers | None
+    subject: str = "model"
+    """The variable that holds the parameters."""
 
     def code(self, plan: Plan, trace: Trace) -> str:
         """The program, and then the initializers that would do the same."""
+        if call := plan.call:
+            name = self.subject
+            return f"{call.imported}\n\n{name} = {call.function}({name}) or {name}"
         kernels = {name: parameter.tensor.kernel for name, parameter in trace.parameters.items()}
         changes = {name: plan.changes[name] for name in kernels if name in plan.changes}
         return "\n".join([*self.loop(statements(plan, kernels)), *self._advice(changes, trace)])
@@ -54,9 +60,12 @@ class Dialect:
         if self.initializers is None:
             yield "# These layers take no initializer; keep this code after the constructor."
             return
+        drawn = (x for x in changes.values() if isinstance(x, Orthogonalize | Regions))
+        if not all(_initializer(change, 0, self.initializers) for change in drawn):
+            return  # initializers for the rest would pass for the whole
         wanted: dict[str, dict[str, None]] = defaultdict(dict)
         for name, change in changes.items():
-            leaf, _ = _split(name)
+            leaf, _ = split_block(name)
             std = trace.values(name).std
             if initializer := _initializer(change, std, self.initializers):
                 argument = self.initializers.argument(leaf)
@@ -70,7 +79,7 @@ class Dialect:
             yield from [f"#   {argument}", f"#     for {some(owners)}"]
 
 
-def _split(name: str) -> tuple[str, str]:
+def split_block(name: str) -> tuple[str, str]:
     """A stacked parameter's name, and the index of a block, if the name has one."""
     leaf, block = _BLOCK.fullmatch(name).groups()  # type: ignore[union-attr]
     return leaf, block
@@ -80,10 +89,10 @@ def statements(plan: Plan, kernels: Mapping[str, Kernel]) -> dict[str, str]:
     """The lines that change each whole parameter `p`. A stacked one is changed block by block."""
     blocks: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for name in filter(plan.changes.__contains__, kernels):
-        leaf, block = _split(name)
+        leaf, block = split_block(name)
         statement = _statement(plan.changes[name], kernels[name], "block" if block else "p")
         blocks[leaf][statement].append(block)
-    counts = Counter(_split(name)[0] for name in kernels)
+    counts = Counter(split_block(name)[0] for name in kernels)
 
     def loop(leaf: str, statement: str, indices: list[str]) -> str:
         if indices == [""]:
@@ -100,8 +109,10 @@ def statements(plan: Plan, kernels: Mapping[str, Kernel]) -> dict[str, str]:
 def _statement(change: Change, kernel: Kernel, p: str) -> str:
     by_row = kernel.layout == "torch"
     match change:
-        case Fill() | Orthogonalize() | Regions():
+        case Fill() | Regions():
             return "\n".join(_lines(regions_of(change, kernel), kernel.shape, p))
+        case Orthogonalize():
+            return "\n".join([*_orthogonal(change, kernel, p), *_centring(change, kernel, p)])
         case Scale(factor):
             return f"{p} *= {factor:.3g}"
         case Patch(limit):
@@ -118,10 +129,27 @@ def _statement(change: Change, kernel: Kernel, p: str) -> str:
     if change.rescaled:
         return f"{p} *= {std} / {p}.std()"
     line = f"{p}[...] = np.random.normal(0, {std}, {p}.shape)"
+    return "\n".join([line, *_centring(change, kernel, p)])
+
+
+def _centring(change: Draw | Orthogonalize, kernel: Kernel, p: str) -> Iterator[str]:
     if change.centred:
         inputs = tuple(sorted(summed_axes(kernel)))
-        line += f"\n{p} -= {p}.mean({inputs[0] if len(inputs) == 1 else inputs}, keepdims=True)"
-    return line
+        yield f"{p} -= {p}.mean({inputs[0] if len(inputs) == 1 else inputs}, keepdims=True)"
+
+
+def _orthogonal(change: Orthogonalize, kernel: Kernel, p: str) -> Iterator[str]:
+    gain = "" if f"{change.gain:.3g}" == "1" else f"{change.gain:.3g} * "
+    if change.at_centre:
+        yield f"{p}[...] = 0"
+    w = "w" if (part := change.drawn(kernel)) else p
+    if part:
+        yield f"w = {p}{part}"
+    matrix = f"len({w}), -1" if kernel.layout == "torch" else f"-1, {w}.shape[-1]"
+    yield f"z = np.random.normal(size={w}.shape).reshape({matrix})"
+    yield "u, _, v = np.linalg.svd(z, full_matrices=False)"
+    yield f"{w}[...] = {gain}(u @ v).reshape({w}.shape)"
+    yield from (f"{p}{odd} = -{p}{even}" for even, odd in change.mirrors(kernel))
 
 
 def _lines(regions: Sequence[Region], shape: Shape, p: str) -> Iterator[str]:
@@ -136,6 +164,9 @@ def _lines(regions: Sequence[Region], shape: Shape, p: str) -> Iterator[str]:
 def _drawn(draw: Distribution, region: Region, p: str) -> list[str]:
     """An expression for the values, after the statement that it needs, if any."""
     low, high = draw.bounds
+    if isinstance(draw, Sparse):
+        kept = f"np.random.random({p}.shape) >= {draw.sparsity:g}"
+        return [f"np.random.normal(0, {draw.gain:.4g}, {p}.shape) * ({kept})"]
     if isinstance(draw, Structured):
         gain = "" if f"{draw.gain:.4g}" == "1" else f"{draw.gain:.4g} * "
         reshaped = "" if draw.shape == region.shape else f".reshape({p}.shape)"
@@ -150,9 +181,13 @@ def _drawn(draw: Distribution, region: Region, p: str) -> list[str]:
     if isinstance(draw, Uniform):
         return [f"np.random.uniform({low:.4g}, {high:.4g}, {p}.shape)"]
     if isinstance(draw, TruncatedNormal):
+        inside = f"abs(z) < {draw.upper:g}"
+        if draw.lower != -draw.upper:
+            inside = f"(z > {draw.lower:g}) & (z < {draw.upper:g})"
+        centre = f"{draw.centre:.4g} + " if draw.centre else ""
         return [
             f"z = np.random.normal(size=2 * {p}.size + 100)",
-            f"{draw.scale:.4g} * np.resize(z[abs(z) < {draw.upper:g}], {p}.shape)",
+            f"{centre}{draw.scale:.4g} * np.resize(z[{inside}], {p}.shape)",
         ]
     return [f"np.random.normal({draw.mean:.4g}, {draw.std:.4g}, {p}.shape)"]
 
@@ -164,8 +199,10 @@ def _initializer(change: Change, std: float, spelling: Initializers) -> str | No
             return spelling.named("ones" if value else "zeros")
         case Fill(value):
             return spelling.constant.format(f"{value:.3g}")
-        case Orthogonalize():
+        case Orthogonalize(1, False, False, False, False):
             return spelling.named("orthogonal")
+        case Orthogonalize(gain, False, False, False, False):
+            return spelling.orthogonal.format(f"{gain:.3g}")
         case Scale(factor):
             return spelling.normal.format(f"{std * factor:.3g}")
         case Draw(_, float(gain)) if name := SCHEME_OF_GAIN.get(f"{gain:.3g}"):

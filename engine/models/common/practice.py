@@ -1,6 +1,7 @@
 """A few steps of training on a copy: what is asked of an adapter, and what comes of it."""
 
-from collections.abc import Callable, Collection, Mapping
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,9 @@ from ..motion import Motion
 
 SMOOTHING = 0.1
 """The smoothing of made-up labels, lest huge logits learn one batch by heart the fastest."""
+
+_WARMING, _COOLING = 0.1, 0.3
+"""The shares of a race's steps in which the rate rises, and in which it falls."""
 
 
 @dataclass(frozen=True)
@@ -27,9 +31,37 @@ class Schedule:
     """The parameters that have to be trained, if not all do. Leaving the others saves memory."""
     own: bool = False
     """Whether the user's batches and optimizer serve, in place of the first batch and Adam."""
+    heat: "Heat | None" = None
 
     def trains(self, name: str) -> bool:
         return self.only is None or name in self.only
+
+    def rate(self, step: int) -> float:
+        """In a race it rises and then falls to zero, which leaves the last loss less to chance."""
+        if not self.heat:
+            return self.lr
+        return self.lr * min(self.warmth(step), (self.steps - step) / (_COOLING * self.steps))
+
+    def warmth(self, step: int) -> float:
+        """How far a warm-up has got."""
+        return min(1, (step + 1) / (_WARMING * self.steps)) if self.heat else 1
+
+    def goes_on(self, losses: Sequence[float]) -> bool:
+        return math.isfinite(losses[-1]) and not (self.heat and self.heat.gives_up(losses))
+
+    @property
+    def shuffle(self) -> int:
+        return self.heat.shuffle if self.heat else 0
+
+
+@dataclass(frozen=True)
+class Heat:
+    """A run in a race. Only its losses are measured, so that it costs little beyond its steps."""
+
+    shuffle: int
+    """Seeds the order of the batches; 0 for the order in which they came."""
+    gives_up: Callable[[Sequence[float]], bool]
+    """Is shown the losses so far, at each step."""
 
 
 @dataclass(frozen=True, eq=False)

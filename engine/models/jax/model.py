@@ -67,14 +67,16 @@ def tree_loop(
     leaves: Arrays, imports: list[str], applying: list[str]
 ) -> Callable[[Mapping[str, str]], list[str]]:
     """Code that defines `changed` for one leaf, and goes on to map it over a tree of `leaves`."""
-    ranks = {name: np.ndim(leaf) for name, leaf in leaves.items()}
+    shapes = {name: np.shape(leaf) for name, leaf in leaves.items()}
     return lambda statements: [
         *sorted(["import jax", "import numpy as np", *imports], key=lambda x: (x[0] == "f", x)),
         "",
         "def changed(path, leaf):",
         '    name, p = jax.tree_util.keystr(path, simple=True, separator="."), np.array(leaf)',
-        *branches(statements, ranks),
-        "    return jax.device_put(p)",
+        *branches(statements, shapes),
+        # An array that was never placed stays free to follow the others.
+        '    sharding = leaf.sharding if getattr(leaf, "committed", False) else None',
+        "    return jax.device_put(p, sharding)",
         "",
         *applying,
     ]
@@ -97,5 +99,6 @@ def flax_initializers(package: str) -> Initializers:
         f"{home}.constant({{}})",
         f"{home}.normal({{}})",
         f'{home}.variance_scaling({{}}, "fan_in", "normal")',
+        f"{home}.orthogonal({{}})",
         argument,
     )

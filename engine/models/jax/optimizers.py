@@ -1,5 +1,6 @@
 """The user's own optimizer, as a pure function of named arrays."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from ...errors import InputError, quoted
+from ...training.optimizers import Adam
 from .model import Arrays, filled, name_of, named
 from .program import Program
 
@@ -41,6 +43,38 @@ class OwnOptimizer:
             return dict(moved)
 
         return update
+
+
+def compiled_adam(rate: Callable[[int], float]) -> Update:
+    """Adam with a state of its own, at each step's rate."""
+    state, steps = None, itertools.count()
+
+    def update(parameters: Arrays, gradients: Arrays) -> Arrays:
+        nonlocal state
+        step, before = next(steps), state or _adam_start(parameters)
+        moved, state = _adam_step(before, gradients, step + 1.0, rate(step))
+        return dict(moved)
+
+    return update
+
+
+@jax.jit
+def _adam_start(parameters: Arrays) -> Any:
+    """Narrow formats are updated in float32, as people train them."""
+    wide = {n: x.astype(jnp.promote_types(x.dtype, jnp.float32)) for n, x in parameters.items()}
+    return {name: (x, jnp.zeros_like(x), jnp.zeros_like(x)) for name, x in wide.items()}
+
+
+@jax.jit
+def _adam_step(state: Any, gradients: Arrays, count: Any, rate: Any) -> tuple[Arrays, Any]:
+    # Weights like these make the running means unbiased from the first step.
+    recent, lasting = ((1 - beta) / (1 - beta**count) for beta in Adam.BETAS)
+    after = {}
+    for name, (w, m, v) in state.items():
+        g = gradients[name].astype(w.dtype)
+        m, v = m + recent * (g - m), v + lasting * (g * g - v)
+        after[name] = w - rate * m / (jnp.sqrt(v) + Adam.EPSILON), m, v
+    return {name: w.astype(gradients[name].dtype) for name, (w, _, _) in after.items()}, after
 
 
 def of_optax(model: Any, optimizer: Any, program: Program) -> OwnOptimizer:

@@ -1,6 +1,5 @@
 """A few steps of training. Adam's update is taken in NumPy, so nothing compiles again."""
 
-import math
 from collections.abc import Callable
 from statistics import fmean
 
@@ -15,7 +14,7 @@ from ..step import Feed
 from .inputs import JaxInputs
 from .measure import kernels_of
 from .model import Arrays
-from .optimizers import OwnOptimizer, Update
+from .optimizers import OwnOptimizer, Update, compiled_adam
 from .program import Program
 
 Observer = Callable[[int, Arrays], Arrays | None]
@@ -62,17 +61,19 @@ def practise(
 ) -> Practice:
     adam, losses = NumpyOptimizer(schedule.optimizer, schedule.lr), []
     motions = {name: Motion(True) for name in program.model.learned} if own else {}
+    batches = feed.training()
 
     def observer(step: int, now: Arrays) -> Arrays | None:
-        done = program.run(now, seed + step, arrays=feed.training[step % len(feed.training)].arrays)
+        done = program.run(now, seed + step, arrays=batches[step % len(batches)].arrays)
         losses.append(float(done.loss))
         schedule.on_step()
-        return done.parameters if math.isfinite(losses[-1]) else None
+        return done.parameters if schedule.goes_on(losses) else None
 
     end = train(
         parameters, _watched(own, motions) if own else adam.update, schedule.steps, observer
     )
-    held_out = [float(program.run(end, seed, arrays=x.arrays).loss) for x in feed.held_out]
+    others = feed.held_out(schedule.steps)
+    held_out = [float(program.run(end, seed, arrays=x.arrays).loss) for x in others]
     ratios, moved = {}, {name: end[name] for name in motions} | adam.wide
     for part in kernels_of(program):
         if part.leaf in moved and program.leaves[part.leaf] in program.reached:
@@ -88,6 +89,33 @@ def practise(
         fmean(held_out) if held_out and program.blind_loss is None else None,
         motions,
     )
+
+
+def raced(
+    program: Program,
+    parameters: Arrays,
+    feed: Feed[JaxInputs],
+    own: OwnOptimizer | None,
+    seed: int,
+    schedule: Schedule,
+) -> Practice:
+    """A race takes enough steps to be worth compiling a pass and an Adam of its own."""
+    losses, batches = list[float](), feed.training(schedule.shuffle)
+    update = own.begun() if own else compiled_adam(schedule.rate)
+
+    def observer(step: int, now: Arrays) -> Arrays | None:
+        loss, gradients = program.bare(now, seed + step, batches[step % len(batches)].arrays)
+        losses.append(loss)
+        schedule.on_step()
+        return gradients if schedule.goes_on(losses) else None
+
+    def learned(now: Arrays, gradients: Arrays) -> Arrays:
+        return update({name: now[name] for name in gradients}, gradients)
+
+    end = train(parameters, learned, schedule.steps, observer)
+    held_out = fmean(program.bare(end, seed, x.arrays)[0] for x in feed.held_out(schedule.steps))
+    title = (own.name, own.rate) if own else (schedule.optimizer, schedule.lr)
+    return Practice(tuple(losses), {}, None, title, held_out)
 
 
 def _watched(own: OwnOptimizer, motions: dict[str, Motion]) -> Update:

@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -106,6 +106,22 @@ class Program:
             done: Pass = self._compiled(arguments, given, ends, training)
             done.loss.block_until_ready()
         return done
+
+    def bare(self, parameters: Arrays, seed: int, arrays: list[Any]) -> tuple[float, Arrays]:
+        """Only the loss and the parameters' gradients, by a program that is compiled for speed."""
+        with as_input_error(lambda: "in training"):
+            loss, gradients = self._bare(self.arguments(parameters, seed)._replace(arrays=arrays))
+            return float(loss), gradients
+
+    @cached_property
+    def _bare(self) -> Callable[[Arguments], tuple[jax.Array, Arrays]]:
+        def loss(learned: Arrays, given: Arguments) -> jax.Array:
+            places: Taps = dict.fromkeys(x.place for x in self.starts)
+            values = replay(self._jaxpr, given.leaves(learned), places)[1]
+            return self._loss([values[x.place][x.steps] for x in self.starts])
+
+        names, both = list(self.model.learned), jax.value_and_grad(loss)
+        return jax.jit(lambda given: both({name: given.parameters[name] for name in names}, given))
 
     def arguments(self, parameters: Arrays, seed: int) -> Arguments:
         state, arrays = dict(self.model.state), self.inputs.arrays

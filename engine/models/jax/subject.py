@@ -18,7 +18,7 @@ from ..common.kernels import array_of, checksum
 from ..common.practice import Practice, Schedule
 from ..common.seeds import seeded
 from ..plan import Plan
-from ..step import MOST_BATCHES, Feed
+from ..step import Feed
 from ..trace import Objective, Trace
 from ..user_errors import as_input_error
 from .inputs import JaxInputs, is_array, is_key, read_inputs
@@ -26,7 +26,7 @@ from .measure import kernels_of, measure, pushes_of
 from .model import Arrays, PureModel
 from .nan_sources import nan_sources
 from .optimizers import OwnOptimizer, of_optax
-from .practice import practise
+from .practice import practise, raced
 from .program import Program
 from .recording.graph import Part
 from .versions import require_known
@@ -80,7 +80,8 @@ class JaxSubject:
         feed, own = self.feed, self.optimizer
         if not schedule.own:
             feed, own = Feed(self.program.inputs), None
-        return practise(self.program, self.parameters(seed, code), feed, own, seed, schedule)
+        train = raced if schedule.heat else practise
+        return train(self.program, self.parameters(seed, code), feed, own, seed, schedule)
 
     def values(self) -> list[Array]:
         return [np.zeros(0) if is_key(x) else np.asarray(x) for x in self.program.inputs.arrays]
@@ -161,10 +162,12 @@ def subject_of_pure(
         moved = jax.device_put((dict(model.parameters), dict(model.state)), device)
         model = replace(model, parameters=moved[0], state=moved[1])
     inputs, shapes = placed(inputs), [x.shape for x in inputs.arrays]
-    read = (read_inputs(x, setup, method) for x in islice(setup.step.batches or (), MOST_BATCHES))
+    batches = islice(setup.step.batches or (), setup.most_batches)
+    read = (read_inputs(batch, setup, method) for batch in batches)
     others = (placed(batch) for batch in read if [x.shape for x in batch.arrays] == shapes)
     scoring = inputs.loss if len(inputs.targets) == 1 else None
-    return JaxSubject(Program(model, inputs), Feed(inputs, others), scoring=scoring)
+    feed = Feed(inputs, others, setup.most_batches)
+    return JaxSubject(Program(model, inputs), feed, scoring=scoring)
 
 
 def _read_device(given: object) -> Any:

@@ -13,7 +13,7 @@ from ..adapter import Setup, Subject
 from ..diary import Diary, Moved, Row, Start
 from ..motion import Motion, sample_of
 from ..saves import announcing
-from ..step import MOST_BATCHES, MOST_VALUES, Step
+from ..step import MOST_VALUES, Step
 from .compiled import read_optimizer
 from .subject import subject
 from .variables import Variables
@@ -27,9 +27,8 @@ def follow(diary: Diary) -> None:
             not getattr(model, "loss", True)
             and type(model).train_step is not keras.Model.train_step
         ):
-            return fit(
-                model, *args, **kwargs
-            )  # a loop of the user's own, for its backend to follow
+            # A loop of the user's own is for its backend to follow.
+            return fit(model, *args, **kwargs)
         model.steps_per_execution = 1  # which computes the same, a batch at a time
         call = inspect.signature(fit).bind(model, *args, **kwargs)
         theirs = call.arguments.get("callbacks") or []
@@ -83,7 +82,7 @@ class _Fit(keras.callbacks.Callback):  # type: ignore[misc]
         for batch in batches:
             parts = [x for x in keras.tree.flatten(batch) if x is not None]
             self._examples += len(parts[0])
-            if len(self._batches) < MOST_BATCHES and self._kept < MOST_VALUES:
+            if len(self._batches) < self._diary.most_batches and self._kept < MOST_VALUES:
                 self._kept += sum(int(np.prod(part.shape)) for part in parts)
                 self._batches.append(
                     keras.tree.map_structure(lambda x: x if x is None else _numpy(x), batch)
@@ -142,9 +141,10 @@ class _Fit(keras.callbacks.Callback):  # type: ignore[misc]
         return Moved(float(norm), motion.update(before, self._values[key], float(norm), self._rate))
 
     def _subject(self) -> Subject:
-        model = self.model
+        model, diary = self.model, self._diary
         batches = (_trimmed(batch, bool(model.loss)) for batch in self._batches)
-        return subject(model, next(batches), Setup(seed=self._diary.seed, step=Step(batches)))
+        setup = Setup(seed=diary.seed, step=Step(batches), most_batches=diary.most_batches)
+        return subject(model, next(batches), setup)
 
     @cached_property
     def _running(self) -> Subject:

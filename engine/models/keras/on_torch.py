@@ -25,7 +25,7 @@ from ..plan import Plan
 from ..pytorch import subject as pytorch
 from ..pytorch.mirror import Mirror
 from ..pytorch.values import array_of, numbers_of
-from ..step import Step
+from ..step import Feed, Step
 from ..trace import Layer, Objective, Trace, Use
 from .compiled import copy_of, fixed_rate, scope_of, scoring_of
 from .variables import Variables, built, is_seed
@@ -43,6 +43,10 @@ class KerasSubject:
     @property
     def notes(self) -> tuple[str, ...]:
         return self.mirrored.notes
+
+    @property
+    def feed(self) -> Feed[Any]:
+        return self.mirrored.feed
 
     def trace(self, seed: int, code: str | None = None, histograms: bool = False) -> Trace:
         trace = self.mirrored.trace(seed, _on_original(code), histograms)

@@ -83,6 +83,7 @@ class Variables:
             f"{home}.Constant({{}})",
             f"{home}.RandomNormal(stddev={{}})",
             f'{home}.VarianceScaling({{}}, "fan_in")',
+            f"{home}.Orthogonal({{}})",
             self._argument,
         )
         return Dialect(self._loop, spelling)
@@ -102,8 +103,8 @@ class Variables:
         start, spelling = "for weight in model.weights:", 'weight.path.replace("/", ".")'
 
         def chosen() -> list[str]:
-            ranks = {paths[name]: len(weight.shape) for name, weight in weights.items()}
-            return branches({paths[name]: line for name, line in statements.items()}, ranks)
+            shapes = {paths[name]: tuple(weight.shape) for name, weight in weights.items()}
+            return branches({paths[name]: line for name, line in statements.items()}, shapes)
 
         quoted = re.findall(r'"(.*?)"', "".join(chosen()))
         mentioned = {part for text in quoted for part in text.split(".")}

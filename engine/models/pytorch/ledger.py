@@ -123,6 +123,8 @@ class Ledger(TorchFunctionMode):
         ]
         result = func(*args, **kwargs)
         for target, entry in zip(targets, entries, strict=True):
+            if name == "normal_" and isinstance(mean := _mean_in(args, kwargs), float):
+                entry = replace(entry, write=replace(entry.write, asked_mean=mean))
             self._enter(target, self._counted(target, entry, name, args))
         made = [
             tensor
@@ -188,7 +190,8 @@ class Ledger(TorchFunctionMode):
             )
         caller = _caller()
         deliberate = caller.chooses and name.removesuffix("_like") not in _PLACEHOLDERS
-        return _Entry(Write(caller.site, origin, learned), deliberate)
+        drawn_at = self._write(operands[0]).drawn_at if operands else caller.site
+        return _Entry(Write(caller.site, origin, learned, drawn_at=drawn_at), deliberate)
 
     def _after_write(
         self, target: Tensor, part: Tensor | None, origin: str | None, replaces: bool
@@ -204,7 +207,8 @@ class Ledger(TorchFunctionMode):
             learned = _without(old.learned, span) if solid else old.learned
         if not whole and (learned or old.origin in _FRESH):
             origin = max(origin, old.origin, key=_ORIGINS.index)
-        write = Write(caller.site, origin, learned, by_loader=caller.loads)
+        drawn_at = caller.site if whole else old.drawn_at
+        write = Write(caller.site, origin, learned, by_loader=caller.loads, drawn_at=drawn_at)
         if learned or not last or old.origin == "unwritten":
             return _Entry(write)
         if old.site == caller.site and not old.learned:  # one initializer, in several steps
@@ -284,6 +288,10 @@ def _caller() -> _Caller:
         loads |= function in _LOADERS and (function[0] != "_" or file.startswith(_OURS))
         frame = frame.f_back
     return _Caller(own if loads and own else site, constructing and not default, loads)
+
+
+def _mean_in(args: Any, kwargs: Any) -> object:
+    return args[1] if len(args) > 1 else kwargs.get("mean")
 
 
 def _is_number(name: str, args: Any) -> bool:

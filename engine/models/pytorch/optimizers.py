@@ -59,23 +59,29 @@ class OwnUpdates:
         optimizers: Sequence[Optimizer],
         parameters: Mapping[str, Tensor],
         held: Mapping[str, Tensor],
+        watched: bool,
     ) -> None:
-        """`held` are the parameters as the optimizers know them."""
+        """`held` are the parameters as the optimizers know them. `watched` ones get `motions`."""
         others = {id(held[name]): p for name, p in parameters.items() if name in held}
         self._steps: list[Callable[[], object]] = []
         self._rates: dict[int, float | None] = {}
+        self._warming: list[tuple[dict[str, Any], float]] = []
         for optimizer in (copy_of(one, others) for one in optimizers):
             self._steps.append(optimizer.step)
             for group in optimizer.param_groups:
                 if group.get("initial_lr", 0) > (rate_of(group) or 0):
                     group["lr"] = group["initial_lr"]
+                    self._warming.append((group, group["lr"]))
                 self._rates |= dict.fromkeys(map(id, group["params"]), rate_of(group))
-        self._parameters = {name: p for name, p in parameters.items() if measurable(p)}
+        self._parameters = {name: p for name, p in parameters.items() if watched and measurable(p)}
         self.motions = {n: Motion(id(p) in self._rates) for n, p in self._parameters.items()}
         names = " and ".join(dict.fromkeys(type(one).__name__ for one in optimizers))
         self.title = names, max(filter(None, self._rates.values()), default=None)
 
-    def __call__(self) -> None:
+    def __call__(self, warmth: float) -> None:
+        """Takes a step, at this share of each rate that warms up."""
+        for group, rate in self._warming:
+            group["lr"] = warmth * rate
         pushed = {
             name: (sampled(p), sampled(p.grad))
             for name, p in self._parameters.items()
@@ -86,5 +92,5 @@ class OwnUpdates:
         for name, (before, gradient) in pushed.items():
             motion, parameter = self.motions[name], self._parameters[name]
             motion.push(gradient)
-            largest, rate = float(abs(gradient).max()), self._rates.get(id(parameter))
-            motion.update(before, sampled(parameter), largest, rate)
+            largest = float(abs(gradient).max())
+            motion.update(before, sampled(parameter), largest, self._rates.get(id(parameter)))

@@ -4,6 +4,7 @@ Adam is written out, since importing torch.optim takes longer than most of these
 """
 
 import math
+from dataclasses import replace
 from statistics import fmean
 from typing import TYPE_CHECKING
 
@@ -40,23 +41,25 @@ def practise(
     changes: dict[str, _Change] = {}
 
     def update() -> None:
-        for name, parameter in parameters.items():
+        step = len(losses.values) - 1
+        rate = schedule.rate(step)
+        for name, parameter in parameters.items() if not (own and schedule.heat) else ():
             if parameter.grad is not None and parameter.is_floating_point():
                 if not own or (name in own.motions and own.motions[name].held):
-                    changes[name] = changes.get(name) or _Change(parameter)
+                    changes[name] = changes.get(name) or _Change(parameter, not schedule.heat)
                 if not own:
-                    changes[name].step(parameter.grad.to_dense(), schedule.lr)
+                    changes[name].step(parameter.grad.to_dense(), rate)
         if own:
-            own()
+            own(schedule.warmth(step))
 
-    trained = list(parameters.values())
-    train(model, feed.training, place, guard, trained, [update], schedule.steps, losses)
-    held_out = _Losses(objective, schedule)
-    for batch in feed.held_out:  # with nothing to train, a step only takes the loss
-        train(model, [batch], place, guard, [], [], 1, held_out)
+    trained, batches = list(parameters.values()), feed.training(schedule.shuffle)
+    train(model, batches, place, guard, trained, [update], schedule.steps, losses)
+    held_out = _Losses(objective, replace(schedule, heat=None))
+    for batch in feed.held_out(schedule.steps) if math.isfinite(losses.values[-1]) else ():
+        train(model, [batch], place, guard, [], [], 1, held_out)  # which only takes the loss
     return Practice(
         tuple(losses.values),
-        {name: change.ratio for name, change in changes.items()},
+        {name: change.ratio for name, change in changes.items() if not schedule.heat},
         losses.blind,
         own.title if own else (schedule.optimizer, schedule.lr),
         fmean(held_out.values) if held_out.values and losses.blind is None else None,
@@ -73,7 +76,7 @@ class _Losses(Observer):
     def loss(self, output: object) -> Tensor | None:
         loss, self.blind = loss_of(outputs_of(output), self._objective)
         self.values.append(float(loss.detach()))
-        return loss if math.isfinite(self.values[-1]) else None
+        return loss if self._schedule.goes_on(self.values) else None
 
     def differentiated(self) -> None:
         self._schedule.on_step()
@@ -86,10 +89,11 @@ def trained_by(schedule: Schedule, model: nn.Module) -> dict[str, nn.Parameter]:
 class _Change:
     """What training has done to one parameter. `step` takes one of Adam."""
 
-    def __init__(self, parameter: Tensor) -> None:
+    def __init__(self, parameter: Tensor, measured: bool) -> None:
+        """Only one that is `measured` keeps its start, and has a `ratio`."""
         self._parameter = parameter
         self._start = parameter.data.to(
-            torch.promote_types(parameter.dtype, torch.float32), copy=True
+            torch.promote_types(parameter.dtype, torch.float32), copy=measured
         )
         self._wide = self._start
         self._steps = 0

@@ -81,7 +81,8 @@ class TorchSubject:
             if schedule.own and self.optimizers:
                 from .optimizers import OwnUpdates
 
-                own = OwnUpdates(self.optimizers, trained_by(schedule, self.model), before)
+                trained = trained_by(schedule, self.model)
+                own = OwnUpdates(self.optimizers, trained, before, watched=not schedule.heat)
             return practise(self.model, feed, own, self.place, guard, schedule, objective)
 
     def output(self, seed: int, code: str | None) -> Any:
@@ -155,7 +156,8 @@ def subject(model: nn.Module, given: object, setup: Setup) -> TorchSubject:
     device = None if setup.device is None else _read_device(setup.device)
     require_measurable(model)
     inputs, training = read_inputs(model, given, setup), setup.mode == "train"
-    feed = Feed(inputs, (read_inputs(model, batch, setup) for batch in setup.step.batches or ()))
+    others = (read_inputs(model, batch, setup) for batch in setup.step.batches or ())
+    feed = Feed(inputs, others, setup.most_batches)
     remarks, optimizers = list(_switched(model) if training else ()), tuple[Any, ...]()
     if setup.step.optimizer is not None:
         from .optimizers import needs_closure, read_optimizers

@@ -1,3 +1,4 @@
+from contextlib import ExitStack
 from typing import Annotated
 
 import typer
@@ -31,7 +32,9 @@ def command(
     batch: Annotated[str | None, option("--batch", "N", "Rows of --input to use: 32.")] = None,
     mode: Annotated[str, option("--mode", "NAME", "train or eval.", ("train", "eval"))] = "train",
     device: Device = None,
-    steps: Annotated[str | None, option("--steps", "N", "Also train a copy for N steps.")] = None,
+    steps: Annotated[
+        str | None, option("--steps", "N", "Train a copy for N steps, or race for N: 100.")
+    ] = None,
     diagnosis: DiagnosisFlags,
     printer: ChartPrinter,
 ) -> int:
@@ -45,23 +48,17 @@ def command(
     Examples:
       initx check examples/deep_convnet.py:build
       initx check model.py:build --input-shape 8x3x32x32 --plot
+      initx check model.py:build --race
       initx check package.module:build --input-shape 4x128 --vocabulary 50257 --explore
     """
     options = diagnosis.options(printer)
-    from ...engine.check.check import check
+    from ...engine.check.check import bench_of
     from ...engine.models.target import Target
 
-    with progress("checking") as advance, redirect_output():
-        report = check(
-            Target(target),
-            input_shape=input_shape,
-            vocabulary=vocabulary,
-            input=input,
-            batch=batch,
-            mode=mode,
-            device=device,
-            steps=steps,
-            progress=advance,
-            **options,
-        )
-    return diagnosis.show(report, printer)
+    options |= {"input_shape": input_shape, "vocabulary": vocabulary, "input": input}
+    options |= {"batch": batch, "mode": mode, "device": device, "steps": steps}
+    with ExitStack() as resources:
+        with progress(diagnosis.doing) as advance, redirect_output():
+            bench = bench_of(resources, Target(target), **options)
+            report = bench.checked(lambda share, race: advance(share))
+        return diagnosis.show(report, printer, bench)

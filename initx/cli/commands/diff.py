@@ -4,6 +4,7 @@ import typer
 
 from ...engine.views.diff import of_diff
 from ..options import Fresh, InputFile, InputShape, NoFix, TextPrinter, Vocabulary, option, switch
+from ..project import Project
 from ..redirect import redirect_output
 from ..streams import progress
 
@@ -11,7 +12,9 @@ from ..streams import progress
 def command(
     a: Annotated[
         str,
-        typer.Argument(metavar="A", help="The original: model.py:build, or a checkpoint."),
+        typer.Argument(
+            metavar="A", help="The original: model.py:build, a checkpoint or a saved check."
+        ),
     ],
     b: Annotated[
         str, typer.Argument(metavar="B", help="What should start as A does, in any framework.")
@@ -24,8 +27,9 @@ def command(
     no_fix: NoFix = False,
     fresh: Fresh = None,
     strict: Annotated[
-        bool, switch("--strict", "Exit 1 also if a partner is missing or guessed.")
-    ] = False,
+        bool | None,
+        switch("--strict/--no-strict", "Exit 1 also if a partner is missing or guessed."),
+    ] = None,
     all_layers: Annotated[bool, switch("--all-layers", "Print every pair on its own.")] = False,
     printer: TextPrinter,
 ) -> int:
@@ -37,6 +41,7 @@ def command(
     \b
     Examples:
       initx diff examples/keras_lstm.py:build examples/torch_lstm.py:build
+      initx diff start.json model.py:build
       initx diff original.keras port.py:build
       initx diff before.safetensors after.safetensors --format csv
     """
@@ -51,7 +56,7 @@ def command(
             input=input,
             seed=seed,
             fix=not no_fix,
-            strict=strict,
+            strict=Project.read().is_strict(strict),
             fresh=fresh or (),
             progress=advance,
         )

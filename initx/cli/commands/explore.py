@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ...engine.experiments.experiment import Experiment
     from ...engine.results.check import Check
     from ...engine.results.loading import Result
+    from ...tui.state.rivals import Live
 
 _HEAD_START_SECONDS = 0.3
 
@@ -73,12 +74,16 @@ def require_terminal() -> None:
 
 
 def open_explorer(
-    subject: "Experiment | Place | Result", printer: Printer, light: bool = False
-) -> None:
+    subject: "Experiment | Place | Result",
+    printer: Printer,
+    light: bool = False,
+    live: "Live | None" = None,
+) -> "Check | None":
+    """Returns a model's result as the explorer has left it."""
     from ...tui.state.session import Session
 
     gc.disable()  # imports make many objects and no garbage
-    session = Session(subject, ascii=printer.ascii or _plain_locale(), light=light)
+    session = Session(subject, ascii=printer.ascii or _plain_locale(), light=light, live=live)
     # Beside Textual's start, a quick simulation would take twice as long, and be drawn twice.
     session.wait(_HEAD_START_SECONDS)
     from ...tui.app import Explorer
@@ -87,13 +92,18 @@ def open_explorer(
     gc.enable()
     app = Explorer(session)
     app.run()
+    if live:
+        session.rivals.wait()
     if app.return_code:
         raise typer.Exit(app.return_code)
-    if session.comparison.command in ("check", "run"):
-        from ...engine.views.audits import verdict_and_fix
+    if session.comparison.command not in ("check", "run"):
+        return None
+    from ...engine.views.audits import verdict_and_fix
 
-        # The explorer's screen has vanished, and the fix is what the user came for.
-        printer.emit(subject, printer.lines(verdict_and_fix(cast("Check", subject))))
+    # The explorer's screen has vanished, and the fix is what the user came for.
+    check = cast("Check", session.comparison.report)
+    printer.emit(check, printer.lines(verdict_and_fix(check)))
+    return check
 
 
 def _plain_locale() -> bool:

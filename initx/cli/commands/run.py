@@ -1,3 +1,4 @@
+from contextlib import ExitStack
 from typing import Annotated
 
 import typer
@@ -5,6 +6,7 @@ import typer
 from ...engine.errors import InputError
 from ..diagnosis import DiagnosisFlags
 from ..options import ChartPrinter, option, switch
+from ..streams import progress
 
 CONTEXT = {"allow_interspersed_args": False}
 
@@ -16,7 +18,9 @@ def command(
     ] = None,
     *,
     module: Annotated[bool, switch("-m", "SCRIPT is a module, as after python -m.")] = False,
-    steps: Annotated[str | None, option("--steps", "N", "Updates to follow: 20.")] = None,
+    steps: Annotated[
+        str | None, option("--steps", "N", "Updates to follow: 20, or in a race 100.")
+    ] = None,
     diagnosis: DiagnosisFlags,
     printer: ChartPrinter,
 ) -> int:
@@ -29,14 +33,19 @@ def command(
     \b
     Examples:
       initx run examples/classifier.py
+      initx run --race --init he --init gpt2 train.py
       initx run --explore train.py --lr 0.1
       initx run --steps 500 -m package.train
     """
     options = diagnosis.options(printer)
-    from ...engine.capture.run import run
+    from ...engine.capture.run import Script
 
-    report = run([*(["-m"] if module else []), script, *(arguments or ())], steps=steps, **options)
-    status = diagnosis.show(report, printer)
+    words = [*(["-m"] if module else []), script, *(arguments or ())]
+    with ExitStack() as resources:
+        with progress(diagnosis.doing) as advance:
+            followed = Script(resources, words, steps=steps, stays=diagnosis.explore, **options)
+            report = followed.checked(lambda share, race: advance(share))
+        status = diagnosis.show(report, printer, followed)
     if error := report.script["error"]:
         raise InputError(error)
     return status

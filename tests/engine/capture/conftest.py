@@ -5,6 +5,7 @@ import textwrap
 
 import pytest
 
+from initx.engine.check.wishes import Wishes
 from initx.engine.results.followed import Followed
 
 # Importing PyTorch takes far longer than a script's steps, so each script gets a fork of this.
@@ -71,11 +72,12 @@ def script(tmp_path):
 def follow(forking, script, tmp_path):
     """Follows a script that comes after PRELUDE. It returns the result, or the one line."""
 
-    def run(body, steps=8, fix=False, histograms=False):
-        wishes = {"seed": 1, "fix": fix, "histograms": histograms}
-        order = {"arguments": [script(body).name], "steps": steps, "wishes": wishes}
-        print(json.dumps(order | {"folder": str(tmp_path)}), file=forking.stdin, flush=True)
-        document = json.loads(forking.stdout.readline())
+    def run(body, steps=8, fix=False, **wished):
+        wishes = Wishes.parse(steps if wished.keys() & {"race", "init"} else 0, fix=fix, **wished)
+        order = {"arguments": [script(body).name], "steps": steps, "wishes": vars(wishes)}
+        order |= {"stays": False, "folder": str(tmp_path)}
+        print(json.dumps(order), file=forking.stdin, flush=True)
+        document = next(x for x in map(json.loads, forking.stdout) if "share" not in x)
         return Followed.from_dict(document) if "schema" in document else document["error"]
 
     return run

@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 
 import initx
 from initx.engine import machine
+from initx.engine.errors import CancelledError
 from initx.engine.experiments.experiment import Experiment
 from initx.engine.simulation import draws
 from initx.engine.simulation.crew import Crew
 from initx.engine.simulation.draws import Draws, SharedGenerator
-from initx.engine.simulation.workers import CancelledError, Pool
+from initx.engine.simulation.workers import Pool
 
 
 @settings(max_examples=40)

@@ -60,6 +60,7 @@ def pure(model: Any, inputs: JaxInputs, setup: Setup) -> PureModel:
         Dialect(
             lambda statements: loop({paths[name]: line for name, line in statements.items()}),
             flax_initializers("nn"),
+            "model" if bound else "variables",
         ),
         changed,
     )

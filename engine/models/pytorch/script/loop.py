@@ -29,7 +29,7 @@ _MOST_OPTIMIZERS = 8
 
 class Loop:
     def __init__(self, diary: Diary, ledger: Ledger) -> None:
-        self._diary, self._ledger, self._seen = diary, ledger, Seen()
+        self._diary, self._ledger, self._seen = diary, ledger, Seen(diary.most_batches)
         self._copies: dict[Optimizer, Optimizer] = {}
         """Each optimizer that has stepped, with a copy from before it did."""
         self._turns: list[set[Track]] = []
@@ -94,8 +94,9 @@ class Loop:
             number = list(self._copies).index(optimizer)
             for index, group in enumerate(optimizer.param_groups[: len(copy.param_groups)]):
                 rate = rates[number, index] = rate_of(group)
-                if rate and rate > copy.param_groups[index]["lr"]:  # to the end of any warm-up
-                    copy.param_groups[index]["lr"] = rate
+                if rate:  # as a scheduler notes the rate that its warm-up leads to
+                    copied = copy.param_groups[index]
+                    copied["initial_lr"] = max(rate, copied.get("initial_lr", 0))
             for kind, _ in self._waiting:
                 kind.optimizers[copy] = None
         self._update(self._held_by(optimizer), rates, own_line())
@@ -183,4 +184,5 @@ class Loop:
             {name: track.motion for name, track in tracks.items()},
             optimizers,
             words,
+            seen.opposed,
         )

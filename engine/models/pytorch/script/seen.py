@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from ...step import MOST_BATCHES, MOST_VALUES, Feed
+from ...step import MOST_VALUES, Feed
 from ...user_errors import own_line
 from ..optimizers import needs_closure
 from ..recording.gradients import upstream
@@ -38,7 +38,8 @@ class Kind:
 
 
 class Seen:
-    def __init__(self) -> None:
+    def __init__(self, most_batches: int) -> None:
+        self._most_batches = most_batches
         self.tracks: dict[int, Track] = {}
         """By the tensor's id."""
         self._kinds: dict[object, Kind] = {}
@@ -54,7 +55,7 @@ class Seen:
     def add(self, taped: Pass, loss: Tensor) -> Kind:
         key = own_line(), frozenset(taped.modes) if len(self._kinds) < _MOST_KINDS else None
         kind = self._kinds[key] = self._kinds.get(key) or self._new_kind(taped, loss)
-        if len(kind.passes) < MOST_BATCHES and kind.size < MOST_VALUES:
+        if len(kind.passes) < self._most_batches and kind.size < MOST_VALUES:
             kind.passes.append(taped)
             kind.size += sum(x.numel() for x in taped.given if not x.requires_grad)
         return kind
@@ -111,6 +112,15 @@ class Seen:
             left.difference_update(chosen[-1].tracks)
         return chosen
 
+    @property
+    def opposed(self) -> bool:
+        """Whether optimizers step on losses of their own, of which the traced passes lack some."""
+
+        def stepping(kinds: Iterable[Kind]) -> set[frozenset[Optimizer]]:
+            return {frozenset(kind.optimizers) for kind in kinds if kind.times}
+
+        return stepping(self._kinds.values()) != stepping(self._traced)
+
     def _tape(self, passes: Iterable[Pass]) -> Tape:
         times = (kind.times or 1 for kind in self._traced)
         return Tape.of(list(zip(passes, times, strict=True)), self.model[0].parameters())
@@ -132,7 +142,7 @@ class Seen:
         others = [tape for tape in tapes if not _are_equal(tape.args, first.args)]
         own = tuple({optimizer: None for kind in kinds for optimizer in kind.optimizers})
         own = () if any(map(needs_closure, own)) else own
-        return replace(self.first, feed=Feed(first, others), optimizers=own)
+        return replace(self.first, feed=Feed(first, others, self._most_batches), optimizers=own)
 
 
 def _are_equal(one: Sequence[Tensor], other: Sequence[Tensor]) -> bool:
