@@ -14,7 +14,7 @@ def build():
     layers = [x for pair in pairwise(sizes) for x in (nn.Linear(*pair), nn.ReLU())]
     model = nn.Sequential(*layers, nn.Linear(64, 5))
     for layer in model[::2]:
-        nn.init.normal_(layer.weight, 0.15)
+        nn.init.normal_(layer.weight, 0.18)
         nn.init.zeros_(layer.bias)
 
     inputs = torch.randn(100, 64, 20)

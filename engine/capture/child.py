@@ -70,7 +70,7 @@ class Child:
             self.end(None)
 
     def _follow(self, module: str) -> None:
-        self._script = sys.modules["__main__"]
+        self._script = sys.modules["__main__"]  # which is gone by the time that the script ends
         import_module(f"..models.{module}", __package__).follow(self._diary)
 
     def _start(self, first: str, *rest: str) -> None:
@@ -106,8 +106,10 @@ class Child:
             from .judging import ScriptBench
 
             # A start that is a function of the script must not run the script again.
-            name = Path(getattr(self._script, "__file__", None) or "script").stem
-            sys.modules[name if name not in sys.modules else f"{name}_script"] = self._script
+            if not hasattr(sys.modules["__main__"], "__file__"):
+                sys.modules["__main__"] = self._script
+            script = sys.modules["__main__"]
+            sys.modules.setdefault(Path(getattr(script, "__file__", "__main__")).stem, script)
             with at_work():
                 bench = ScriptBench(diary, self._arguments, error, Wishes(**self._wishes))
             self._line.send(bench.checked(self._line.watch).to_dict())

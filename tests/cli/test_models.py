@@ -147,7 +147,7 @@ def test_explore_opens_the_report_with_histograms(cli, write, monkeypatch):
 
     opened = []
     monkeypatch.setattr(explore, "require_terminal", lambda: None)
-    monkeypatch.setattr(explore, "open_explorer", lambda report, printer: opened.append(report))
+    monkeypatch.setattr(explore, "open_explorer", lambda report, *_, live: opened.append(report))
     done = cli("check", write(SOUND), "--input-shape", "4x8", "--explore")
     assert (done.status, done.out) == (0, "")
     assert opened[0].runs[0].histograms["activation", 1].total == 4 * 16

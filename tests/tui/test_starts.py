@@ -59,6 +59,6 @@ def test_escape_stops_a_race_and_keeps_the_result_as_it_was(opened):
 def test_what_cannot_be_done_is_said_and_ends_nothing(opened, explore):
     screen = opened(real=False)
     assert "needs real data" in screen.press("R").words
-    assert "unknown" in screen.press("esc a").type("[b]zzz").press("enter").words
+    assert "scheme '[b]zzz'" in screen.press("esc a").type("[b]zzz").press("enter").words
     saved = explore(report=screen.session.comparison.report.to_dict())
     assert "holds no model" in saved.press("R").words and "holds no model" in saved.press("a").words

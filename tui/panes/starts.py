@@ -69,7 +69,7 @@ class StandingsPane(_BoardPane):
 
     def show(self) -> None:
         rows = len(self._board.race.starts) + 1 if self._board.race else 0
-        self._table.styles.height = min(rows, max(3, self.app.size.height // 3))
+        self._table.styles.height = min(rows, max(3, self.app.size.height // 4))
         self._table.show()
         self._remark.show([self._board.remark])
         self.entitle(self.title())

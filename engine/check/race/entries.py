@@ -35,9 +35,8 @@ class Entry:
             place, _, name = function.rpartition(":")
             function = getattr(_loaded(place), name, None) or find(function, undo)
         home = getattr(function, "__globals__", None)
-        # The last name is the one under which a script has been made importable.
         homes = [n for n, x in list(sys.modules.items()) if getattr(x, "__dict__", n) is home]
-        module = homes[-1] if homes else str(getattr(function, "__module__", ""))
+        module = homes[0] if homes else str(getattr(function, "__module__", ""))
         if not callable(function):
             raise InputError(f"{quoted(self.name, 200)} is not a function of the model")
         name = str(getattr(function, "__name__", ""))

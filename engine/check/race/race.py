@@ -163,10 +163,10 @@ class Race:
         )
 
     def _edit(self, winner: Entrant) -> Edit | None:
-        """One line that mends the start, though the winner may do a little better still."""
+        """One line that mends the start, though the winner may do better still."""
         race = self._race
         for rewrite, entrant in self.field.rewrites([*self._before.suspects, *winner.changes]):
             race.try_also(entrant)
-            if race.beats(entrant, race.own) and race.share(entrant.loss - winner.loss) < HARDLY:
+            if race.beats(entrant, race.own) and race.has_learned(entrant):
                 return rewrite.edit(f"From that start the held-out loss is {short(entrant.loss)}.")
         return None

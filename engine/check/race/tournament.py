@@ -188,14 +188,14 @@ class Tournament:
     def _run(self, entrant: Entrant, rate: float | None, seed: int) -> None:
         """The model's own start always runs to the end, since the verdict is about that one."""
         leading = self.best.first if self.ranked and entrant.name != OWN and not seed else None
-        run, trainer, baseline = Run(rate, seed), self._trainer, self.baseline
+        run, trainer = Run(rate, seed), self._trainer
 
         def gives_up(losses: Sequence[float]) -> bool:
             run.losses, step = losses, len(losses)
             self._done += self._pace * min(1, 5 * (1 - self._done))  # the end is not known ahead
             self._watch(self._done)
             if leading and _PATIENCE * self.steps <= step < len(leading.losses):
-                gained = baseline - leading.recent(step)
+                gained = (baseline := self.baseline) - leading.recent(step)
                 behind = run.recent(step) - leading.recent(step)
                 run.dropped = gained > LEARNED * abs(baseline) and behind > _HOPELESS * gained
             return run.dropped

@@ -190,7 +190,8 @@ class Ledger(TorchFunctionMode):
             )
         caller = _caller()
         deliberate = caller.chooses and name.removesuffix("_like") not in _PLACEHOLDERS
-        drawn_at = self._write(operands[0]).drawn_at if operands else caller.site
+        sources = (self._write(x).drawn_at for x in operands if measurable(x))
+        drawn_at = next(sources, caller.site)
         return _Entry(Write(caller.site, origin, learned, drawn_at=drawn_at), deliberate)
 
     def _after_write(

@@ -19,12 +19,15 @@ SLOW = """
 """
 
 
-def test_the_own_start_repeats_the_scripts_losses_and_one_of_its_functions_wins(follow, tmp_path):
+def test_the_own_start_repeats_the_scripts_losses_and_one_of_its_functions_wins(
+    follow, script, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(script(SLOW).parent)
     result = follow(SLOW, steps=40, init=["train.py:he"], fix=True)
     winner, own = result.race.starts
     seen = result.race.batches
     assert own.losses[:seen] == pytest.approx(result.history.loss[:seen], rel=1e-5) and seen == 30
-    assert not result.ok and "from train import he" in winner.code == result.fix.code
+    assert not result.ok and "from __main__ import he" in winner.code == result.fix.code
     assert (tmp_path / "runs").read_text() == "x"
 
 
@@ -41,10 +44,13 @@ def test_rivals_with_a_loss_each_cannot_be_raced(follow):
         made, critic = mlp(8), mlp(1)
         optimizers = [torch.optim.Adam(net.parameters()) for net in (made, critic)]
         while True:
-            for sign, optimizer in zip((1, -1), optimizers):
-                optimizer.zero_grad()
-                (sign * critic(made(batch()[0])).mean()).backward()
-                optimizer.step()
+            real, fake = batch()[0], made(torch.randn(32, 8))
+            optimizers[1].zero_grad()
+            (critic(fake.detach()) - critic(real)).mean().backward()
+            optimizers[1].step()
+            optimizers[0].zero_grad()
+            (-critic(fake).mean()).backward()
+            optimizers[0].step()
     """
     assert "ranks starts by one loss" in follow(body, race=True)
 

@@ -155,8 +155,10 @@ def test_the_fix_for_a_slipped_argument_is_as_good_as_the_start_that_was_meant(b
     model, inputs = broken.slipped_gpt()
     report = initx.check(broken.slipped_gpt) if built else initx.check(model, inputs)
     exec(report.fix.code, {"model": model})
-    stds = [weight.std().item() for weight in model.parameters() if weight.ndim > 1]
-    assert stds == pytest.approx([0.02] * len(stds), rel=0.1)
+    stds = {name: p.std().item() for name, p in model.named_parameters() if p.ndim > 1}
+    # Without the line to go by it is GPT-2's start, which divides the ends of the six branches.
+    ends = [] if built else [name for name in stds if name.endswith(("out.weight", "down.weight"))]
+    assert stds == pytest.approx({n: 0.02 / (6**0.5 if n in ends else 1) for n in stds}, rel=0.1)
 
 
 @pytest.mark.parametrize(

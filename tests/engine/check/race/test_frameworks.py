@@ -59,7 +59,8 @@ def in_keras():
 @pytest.mark.parametrize("built", [in_linen, in_equinox, in_keras])
 def test_both_starts_train_as_a_loop_by_hand_does_and_the_winner_is_the_fix(built):
     model, kernels_of = built()
-    step = {"data": BATCHES, "loss": loss, "optimizer": optax.sgd(0.1)}
+    sgd = pytest.importorskip("keras").optimizers.SGD if built is in_keras else optax.sgd
+    step = {"data": BATCHES, "loss": loss, "optimizer": sgd(0.1)}
     report = initx.check(model, init="isometric", steps=20, **step)
     winner, own = report.race.starts
     assert "slow_start" in str(report) and report.fix.code == winner.code
@@ -73,11 +74,8 @@ def test_both_starts_train_as_a_loop_by_hand_does_and_the_winner_is_the_fix(buil
 
 def test_nnx_races_without_an_optimizer():
     nnx = pytest.importorskip("flax.nnx")
-    rngs = nnx.Rngs(0)
-    layers = [
-        nnx.Linear(*w.shape, kernel_init=lambda *_, w=w: jax.device_put(w * 0), rngs=rngs)
-        for w in KERNELS
-    ]
+    blank = {"kernel_init": nnx.initializers.zeros, "rngs": nnx.Rngs(0)}
+    layers = [nnx.Linear(*shape, **blank) for shape in SHAPES]
     model = nnx.Sequential(layers[0], nnx.relu, layers[1], nnx.relu, layers[2])
     winner, own = initx.check(model, data=BATCHES, loss=loss, init="gain", steps=30).race.starts
     assert own.loss == pytest.approx(np.log(3), rel=0.03) and winner.loss < 0.3

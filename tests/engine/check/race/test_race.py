@@ -69,10 +69,10 @@ def test_each_start_trains_as_the_users_loop_would_after_the_code_that_is_printe
         batches = (BATCHES[:12] * 2)[: len(start.losses)]
         losses = trained(twin, torch.optim.SGD(twin.parameters(), 0.1), batches)
         assert start.losses == pytest.approx(losses, rel=1e-4)
-        if start.seeds == 1:
+        if start.seeds == 1 and start.outcome != "dropped":
             held_out = [fn.cross_entropy(twin(x), y).item() for x, y in BATCHES[12:16]]
             assert start.loss == pytest.approx(np.mean(held_out), rel=1e-4)
-    assert any(start.seeds == 1 for start in report.race.starts)
+    assert any(start.seeds == 1 and start.outcome != "dropped" for start in report.race.starts)
 
 
 def test_a_start_that_hardly_learns_is_an_error_and_the_winner_mends_it():
@@ -107,13 +107,12 @@ def test_where_no_start_learns_it_says_so_and_blames_none():
 
 
 def test_a_drift_that_does_no_harm_is_no_error():
-    """Each matrix is twice too large, and the head makes up for all of them."""
-    model = mlp(depth=9, init=models.normal(0.6))
-    nn.init.normal_(model[-1].weight, std=1e-4)
-    assert severities(initx.check(model, fix=False, **STEP))["exploding"] == "error"
-    report = raced(model, steps=40, init="gain", fix=False)
-    assert severities(report)["exploding"] == "warning" and "did no harm" in str(report)
-    assert not raced(model, steps=40, init="zeros", fix=False).ok  # which is no yardstick
+    """Adam makes up for a gradient that is small throughout."""
+    model = mlp(depth=8, init=models.normal(0.1))
+    assert severities(initx.check(model, fix=False, **STEP))["vanishing"] == "error"
+    report = raced(model, steps=100, init="gain", fix=False)
+    assert severities(report)["vanishing"] == "warning" and "did no harm" in str(report)
+    assert not raced(model, steps=100, init="zeros", fix=False).ok  # which is no yardstick
 
 
 def test_frozen_kept_and_loaded_parameters_stay_as_they_are(tmp_path):

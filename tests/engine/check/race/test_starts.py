@@ -72,7 +72,8 @@ def test_lsuv_makes_up_for_what_padding_and_a_raw_input_do():
 
 SCHEMES = (
     *("he_normal", "he_uniform", "glorot_uniform", "lecun_normal", "torch.default", "orthogonal"),
-    *("normal:mean=0.1,std=0.02", "truncated_normal", "constant:value=0.3", "identity", "sparse"),
+    *("normal:mean=0.1,std=0.02", "truncated_normal", "constant:value=0.3", "identity"),
+    "sparse:sparsity=0.5",
 )
 
 
