@@ -127,6 +127,7 @@ SHOTS = {
     ),
     "race": ("--example race", (120, 34), "R", "Chance is"),
     "check": ("check examples/deep_convnet.py:build --explore", (130, 40), "", "fixed"),
+    "starts": ("check examples/deep_mlp.py:build --race --explore", (130, 36), "R", "clearly"),
     "run": (
         "run --steps 200 --explore scripts/training/never_zeroed.py --broken",
         (130, 44),

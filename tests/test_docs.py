@@ -52,7 +52,9 @@ def test_a_command_prints_what_the_docs_show(cli, command, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "code", [c for c in blocks("python") if "import initx" in c], ids=lambda c: ""
+    "code",
+    [c for c in blocks("python") if "import initx" in c and "def test_" not in c],
+    ids=lambda c: "",
 )
 def test_a_program_in_the_docs_runs_and_its_assertions_hold(code, monkeypatch):
     monkeypatch.chdir(ROOT)

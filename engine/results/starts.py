@@ -72,6 +72,10 @@ class StartRace:
         first = min(filter(math.isfinite, firsts), default=1.0)
         return first + abs(first)
 
+    def mark(self, start: Standing) -> str:
+        """What stands before its name on a chart: an arrow if it ends above the ceiling."""
+        return "▲" if len(start.losses) and math.inf > start.losses[-1] > self.ceiling else ""
+
     @property
     def how(self) -> str:
         optimizer = "Adam at each start's best rate" if self.optimizer == "adam" else self.optimizer

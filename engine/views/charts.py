@@ -82,8 +82,8 @@ def of_starts(race: StartRace) -> Picture:
     lines = []
     for colour, start in zip(cycle((0, 1, 2, 3, 5)), race.starts):
         losses = _smoothed(start.losses.clip(max=race.ceiling))
-        own = start.name == OWN
-        lines.append(PanelLine(start.name, 4 if own else colour, range(1, len(losses) + 1), losses))
+        label, own = race.mark(start) + start.name, start.name == OWN
+        lines.append(PanelLine(label, 4 if own else colour, range(1, len(losses) + 1), losses))
     log = all(min(line.y, default=1) > 0 for line in lines)
     return Picture(race.how, [LinePanel("Smoothed loss of each start", "step", lines, log_y=log)])
 

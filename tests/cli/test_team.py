@@ -135,3 +135,18 @@ def test_any_other_result_and_a_damaged_one_are_refused(cli, pin):
     document["parameters"][0]["std"] = -1
     Path("other.json").write_text(json.dumps(document))
     assert "damaged" in cli("diff", pin, "other.json").err
+
+
+def test_the_settings_and_the_tests_that_the_manual_shows_work(cli, pin):
+    settings, tests = re.findall(
+        r"(?s)```(?:toml|python)\n(.*?)```", (ROOT / "docs/ci.md").read_text()
+    )
+    Path("pyproject.toml").write_text(settings)
+    assert check(cli, "--no-fix").json["experiment"]["strict"]
+    exec(MODELS, models := {})
+    exec(tests.replace("from model import build", ""), names := {"build": models["gpt"]})
+    names["test_the_start_is_sound"]()
+    names["test_the_start_is_the_pinned_one"]()
+    names["build"] = models["unscaled"]
+    with pytest.raises(AssertionError, match="differ"):
+        names["test_the_start_is_the_pinned_one"]()

@@ -56,10 +56,8 @@ def starts_chart(
 def series_of(race: StartRace, run: Run, selected: str = "") -> list[ChartedRun]:
     """A start keeps its colour wherever it is ranked."""
     slots = sorted((start.name for start in race.starts), key=lambda name: (name != OWN, name))
-    return [
-        ChartedRun(slots.index(x.name), run, x.name == selected, name=last_part(x.name, _LABEL))
-        for x in race.starts
-    ]
+    names = {x.name: race.mark(x) + last_part(x.name, _LABEL) for x in race.starts}
+    return [ChartedRun(slots.index(x), run, x == selected, name=names[x]) for x in names]
 
 
 def _chart(
@@ -83,7 +81,7 @@ def _chart(
             ends.append((heights[len(own) - 1], series.badge[0]))
     plot.label(ends[::-1])
     for y, (series, own, _) in enumerate(curve for curve in curves if curve.diverged):
-        text = f"▲{series.letter} diverged"
+        text = f"▲{series.letter.removeprefix('▲')} diverged"
         x = min(plot.column(len(own)), size[0] - plot.right - len(text))
         plot.grid.put(x, y % plot.rows, text, f"{series.style} bold")
     return plot.grid.lines()

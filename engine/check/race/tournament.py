@@ -10,7 +10,6 @@ from ...models.common.practice import Heat, Schedule
 from ...models.plan import Plan
 from ...models.user_errors import OutOfMemoryError
 from ...numbers import rounded
-from ...results.starts import OWN
 from ..repair.training import Trainer
 
 SEEDS = 3
@@ -105,9 +104,7 @@ class Tournament:
     def try_also(self, entrant: Entrant) -> None:
         """Runs one that takes no place in the ranking."""
         self._qualify(entrant)
-        while (
-            not entrant.first.dropped and entrant.loss < math.inf and len(entrant.counted) < SEEDS
-        ):
+        while entrant.loss < math.inf and len(entrant.counted) < SEEDS:
             self._repeat(entrant)
 
     @property
@@ -186,8 +183,8 @@ class Tournament:
                 left.sort(key=lambda rate: rate not in near)
 
     def _run(self, entrant: Entrant, rate: float | None, seed: int) -> None:
-        """The model's own start always runs to the end, since the verdict is about that one."""
-        leading = self.best.first if self.ranked and entrant.name != OWN and not seed else None
+        """Only a rival is dropped. The verdict is about the others, which run to the end."""
+        leading = self.best.first if entrant in self.entrants[1:] and not seed else None
         run, trainer = Run(rate, seed), self._trainer
 
         def gives_up(losses: Sequence[float]) -> bool:

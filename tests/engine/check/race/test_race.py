@@ -15,6 +15,7 @@ import torch_models as models  # noqa: E402
 from torch import nn  # noqa: E402
 from torch.nn import functional as fn  # noqa: E402
 
+EXAMPLE = Path(__file__).parents[4] / "examples" / "deep_mlp.py"
 RNG = np.random.default_rng(0)
 Y = RNG.integers(3, size=(24, 32))
 X = np.float32(RNG.normal(size=(3, 8))[Y] + RNG.normal(size=(24, 32, 8)) / 2)
@@ -141,9 +142,7 @@ def everything(model):
 
 def test_a_function_in_a_file_is_a_start(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("model.py").write_text(
-        (Path(initx.__file__).parents[1] / "examples/deep_mlp.py").read_text()
-    )
+    Path("model.py").write_text(EXAMPLE.read_text())
     Path("mine.py").write_text(
         "import torch\ndef init(model):\n"
         "    for layer in model[::2]: torch.nn.init.kaiming_normal_(layer.weight)"
@@ -176,6 +175,12 @@ def test_a_function_in_a_file_is_a_start(cli, tmp_path, monkeypatch):
 def test_a_race_that_cannot_be_run_is_refused_with_its_cause(options, said):
     with pytest.raises(initx.InputError, match=re.escape(said)):
         raced(mlp(), **options)
+
+
+def test_the_line_that_slipped_is_raced_too_and_a_chart_marks_a_loss_above_it(cli):
+    flags = "--init", "isometric", "--steps", 60, "--plot"
+    printed = cli("check", f"{EXAMPLE}:build", *flags).out
+    assert "+ nn.init.normal_(layer.weight, std=0.18)" in printed and "▲own" in printed
 
 
 def test_a_start_that_diverges_comes_last():
