@@ -31,6 +31,7 @@ class Sample:
     """Inputs × units."""
     rounding: float
     """The relative error that its dtype adds."""
+    of_kernel: bool = False
 
     @cached_property
     def ordered(self) -> Array:
@@ -155,7 +156,8 @@ def _draws(a: Sample, b: Sample) -> float:
 def _by_constant(fixed: Sample, other: Sample, leeway: float) -> bool:
     """Whether they differ. A few values of a sparse draw may all be zero."""
     if fixed.size == 1:  # an orthogonal matrix of one value has either sign
-        return not math.isclose(abs(fixed.low), abs(other.low), rel_tol=leeway)
+        ends = (abs(x.low) if fixed.of_kernel else x.low for x in (fixed, other))
+        return not math.isclose(*ends, rel_tol=leeway)
     share = np.mean(np.abs(other.ordered - fixed.low) <= leeway * abs(fixed.low))
     if share and fixed.low == 0:
         return -math.log(share) * fixed.size > SURPRISE

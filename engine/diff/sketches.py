@@ -54,11 +54,12 @@ class Sketch(Sample):
 
     @cached_property
     def kurtosis(self) -> float:
-        """Far extremes and many zeros allow heavy tails, which make a std less certain."""
+        """Far or lopsided extremes and many zeros allow heavy tails, and so a less certain std."""
         values = self.figures
-        reach = (values.high - values.low) / 2 / values.std if values.std else 0
-        if reach > _NORMAL_REACH:
-            return reach**2
+        ends = values.mean - values.low, values.high - values.mean
+        reach = sum(ends) / 2 / values.std if values.std else 0
+        if reach > _NORMAL_REACH or (reach > _UNIFORM_REACH and max(ends) > 2 * min(ends)):
+            return (max(ends) / values.std) ** 2
         return (1.8 if reach < _UNIFORM_REACH else 3) * self.size / max(1, self.size - values.zeros)
 
     @cached_property
@@ -95,7 +96,8 @@ class SketchedValues(StartingValues):
     def _sample(self, sections: Sequence[Sequence[Slice]]) -> Sketch:
         values = together([reduce(_added, map(self._figures, section)) for section in sections])
         ends = [values.low, values.high if values.finite == values.size else math.nan]
-        return Sketch(np.array([ends]), rounding_of(self._dtype), figures=values, dtype=self._dtype)
+        plain = np.array([ends]), rounding_of(self._dtype), self._of_kernel
+        return Sketch(*plain, figures=values, dtype=self._dtype)
 
     def _figures(self, piece: Slice) -> Summary:
         block = tuple(position for position in piece.index if isinstance(position, int))

@@ -49,7 +49,12 @@ class StartingValues:
         """Side by side, the sum of each section's slices."""
         with np.errstate(all="ignore"):
             sums = [reduce(np.add, map(self._matrix, section)) for section in sections]
-        return Sample(np.hstack(sums) if len(sums) > 1 else sums[0], rounding_of(self._dtype))
+        matrix = np.hstack(sums) if len(sums) > 1 else sums[0]
+        return Sample(matrix, rounding_of(self._dtype), self._of_kernel)
+
+    @property
+    def _of_kernel(self) -> bool:
+        return len(self.weights.first.tensor.shape) > 1
 
     @property
     def _dtype(self) -> str:

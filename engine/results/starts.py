@@ -40,7 +40,7 @@ class Standing:
             "held-out loss": short(self.loss),
             "spread": short(self.spread, 2),
             "seeds": str(self.seeds),
-            "rate": "-" if self.lr is None else f"{self.lr:g}",
+            "rate": "-" if self.lr is None else f"{self.lr:.3g}",
         }
 
     def to_dict(self) -> dict[str, Any]:

@@ -150,3 +150,12 @@ def test_the_settings_and_the_tests_that_the_manual_shows_work(cli, pin):
     names["build"] = models["unscaled"]
     with pytest.raises(AssertionError, match="differ"):
         names["test_the_start_is_the_pinned_one"]()
+
+
+def test_a_skewed_draw_passes_its_pin_under_any_seed():
+    def build():
+        (layer := torch.nn.Linear(8, 64)).bias.data.log_normal_(0, 1)
+        return layer, torch.randn(4, 8)
+
+    pinned = initx.check(build, fix=False)
+    assert all(initx.diff(pinned, build, seed=seed, fix=False).ok for seed in range(2, 40))

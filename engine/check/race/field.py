@@ -34,7 +34,7 @@ class Field:
         for entrant in map(self.entrant, entries):
             if (twin := by_code.setdefault(entrant.code, entrant)) is not entrant:
                 twin.twins.append(entrant.name)
-        if len(by_code) == 1 and entries:
+        if len(by_code) == 1 and entries and not self.notes:
             self.notes.append("No start can change weights that are frozen, kept or trained.")
         if (provenance := self._before.provenance).protected:
             self.notes.append(
@@ -73,6 +73,10 @@ class Field:
             raise InputError(
                 f"the start {quoted(entry.name, 200)} changes what is frozen, kept or trained: "
                 f"{some(sorted(spared))}"
+            )
+        if not changed:
+            self.notes.append(
+                f"{quoted(entry.name, 200)} takes the whole model, and changed nothing."
             )
         return replace(
             entrant, code=entrant.code if changed else "", changes=tuple(sorted(changed))

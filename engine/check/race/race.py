@@ -71,6 +71,7 @@ class Race:
 
         self._race = race = Tournament(self._trainer, self.field.entrants(entries), steps, watched)
         race.run()
+        self.field.notes += (f"From {quoted(n)}, {x}." for n, x in race.failures.items())
         if self._is_harmless():
             rival = min(x.loss for x in race.entrants[1:])
             self._before.regrade(
@@ -121,12 +122,15 @@ class Race:
         )
 
     def fix(self) -> Fix | None:
-        """The winner, unless a mistake in the code comes first. Else only a local fix is left."""
+        """The winner, unless a mistake in the code comes first. Else a search for another."""
         before, winner = self._before, self._race.winner
         mistaken = any(fault.finding.severity == "error" for fault in before.mistakes)
-        if winner and not mistaken and any(x.code == "slow_start" for x in before.alarms):
+        slow = not before.ok or any(x.code == "slow_start" for x in before.alarms)
+        if winner and slow and not mistaken:
             return self._from(winner)
-        if not (fix := Search(self._trainer, self._kept, restarts=False).fix()) or not fix.code:
+        raced = {name for x in self._race.entrants for name in (x.name, *x.twins)}
+        unraced = [name for name in STANDARD if name not in raced]
+        if not (fix := Search(self._trainer, self._kept, unraced).fix()) or not fix.code:
             return fix
         self._race.try_also(mended := Entrant("fix", Plan("", {}), fix.code))
         if self._race.beats(self._race.own, mended):

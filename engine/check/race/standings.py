@@ -69,5 +69,8 @@ def _verdict(race: Tournament) -> str:
         lead = f"The start {quoted(winner.name)} clearly beats the model's own."
         return f"{lead} {'' if own in level else tie}".strip()
     if tie or len(race.entrants) == 1:
-        return tie or "The model's own start learns, and it had no rival."
+        return (
+            tie
+            or "The model's own start learns, and no other changes the model, as a note explains."
+        )
     return "The model's own start is clearly the best."

@@ -86,7 +86,8 @@ class Tournament:
         self.own, self.feed = entrants[0], trainer.subject.feed
         self.optimizer: str = trainer.subject.settings.get("optimizer", "adam")
         self._searches = "optimizer" not in trainer.subject.settings
-        self._failure: InputError | None = None
+        self.failures: dict[str, InputError] = {}
+        """By start, what ended a run in the model's own code, as a nan can."""
         self._done, self._pace = 0.0, 0.0
 
     def run(self) -> None:
@@ -94,10 +95,9 @@ class Tournament:
         self._pace = 1 / (runs * self.steps)
         for entrant in self.entrants:
             self._qualify(entrant)
-        if self._failure and all(
-            len(run.losses) < self.steps for x in self.entrants for run in x.runs
-        ):
-            raise self._failure
+        finished = any(len(run.losses) == self.steps for x in self.entrants for run in x.runs)
+        if self.failures and not finished:
+            raise next(iter(self.failures.values()))
         while waiting := [x for x in self._contenders() if len(x.counted) < SEEDS]:
             self._repeat(waiting[0])
 
@@ -206,8 +206,8 @@ class Tournament:
             )
         except OutOfMemoryError:
             raise
-        except InputError as error:  # nans can make the model's own code fail
-            self._failure = self._failure or error
+        except InputError as error:
+            self.failures.setdefault(entrant.name, error)
             return
         finally:
             run.ended = True

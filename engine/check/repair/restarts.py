@@ -137,8 +137,7 @@ class Restarts:
         for name, (layer, use) in self._trace.first_uses.items():
             if use.role == "shift" and use.direct and layer.using("matrix"):
                 values = self._trace.values(name)
-                prior = self._starts.is_head(layer) and 2 * abs(values.mean) > values.std
-                if not (prior or 4 * values.zeros // values.size > 0):
+                if name not in self._starts.priors and 4 * values.zeros < values.size:
                     changes[name] = Fill(0)
         return changes
 

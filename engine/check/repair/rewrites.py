@@ -20,6 +20,8 @@ _INITIALIZERS = {
     *("kaiming_normal_", "kaiming_uniform_", "xavier_normal_", "xavier_uniform_"),
     *("constant_", "fill_", "zeros_", "zero_", "ones_"),
 }
+_INIT_MODULES = "", "init", "nn.init"
+"""What follows an imported name on the way to them."""
 _MOST_LINES = 2
 _RESIZED = 0.1
 """In decades. Glorot's and He's weights differ by a little more."""
@@ -91,29 +93,39 @@ def _resizes(before: Examination, name: str, change: Change) -> bool:
 
 @dataclass(frozen=True)
 class _Line:
-    """A line with one call of an initializer, or of a `randn` that becomes a Parameter as it is."""
+    """A line that does nothing but call an initializer, or make a Parameter of a `randn`.
+
+    On any other, a new call would not have the effect that is tried.
+    """
 
     site: str
     source: str
     call: ast.Call
+    is_method: bool
+    """Whether the call is a tensor's own, and no function of `torch.nn.init`."""
 
     @classmethod
     def at(cls, site: str) -> "_Line | None":
         file, _, number = site.rpartition(":")
         try:
             with tokenize.open(file) as stream:
-                tree, line = ast.parse(source := stream.read()), int(number)
+                nodes, line = list(ast.walk(ast.parse(source := stream.read()))), int(number)
         except (OSError, SyntaxError, ValueError):
             return None
-        calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
-        bare = [x for call in calls if _name(call) == "Parameter" for x in call.args[:1]]
-        found = [
-            call
-            for call in calls
-            if call.lineno <= line <= (call.end_lineno or 0)
-            and (_name(call) in _INITIALIZERS or (_name(call) == "randn" and call in bare))
-        ]
-        return cls(site, source, found[0]) if len(found) == 1 and not is_installed(file) else None
+        simple = (x for x in nodes if isinstance(x, ast.stmt) and "body" not in x._fields)
+        match [x for x in simple if x.lineno <= line <= (x.end_lineno or 0)]:
+            case [ast.Expr(ast.Call() as call)] if _name(call) in _INITIALIZERS:
+                pass
+            case [ast.Assign(value=ast.Call(args=[ast.Call() as call, *_]) as outer)] if (
+                _name(outer) == "Parameter" and _name(call) == "randn"
+            ):
+                pass
+            case _:
+                return None
+        imported = {x.asname or x.name.split(".")[0] for x in nodes if isinstance(x, ast.alias)}
+        root, _, rest = ast.unparse(call.func).rpartition(".")[0].partition(".")
+        is_method = bool(root) and not (root in imported and rest in _INIT_MODULES)
+        return None if is_installed(file) else cls(site, source, call, is_method)
 
     def rewritten(self, call: str, changes: Mapping[str, Change]) -> Rewrite:
         lines = self.source.split("\n")[self.call.lineno - 1 : self.call.end_lineno]
@@ -124,7 +136,7 @@ class _Line:
     def with_std_named(self) -> str | None:
         """The call with its one number as the std. PyTorch takes that for the mean."""
         call = self.call
-        numbers = call.args[not self._is_method :]
+        numbers = call.args[not self.is_method :]
         if _name(call) != "normal_" or len(numbers) != 1 or self._keywords("mean", "std"):
             return None
         given = [*call.args[:-1], ast.keyword("std", numbers[0]), *call.keywords]
@@ -136,31 +148,21 @@ class _Line:
         if _name(call) == "randn":
             return f"{change.std:g} * {text(call)}" if isinstance(change, Draw) else None
         owner = call.func.value if isinstance(call.func, ast.Attribute) else None
-        target = owner if self._is_method else next(iter(call.args), None)
-        if target is None or isinstance(target, ast.Starred):
-            return None
+        target = owner if self.is_method else next(iter(call.args), None)
+        if not isinstance(target, ast.Name | ast.Attribute) or text(target).endswith((".T", ".mT")):
+            return None  # a view may have other fans
         if isinstance(change, Fill):
-            function, numbers = "fill_" if self._is_method else "constant_", f"{change.value:g}"
+            function, numbers = "fill_" if self.is_method else "constant_", f"{change.value:g}"
         elif not isinstance(change, Draw):
             return None
-        elif change.gain == rounded(2**0.5, 3) and not self._is_method:
+        elif change.gain == rounded(2**0.5, 3) and not self.is_method:
             function, numbers = "kaiming_normal_", 'nonlinearity="relu"'
         else:
             by_fan = f"{change.gain or 0:g} / {text(target)}[0].numel() ** 0.5"
             function, numbers = "normal_", f"std={by_fan if change.gain else f'{change.std:g}'}"
         given = [numbers, *([] if isinstance(change, Fill) else self._keywords("generator"))]
         home = f"{text(owner)}." if owner else "" if function == _name(call) else "torch.nn.init."
-        return (
-            f"{home}{function}({', '.join(given if self._is_method else [text(target), *given])})"
-        )
-
-    @property
-    def _is_method(self) -> bool:
-        """Whether it is a tensor's own, and no function of `torch.nn.init`."""
-        function = self.call.func
-        return isinstance(function, ast.Attribute) and not self._text(function.value).endswith(
-            "init"
-        )
+        return f"{home}{function}({', '.join(given if self.is_method else [text(target), *given])})"
 
     def _keywords(self, *names: str) -> list[str]:
         return [self._text(keyword) for keyword in self.call.keywords if keyword.arg in names]

@@ -46,8 +46,10 @@ class _Attempt:
 
 
 class Search:
-    def __init__(self, trainer: Trainer, kept: Collection[str], restarts: bool = True) -> None:
-        """`kept` are the tensors that no fix may touch. `restarts` allows the standard starts."""
+    def __init__(
+        self, trainer: Trainer, kept: Collection[str], restarts: Collection[str] = STANDARD
+    ) -> None:
+        """`kept` are the tensors that no fix may touch. `restarts` are the last resorts."""
         self.trainer, self.before, self._restarts = trainer, trainer.before, restarts
         self._kept, self._permits = kept, Permits(self.before, kept)
         self._refusals: list[str] = []
@@ -103,8 +105,7 @@ class Search:
         grows = any(drift.grows and drift.severity for drift in self.before.drifts)
         if grows and (plan := proposer.damped()).changes:
             yield self._try(plan)
-        if self._restarts:
-            yield from self._restarted(proposer)
+        yield from self._restarted(proposer)
 
     def _local_attempts(self, proposer: Proposer) -> Iterator[_Attempt]:
         """Mending one fault may show the next, so each round adds what the last check asks for."""
@@ -121,8 +122,8 @@ class Search:
     def _restarted(self, proposer: Proposer) -> Iterator[_Attempt]:
         """The standard starts. GPT-2's is for transformers, which train far better from it."""
         restarts, tried = Restarts(self.before, proposer, self.trainer.measure), []
-        others = [name for name in STANDARD if name != "gpt2"]
-        for name in ["gpt2", *others] if proposer.starts.transformer else others:
+        names = sorted(self._restarts, key=lambda name: name != "gpt2")
+        for name in (x for x in names if x != "gpt2" or proposer.starts.transformer):
             if not (plan := restarts.plan(name)).changes or plan.changes in tried:
                 continue
             tried.append(plan.changes)

@@ -88,10 +88,23 @@ class Starts:
         values, lost = self._trace.values(use.name), use.name in self.lost
         if use.role == "scale" and use.direct and (lost or (layer.normalizes and not use.zero)):
             return Fill(rounded(damping) if use.name in self.branch_ends else 1)
-        if use.role != "shift":
+        if use.role != "shift" or (use.name in self.priors and not lost):
             return None
-        # A bias with a mean, such as a forget gate's or a prior, is there on purpose.
+        # A bias with a mean, such as a forget gate's, is there on purpose.
         return Fill(0) if lost or values.std > max(_LOUD_BIAS, 2 * abs(values.mean)) else None
+
+    @cached_property
+    def priors(self) -> set[str]:
+        """The biases of heads that guess the targets, by their size or as a mean of logits."""
+        trace, found = self._trace, set[str]()
+        sizes = (x.targets.rms for x in trace.comparisons if x.targets and x.expects == "values")
+        targets = max(sizes, default=0)
+        for name, (layer, use) in trace.first_uses.items():
+            if use.role == "shift" and self.is_head(layer):
+                values = trace.values(name)
+                logit = values.std < 2 * abs(values.mean) and values.rms <= _USUAL_SIZES["shift"][1]
+                found |= {name} if logit or _LOUD_BIAS < values.rms < 2 * targets else set()
+        return found
 
     def gains(self, damping: float, heads: bool = False) -> Iterator[Needed]:
         """The gain that each matrix needs at its first use, with the ends of branches damped.
@@ -159,7 +172,7 @@ class Starts:
             low, high = _USUAL_SIZES.get(use.role, (0, math.inf))
             if (size := trace.values(name).rms) > high or 0 < size < low:
                 found.add(name)
-        return found
+        return found - self.priors
 
     @cached_property
     def lost(self) -> set[str]:

@@ -87,3 +87,15 @@ def test_two_targets_keep_their_own_neighbours(tmp_path):
 def test_what_cannot_be_compared_is_refused(b, said):
     with pytest.raises(initx.InputError, match=said):
         initx.diff(nn.Linear(2, 2), b)
+
+
+def test_a_lone_bias_has_a_sign_and_a_lone_orthogonal_weight_has_none():
+    def layer(weight, bias):
+        made = nn.Linear(1, 1)
+        nn.init.constant_(made.weight, weight), nn.init.constant_(made.bias, bias)
+        return made
+
+    assert [pair.differs for pair in initx.diff(layer(1, -4.6), layer(-1, 4.6)).pairs] == [
+        False,
+        True,
+    ]

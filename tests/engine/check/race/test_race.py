@@ -183,6 +183,35 @@ def test_the_line_that_slipped_is_raced_too_and_a_chart_marks_a_loss_above_it(cl
     assert "+ nn.init.normal_(layer.weight, std=0.18)" in printed and "▲own" in printed
 
 
+@pytest.mark.parametrize("means", [[100.0, 100, 100], [50.0, -40, -10]])
+def test_a_head_that_starts_at_the_targets_mean_keeps_that_in_every_start(means):
+    (model := mlp(depth=10))[-1].bias.data = torch.tensor(means)
+    data = [(x, x[:, :3] + torch.tensor(means)) for x, _ in BATCHES]
+    for start in raced(model, 0.01, steps=5, data=data, loss=fn.mse_loss, fix=False).race.starts:
+        exec(start.code, {"model": model})
+        assert model[-1].bias.tolist() == means
+
+
+@pytest.mark.parametrize("options", [{"init": "zeros"}, {"init": "gain", "ignore": "slow_start"}])
+def test_an_error_gets_its_fix_whatever_is_raced_or_ignored(options):
+    report = raced(model := mlp(depth=10), 0.02, **options)
+    exec(report.fix.code, {"model": model})
+    assert not report.ok and accuracy(model) > 0.9
+
+
+def narrow_head(model):
+    model[-1].bfloat16()
+
+
+def nothing(model):
+    pass
+
+
+def test_a_function_that_breaks_the_model_or_changes_nothing_gets_a_note():
+    notes = " ".join(raced(mlp(), 0.1, steps=5, init=[narrow_head, nothing], fix=False).notes)
+    assert "From 'narrow_head', your code failed" in notes and "changed nothing" in notes
+
+
 def test_a_start_that_diverges_comes_last():
     report = raced(mlp(), 0.1, steps=5, init="normal:std=1e18", fix=False)
     assert [(x.outcome, x.loss is None) for x in report.race.starts] == [

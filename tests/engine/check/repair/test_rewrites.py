@@ -10,6 +10,7 @@ torch = pytest.importorskip("torch")
 
 PROGRAM = """import torch
 from torch import nn
+from torch.nn import init as I
 
 def build():
     layers = [nn.Linear(64, 64, bias=False) for _ in range(12)]
@@ -38,13 +39,14 @@ def fix_for(tmp_path):
         ("layer.weight.data.normal_(0.18)  # é", "layer.weight.data.normal_(std=0.18)  # é", 0.18),
         ("nn.init.normal_(layer.weight, std=0.01)", "kaiming_normal_(layer.weight, nonlin", HE),
         ("nn.init.zeros_(\n            layer.weight)", "nn.init.kaiming_normal_(layer.weight", HE),
+        ("I.normal_(layer.weight)", "I.kaiming_normal_(layer.weight", HE),
         ("layer.weight.data.uniform_(-1, 1)", "layer.weight.data.normal_(std=1.41 / ", HE),
         ("layer.weight = nn.Parameter(torch.randn(64, 64))", "0.18 * torch.randn(64, 64)", 0.18),
     ],
 )
 def test_the_line_that_is_printed_mends_the_model(fix_for, line, wanted, std):
     edit = fix_for(line).edit
-    assert edit.site.endswith("model.py:7") and edit.old.split() == line.split()
+    assert edit.site.endswith("model.py:8") and edit.old.split() == line.split()
     assert wanted in edit.new
     exec(PROGRAM.replace("LINE", edit.new), names := {})
     weights = torch.stack(list(names["build"]()[0].parameters()))
@@ -55,6 +57,10 @@ def test_the_line_that_is_printed_mends_the_model(fix_for, line, wanted, std):
     "line",
     [
         "pass",
+        "layer.weight.data.normal_().mul_(0.01)",
+        "layer.weight.data = layer.weight.data.normal_() * 0.01",
+        "nn.init.kaiming_normal_(layer.weight); layer.weight.data *= 5",
+        "nn.init.normal_(layer.weight.T)",
         "nn.init.normal_(layer.weight)\n        layer.weight.data *= 0.01",
         "nn.init.normal_(layer.weight); nn.init.normal_(layer.weight, std=0.01)",
     ],

@@ -146,3 +146,13 @@ def test_every_kind_of_change_is_written_as_code_that_does_it(change, holds):
     np.random.seed(0)
     exec(code, variables := {"np": np, "p": old.copy()})
     assert holds(variables["p"], old)
+
+
+def test_a_fix_keeps_where_each_array_is():
+    mesh = jax.sharding.Mesh(np.array(jax.devices()[:1]), ("model",))
+    sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(None, "model"))
+    params = {f"layers_{n}": {"kernel": np.zeros((16, 16), np.float32)} for n in (0, 2)}
+    layers = [nn.Dense(16, use_bias=False), nn.relu, nn.Dense(16, use_bias=False)]
+    model = nn.Sequential(layers).bind({"params": jax.device_put(params, sharding)})
+    kernel, _ = jax.tree.leaves(fixed(initx.check(model, ROWS), model=model)["model"].variables)
+    assert np.asarray(kernel).any() and kernel.sharding == sharding
