@@ -197,7 +197,7 @@ def run(
     """Diagnose an unmodified training script: `run(["train.py", "--lr", "0.1"]).ok`.
 
     It runs in a process of its own, and is ended after `steps` updates, which are 20 by default,
-    and 100 in a race.
+    and 400 in a race.
     """
     from .engine.capture.run import run
 

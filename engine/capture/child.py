@@ -43,8 +43,9 @@ class Child:
         from ..models.diary import Diary
         from ..models.step import MOST_BATCHES
 
-        seed, histograms, steps = (self._wishes[key] for key in ("seed", "histograms", "steps"))
-        return Diary(self._steps, seed, histograms, self.end, max(MOST_BATCHES, steps))
+        seed, histograms, race = (self._wishes[key] for key in ("seed", "histograms", "race"))
+        kept = max(MOST_BATCHES, self._steps if race else 0)
+        return Diary(self._steps, seed, histograms, self.end, kept)
 
     def run(self) -> NoReturn:
         random.seed(seed := self._wishes["seed"])

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..check.wishes import Wishes
+from ..check.wishes import LONG_RACE, Wishes
 from ..errors import CancelledError, InputError, quoted
 from ..notation import syntax
 from ..results.followed import Followed
@@ -56,10 +56,9 @@ class Script:
             raise InputError(
                 "a script runs in its own process, so name a start as file.py:function"
             )
-        count = wishes.race_steps if wishes.race else count
         order = {
             "arguments": _read_arguments(arguments),
-            "steps": count or STEPS,
+            "steps": count or (LONG_RACE if wishes.race else STEPS),
             "wishes": vars(wishes) | {"steps": count if wishes.race else 0},
             "stays": stays,
         }

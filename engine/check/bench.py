@@ -34,7 +34,7 @@ from .race.race import Race, require_data
 from .repair.restarts import STANDARD
 from .repair.search import Search
 from .repair.training import Trainer
-from .wishes import Wishes
+from .wishes import LONG_RACE, Wishes
 
 one_at_a_time = threading.RLock()
 """A check seeds the global random generators and changes the model while it runs."""
@@ -80,6 +80,8 @@ class Bench:
             return figures
 
     def _require_race(self, trace: Trace) -> None:
+        feed = self._subject.feed
+        feed.most = max(feed.most, self._wishes.steps or LONG_RACE)
         with building(self._wishes.seed + 1, watched=False):  # which reads the user's batches
             require_data(self._subject, trace)
 
@@ -100,7 +102,8 @@ class Bench:
         with at_work() as undo:
             if wishes.race:
                 race = Race(trainer, self._kept, undo)
-                ranking = race.run(read_entries(wishes.init), wishes.race_steps, watch)
+                steps = wishes.race_steps(len(subject.feed))
+                ranking = race.run(read_entries(wishes.init), steps, watch)
                 found, notes = race.fix() if wishes.fix else None, race.field.notes
             else:
                 practice = (

@@ -60,7 +60,7 @@ def bench_of(
         parts = {key: theirs.get(key) if x is None else x for key, x in parts.items()}
         with building(wishes.seed, watched=False):  # a loader shuffles by the global generators
             first, step = read_step(**parts)
-        setup = replace(setup, step=step, most_batches=wishes.most_batches)
+        setup = replace(setup, step=step)
         subject = subject_of(given.model, first, setup)
 
         trace = _first_trace(subject, wishes).knowing(written=given.writes)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ..experiments.options import OPTIONS
-from ..models.step import MOST_BATCHES
 from ..notation import syntax
 from .ignoring import Ignored
 from .race.entries import read_entries
 
 MAX_STEPS = 100_000
-RACE_STEPS, _FEWEST_RACE_STEPS = 100, 5
+_FEWEST_RACE_STEPS = 5
+_SHORT_RACE, LONG_RACE = 100, 400
+"""A small transformer's starts change places until step 300, but few batches are soon learned."""
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,8 @@ class Wishes:
         Ignored.parse(texts[0])
         return cls(OPTIONS["seed"].read(seed, "seed"), steps, *switches, starts, *texts)
 
-    @property
-    def race_steps(self) -> int:
-        return self.steps or RACE_STEPS
-
-    @property
-    def most_batches(self) -> int:
-        return max(MOST_BATCHES, self.steps if self.race else 0)
+    def race_steps(self, batches: int) -> int:
+        return self.steps or min(max(batches, _SHORT_RACE), LONG_RACE)
 
 
 def _listed(given: object) -> list[object]:

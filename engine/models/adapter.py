@@ -11,7 +11,7 @@ from ..errors import InputError, quoted
 from ..notation.data import Data
 from .common.practice import Practice, Schedule
 from .plan import Plan
-from .step import MOST_BATCHES, Feed, Step
+from .step import Feed, Step
 from .trace import Objective, Trace
 from .updates import Learner
 
@@ -39,7 +39,6 @@ class Setup:
     mode: str = "train"
     device: object = None
     step: Step = field(default_factory=Step)
-    most_batches: int = MOST_BATCHES
 
 
 class Subject(Protocol):

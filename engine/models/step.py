@@ -3,7 +3,6 @@
 import random
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from inspect import signature
 from itertools import islice
 from typing import Any, Generic, TypeVar
@@ -13,7 +12,7 @@ from .common.inputs import Inputs
 from .user_errors import as_input_error
 
 MOST_BATCHES, MOST_VALUES = 100, 2**28
-"""What is kept of the user's data, unless a race is longer. Training then goes round it again."""
+"""What is kept of the user's data, but for a race. Training then goes round it again."""
 
 _HELD_OUT = 8
 """One batch in so many is held out, and one in four where there are few."""
@@ -69,25 +68,34 @@ def read_step(inputs: object, data: Any, loss: Any, optimizer: object) -> tuple[
 class Feed(Generic[Batch]):
     """The batches that copies of a model train on. They are read when training first needs them."""
 
-    def __init__(
-        self, first: Batch, others: Iterable[Batch] = (), most: int = MOST_BATCHES
-    ) -> None:
-        self._first, self._others, self._most = first, others, most
+    def __init__(self, first: Batch, others: Iterable[Batch | None] = ()) -> None:
+        """None stands for a batch that cannot be used."""
+        self._read, self._others = [first], iter(others)
+        self._count, self._values = 1, first.size
+        self.most = MOST_BATCHES
+        """How many are read. A race raises it."""
 
-    @cached_property
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    @property
     def _batches(self) -> list[Batch]:
-        batches, values = [self._first], self._first.size
         with as_input_error(lambda: "as the data was read"):
-            for batch in islice(self._others, self._most - 1):
-                batches.append(batch)
-                if (values := values + batch.size) > MOST_VALUES:
+            for batch in islice(self._others, self.most - self._count):
+                self._count += 1
+                if batch:
+                    self._read.append(batch)
+                    self._values += batch.size
+                if self._values > MOST_VALUES:
+                    self._others = iter(())
                     break
-        return batches
+        return self._read
 
     def training(self, shuffle: int = 0) -> list[Batch]:
         """In the order in which they came, or in the one that `shuffle` seeds."""
-        count = len(self._batches)
-        batches = self._batches[: max(1, count - self._most // _HELD_OUT, count * 3 // 4)]
+        count = len(self)
+        spared = max(count, MOST_BATCHES) // _HELD_OUT
+        batches = self._batches[: max(1, count - spared, count * 3 // 4)]
         return random.Random(shuffle).sample(batches, len(batches)) if shuffle else batches
 
     def held_out(self, steps: int) -> list[Batch]:

@@ -34,8 +34,7 @@ _OF_SCALE = DRIFTS | {"unlike_peers", "initial_loss", "input_collapse"}
 
 def require_data(subject: Subject, trace: Trace) -> None:
     """One batch ranks starts wrongly, since large weights learn it by heart sooner."""
-    feed = subject.feed
-    count = len(feed.training()) + len(feed.held_out(0))
+    count = len(subject.feed)
     if trace.followed and count < _FEWEST_BATCHES:
         raise InputError(
             f"a race needs {_FEWEST_BATCHES} or more different batches, and the script used {count}"

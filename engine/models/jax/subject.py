@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
-from itertools import islice
 from typing import Any
 
 import jax
@@ -162,12 +161,10 @@ def subject_of_pure(
         moved = jax.device_put((dict(model.parameters), dict(model.state)), device)
         model = replace(model, parameters=moved[0], state=moved[1])
     inputs, shapes = placed(inputs), [x.shape for x in inputs.arrays]
-    batches = islice(setup.step.batches or (), setup.most_batches)
-    read = (read_inputs(batch, setup, method) for batch in batches)
-    others = (placed(batch) for batch in read if [x.shape for x in batch.arrays] == shapes)
+    read = (read_inputs(batch, setup, method) for batch in setup.step.batches or ())
+    others = (placed(x) if [array.shape for array in x.arrays] == shapes else None for x in read)
     scoring = inputs.loss if len(inputs.targets) == 1 else None
-    feed = Feed(inputs, others, setup.most_batches)
-    return JaxSubject(Program(model, inputs), feed, scoring=scoring)
+    return JaxSubject(Program(model, inputs), Feed(inputs, others), scoring=scoring)
 
 
 def _read_device(given: object) -> Any:

@@ -143,7 +143,7 @@ class _Fit(keras.callbacks.Callback):  # type: ignore[misc]
     def _subject(self) -> Subject:
         model, diary = self.model, self._diary
         batches = (_trimmed(batch, bool(model.loss)) for batch in self._batches)
-        setup = Setup(seed=diary.seed, step=Step(batches), most_batches=diary.most_batches)
+        setup = Setup(seed=diary.seed, step=Step(batches))
         return subject(model, next(batches), setup)
 
     @cached_property

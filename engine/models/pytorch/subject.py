@@ -157,7 +157,7 @@ def subject(model: nn.Module, given: object, setup: Setup) -> TorchSubject:
     require_measurable(model)
     inputs, training = read_inputs(model, given, setup), setup.mode == "train"
     others = (read_inputs(model, batch, setup) for batch in setup.step.batches or ())
-    feed = Feed(inputs, others, setup.most_batches)
+    feed = Feed(inputs, others)
     remarks, optimizers = list(_switched(model) if training else ()), tuple[Any, ...]()
     if setup.step.optimizer is not None:
         from .optimizers import needs_closure, read_optimizers

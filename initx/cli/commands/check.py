@@ -33,7 +33,7 @@ def command(
     mode: Annotated[str, option("--mode", "NAME", "train or eval.", ("train", "eval"))] = "train",
     device: Device = None,
     steps: Annotated[
-        str | None, option("--steps", "N", "Train a copy for N steps, or race for N: 100.")
+        str | None, option("--steps", "N", "Train a copy for N steps, or race for N.")
     ] = None,
     diagnosis: DiagnosisFlags,
     printer: ChartPrinter,

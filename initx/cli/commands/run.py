@@ -19,7 +19,7 @@ def command(
     *,
     module: Annotated[bool, switch("-m", "SCRIPT is a module, as after python -m.")] = False,
     steps: Annotated[
-        str | None, option("--steps", "N", "Updates to follow: 20, or in a race 100.")
+        str | None, option("--steps", "N", "Updates to follow: 20, or in a race 400.")
     ] = None,
     diagnosis: DiagnosisFlags,
     printer: ChartPrinter,

@@ -142,7 +142,7 @@ class Seen:
         others = [tape for tape in tapes if not _are_equal(tape.args, first.args)]
         own = tuple({optimizer: None for kind in kinds for optimizer in kind.optimizers})
         own = () if any(map(needs_closure, own)) else own
-        return replace(self.first, feed=Feed(first, others, self._most_batches), optimizers=own)
+        return replace(self.first, feed=Feed(first, others), optimizers=own)
 
 
 def _are_equal(one: Sequence[Tensor], other: Sequence[Tensor]) -> bool:

@@ -1,6 +1,7 @@
 """The race of starts, held against loops that are written by hand."""
 
 import copy
+import itertools
 import json
 import re
 from pathlib import Path
@@ -197,6 +198,15 @@ def test_an_error_gets_its_fix_whatever_is_raced_or_ignored(options):
     report = raced(model := mlp(depth=10), 0.02, **options)
     exec(report.fix.code, {"model": model})
     assert not report.ok and accuracy(model) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("batches", "steps", "held_out"), [(16, 100, 4), (160, 160, 20), (None, 400, 50)]
+)
+def test_a_race_goes_on_while_there_is_fresh_data_up_to_a_limit(batches, steps, held_out):
+    data = itertools.islice(itertools.cycle(BATCHES), batches)
+    race = raced(mlp(0), 0.1, steps=None, data=data, init="own").race
+    assert (race.steps, race.held_out) == (steps, held_out)
 
 
 def narrow_head(model):
