@@ -145,6 +145,8 @@ def check(
     race: bool = False,
     init: Start | Sequence[Start] = (),
     ignore: str | Sequence[str] = (),
+    init_with: Start | None = None,
+    no_pass: bool = False,
 ) -> Check:
     """Diagnose a PyTorch, Keras, Flax or Equinox model: `assert report.ok, report`.
 
@@ -154,6 +156,8 @@ def check(
     `data` is any iterable of batches. With `loss(outputs, targets)`, a batch is (inputs, targets).
     Copies of the model then train with `optimizer` on fresh batches, and are judged on others.
     With `race` they do so from several starts, which `init` may name.
+
+    A PyTorch model on the meta device gets its values from `init_with`, or from its usual method.
     """
     from .engine.check.check import check
 
@@ -172,6 +176,8 @@ def check(
         device=device,
         fix=fix,
         steps=steps,
+        init_with=init_with,
+        no_pass=no_pass,
         strict=strict,
         keep=keep,
         fresh=fresh,
@@ -254,6 +260,7 @@ def diff(
     fix: bool = True,
     strict: bool = False,
     fresh: str | Sequence[str] = (),
+    init_with: Start | None = None,
 ) -> Diff:
     """Does `b` start as `a` does? `assert result.ok, result`. It changes neither.
 
@@ -272,6 +279,7 @@ def diff(
         fix=fix,
         strict=strict,
         fresh=fresh,
+        init_with=init_with,
     )
 
 

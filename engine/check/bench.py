@@ -80,6 +80,8 @@ class Bench:
             return figures
 
     def _require_race(self, trace: Trace) -> None:
+        if trace.streamed:
+            raise InputError("a model on the meta device cannot be trained")
         feed = self._subject.feed
         feed.most = max(feed.most, self._wishes.steps or LONG_RACE)
         with building(self._wishes.seed + 1, watched=False):  # which reads the user's batches
@@ -94,7 +96,7 @@ class Bench:
 
         def step() -> None:
             """The number of tries is not known ahead, so each covers a share of what is left."""
-            if not wishes.race:
+            if not (wishes.race or self.examination.trace.streamed):  # which have their own
                 watch(1 - math.exp(-next(done) / (30 + wishes.steps / 2)), None)
 
         trainer = self._trainer(step)
@@ -115,9 +117,7 @@ class Bench:
             "loss": "random" if trace.loss is None else "model",
             **self._settings,
             **subject.settings,
-            "seed": wishes.seed,
-            "strict": wishes.strict,
-            "ignore": wishes.ignore,
+            **wishes.settings,
             "dtype": trace.dtype,
             "depth": len(trace.layers) - 1,
         }
@@ -132,6 +132,7 @@ class Bench:
             practice.to_dict() if practice else None,
             modules=dict(trace.classes),
             race=ranking,
+            unwritten=dict(trace.gaps),
         )
 
 
@@ -174,15 +175,11 @@ def _notes(examination: Examination) -> Iterable[str]:
 def _parameters(examination: Examination, practice: Practice | None) -> tuple[dict[str, Any], ...]:
     trace, peers = examination.trace, examination.peers
     return tuple(
-        parameter.tensor.to_dict()
+        parameter.to_dict()
         | {
             "consistent_with": _schemes(trace, name),
             "layer": trace.first_uses[name][0].index if name in trace.first_uses else None,
-            "trainable": parameter.trainable,
             "trained": name in examination.trained,
-            "gradient_std": finite(parameter.gradient.std) if parameter.gradient else None,
-            "initialized_at": (parameter.written and parameter.written.site) or None,
-            "origin": parameter.written and parameter.written.origin,
             "peers": peers[name].to_dict() if name in peers else None,
         }
         | ({"update_ratio": finite(practice.update_ratios.get(name, 0))} if practice else {})

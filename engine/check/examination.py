@@ -2,18 +2,16 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from itertools import groupby
 
 import numpy as np
 
 from ..diagnosis.drift import Drift, drifts
 from ..diagnosis.judge import judge
 from ..diagnosis.suspects import unscaled_input
-from ..errors import printable
 from ..models.provenance import Provenance
 from ..models.trace import Trace
 from ..models.wiring import Wiring
-from ..names import role_of, some
+from ..names import role_of
 from ..results.findings import Finding, by_severity, no_error
 from ..results.run import FIGURES, PREDICTED, Figures, Run
 from .anatomy import anatomy_of
@@ -25,10 +23,7 @@ from .faults.peers import peers_of, unlike_peers
 from .faults.tables import drowned, loud_rows
 from .ignoring import Ignored
 from .likeness import likeness_of
-
-DRIFTS = {"drifting", "vanishing", "exploding", "gradient_vanishing", "gradient_exploding"}
-_MOST = 3
-"""Findings of one kind. Hundreds of tensors often share a fault."""
+from .placing import folded, placed
 
 
 class Examination:
@@ -70,8 +65,8 @@ class Examination:
             named = {name for fault in stored for name in fault.changes}
             self.minor = self._heeded(parameters.minor_faults(trace, self.trained | named))
         faults = (*self.mistakes, *self.stored, *self.in_passes, *self.minor)
-        placed = (_placed(self.wiring, fault.finding) for fault in faults)
-        self.findings = by_severity([*_folded(placed), *_folded(self._deliberate)])
+        moved = (placed(self.wiring, fault.finding) for fault in faults)
+        self.findings = by_severity([*folded(moved), *folded(self._deliberate)])
 
     def after(self, trace: Trace) -> "Examination":
         """Of the same model, with other weights."""
@@ -81,8 +76,8 @@ class Examination:
         """Those that the user has not ignored. The others become notes, and get no fix."""
         heeded = []
         for fault in faults:
-            placed = _placed(self.wiring, fault.finding) if self.ignored.rules else fault.finding
-            if (noted := self.ignored.noted(placed)) is placed:
+            moved = placed(self.wiring, fault.finding) if self.ignored.rules else fault.finding
+            if (noted := self.ignored.noted(moved)) is moved:
                 heeded.append(fault)
             else:
                 self._deliberate.append(noted)
@@ -210,31 +205,3 @@ def _once_each(faults: Iterable[Fault]) -> list[Fault]:
             kept.append(fault)
             named |= fault.changes.keys()
     return kept
-
-
-def _placed(wiring: Wiring, finding: Finding) -> Finding:
-    """A finding moved to the layer that first uses its parameter, with the line that wrote it."""
-    trace = wiring.trace
-    parameter = trace.parameters.get(finding.cause.blamed or finding.name or "")
-    if finding.name in trace.first_uses:
-        finding = replace(finding, layer=trace.first_uses[finding.name][0].index)
-    elif finding.layer is not None:
-        layer = trace.layers[finding.layer]
-        # A drift shows at an activation, but what to go and look at is the weights before it.
-        source = wiring.nearest_weights(layer)
-        if finding.code in DRIFTS and layer.activation and source:
-            finding = replace(finding, layer=source.index, name=source.name)
-        parameter = parameter or trace.weight(layer) or trace.weight(source or layer)
-    if parameter and (write := parameter.written) and write.site and not finding.cause.in_code:
-        verb = write.origin if write.origin in ("loaded", "trained") else "initialized"
-        return finding.remarking(f"{verb.capitalize()} at {printable(write.site)}.")
-    return finding
-
-
-def _folded(findings: Iterable[Finding]) -> Iterator[Finding]:
-    """The first few of each kind in the order of the pass. The last of those names the rest."""
-    for _, kind in groupby(findings, key=lambda finding: finding.code):
-        alike = list(by_severity(sorted(kind, key=lambda x: (x.layer is None, x.layer))))
-        if rest := [finding.name or "" for finding in alike[_MOST:]]:
-            alike[_MOST - 1 :] = [alike[_MOST - 1].remarking(f"The same goes for {some(rest)}.")]
-        yield from alike

@@ -22,7 +22,11 @@ _FAINT = 1e-5
 def stepped(subject: Subject, trace: Trace, seed: int, code: str | None = None) -> Trace:
     """The trace, with those parameters marked as stuck that steps on a copy do not move."""
     parameters, faint = trace.parameters, _faint(trace)
-    if trace.overflowed or not (faint or any(layer.zero for layer in trace.layers)):
+    if (
+        trace.overflowed
+        or trace.streamed
+        or not (faint or any(layer.zero for layer in trace.layers))
+    ):
         return trace
     stuck = faint | {name for name, p in parameters.items() if p.gradient and not p.learns}
     needed = stuck | {name for name, p in parameters.items() if p.tensor.values.rms < RATE}

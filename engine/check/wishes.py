@@ -58,6 +58,11 @@ class Wishes:
         Ignored.parse(texts[0])
         return cls(OPTIONS["seed"].read(seed, "seed"), steps, *switches, starts, *texts)
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that a result records."""
+        return {"seed": self.seed, "strict": self.strict, "ignore": self.ignore}
+
     def race_steps(self, batches: int) -> int:
         return self.steps or min(max(batches, _SHORT_RACE), LONG_RACE)
 

@@ -12,6 +12,7 @@ from ..experiments.options import OPTIONS
 from ..models.adapter import Setup
 from ..models.plan import Plan, Regions
 from ..models.regions import Region, picker
+from ..models.target import Starting
 from ..names import named, some
 from ..notation.data import Data
 from ..numbers import dimensions, finite
@@ -78,13 +79,20 @@ def diff(
     fix: bool = True,
     strict: bool = False,
     fresh: str | Iterable[str] = (),
+    init_with: object = None,
     progress: Callable[[float], None] = lambda share: None,
     **options: object,
 ) -> Diff:
     """`options` are those of `Setup`. They serve a model that comes without inputs."""
     start: int = OPTIONS["seed"].read(seed, "seed")
     setup = Setup(data=None if input is None else Data.read(input), seed=start, **options)  # type: ignore[arg-type]
-    with one_at_a_time, opened(a, "A", setup) as ours, opened(b, "B", setup) as theirs:
+    starting = Starting(init_with, passes=False)
+    with (
+        one_at_a_time,
+        opened(a, "A", setup, starting) as ours,
+        opened(b, "B", setup, starting) as theirs,
+    ):
+        starting.require_used(ours.meta or theirs.meta)
         notes = [*ours.notes, *theirs.notes]
         pairing = _paired(ours, theirs, notes)
         partners = [x for match in pairing.matches for x in _partners(match)]

@@ -12,10 +12,10 @@ from ..checkpoints.checkpoint import open_checkpoint
 from ..checkpoints.readers.stored import Stored
 from ..errors import InputError, quoted
 from ..models.adapter import Listing, Setup, is_model, listing_of, subject_of
-from ..models.common.kernels import audited
+from ..models.common.numpy_listing import unrun_of
 from ..models.provenance import Provenance
-from ..models.target import Target, built
-from ..models.trace import Parameter, Trace, Write
+from ..models.target import Starting, Target, built
+from ..models.trace import Write
 from ..models.user_errors import is_installed
 from ..names import some
 from ..results.check import Check
@@ -35,6 +35,7 @@ class Side:
     uses: Callable[[], Sequence[str]] | None = None
     """Runs the model, and names its parameters in the order of use. None if it has no inputs."""
     writes: Mapping[str, Write] = field(default_factory=dict)
+    meta: bool = False
 
     @property
     def tensors(self) -> list[Stored]:
@@ -44,17 +45,7 @@ class Side:
 
     def trained(self, fresh: str | Iterable[str]) -> str:
         """The evidence that it may hold something learned, but for what the globs call fresh."""
-        parameters = {
-            t.name: Parameter(
-                audited(t.name, t.kernel, t.dtype, t.values()),
-                trainable=True,
-                gradient=None,
-                written=self.writes.get(t.name),
-                updates=t.updates,
-            )
-            for t in self.tensors
-        }
-        unrun = Trace((), frozenset(), parameters, (), None, None, "")
+        unrun = unrun_of(self.tensors).knowing(written=self.writes)
         provenance = Provenance(unrun, unrun.matching(fresh, "fresh"))
         return provenance.why if provenance.protected else ""
 
@@ -67,11 +58,11 @@ class Side:
 
 
 @contextmanager
-def opened(source: object, letter: str, setup: Setup) -> Iterator[Side]:
+def opened(source: object, letter: str, setup: Setup, starting: Starting) -> Iterator[Side]:
     """An error in opening it names the side."""
     with ExitStack() as resources:
         try:
-            side = _open(source, setup, resources)
+            side = _open(source, setup, starting, resources)
             if not side.tensors:
                 raise InputError(f"{quoted(side.label, 200)} has no parameters")
         except InputError as error:
@@ -81,7 +72,7 @@ def opened(source: object, letter: str, setup: Setup) -> Iterator[Side]:
         yield replace(side, notes=tuple(f"{letter}: {note}" for note in side.notes))
 
 
-def _open(source: object, setup: Setup, resources: ExitStack) -> Side:
+def _open(source: object, setup: Setup, starting: Starting, resources: ExitStack) -> Side:
     if isinstance(source, str | os.PathLike):
         text = os.fspath(source)
         if text.endswith(".py"):
@@ -98,7 +89,7 @@ def _open(source: object, setup: Setup, resources: ExitStack) -> Side:
     if isinstance(source, tuple | list) and len(source) == 2 and is_model(source[0]):
         source, inputs = source
     with _own_imports(source):
-        given = resources.enter_context(built(source, setup.seed))
+        given = resources.enter_context(built(source, setup.seed, starting))
     if not is_model(given.model):
         raise InputError(
             "diff takes a model, a function that builds one, a target such as model.py:build, or "
@@ -107,15 +98,17 @@ def _open(source: object, setup: Setup, resources: ExitStack) -> Side:
     inputs = given.inputs if inputs is None else inputs
     if inputs is not None:  # the flags are for a side that has none
         setup = Setup(seed=setup.seed)
+    setup = replace(setup, weights=given.weights)
     listing = listing_of(given.model, inputs, setup)
+    side = Side(given.label, listing, given.notes, writes=given.writes, meta=bool(given.weights))
     if inputs is None and setup.input_shape is None and setup.data is None:
-        return Side(given.label, listing, writes=given.writes)
+        return side
 
     def uses() -> Sequence[str]:
         used = subject_of(given.model, inputs, setup).trace(setup.seed).first_uses
         return [re.sub(r"(\[\d+\])+$", "", name) for name in used]  # a stack's block
 
-    return Side(given.label, listing, uses=uses, writes=given.writes)
+    return replace(side, uses=uses)
 
 
 def _is_target(text: str) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ..arrays import Array
 from ..checkpoints.readers.stored import Stored
@@ -14,6 +14,9 @@ from .plan import Plan
 from .step import Feed, Step
 from .trace import Objective, Trace
 from .updates import Learner
+
+if TYPE_CHECKING:
+    from .pytorch.weights import Weights
 
 _ADAPTERS = {
     ("keras", "Layer"): "keras",
@@ -39,6 +42,8 @@ class Setup:
     mode: str = "train"
     device: object = None
     step: Step = field(default_factory=Step)
+    weights: "Weights | None" = None
+    """What has the values of a model on the meta device."""
 
 
 class Subject(Protocol):
@@ -94,9 +99,17 @@ class Listing(Protocol):
     def after(self, code: str) -> Sequence[Stored]:
         """The tensors of a copy on which the code has been run."""
 
+    def unrun(self) -> Trace:
+        """All that is known of it without a pass."""
+
 
 def is_model(value: object) -> bool:
     return adapter_of(value) is not None
+
+
+def is_meta(model: Any) -> bool:
+    """Whether all its parameters are on PyTorch's meta device."""
+    return adapter_of(model) == "pytorch" and {p.is_meta for p in model.parameters()} == {True}
 
 
 def subject_of(model: object, inputs: object, setup: Setup) -> Subject:

@@ -5,16 +5,15 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..errors import InputError
 from .adapter import adapter_of
 from .common import seeds
 from .imports import after_import
-from .trace import Write
 
-Authorship = Callable[[Any], dict[str, Write]]
-"""Given a model that has just been built, tells which line wrote each parameter."""
+if TYPE_CHECKING:
+    from .pytorch.ledger import Ledger
 
 OTHER_BACKEND = "put KERAS_BACKEND=jax or KERAS_BACKEND=torch before the command"
 """A model's code is the same on every backend of Keras."""
@@ -29,23 +28,23 @@ _INSTALLS = {
 
 
 @contextmanager
-def building(seed: int, watched: bool = True) -> Iterator[Authorship]:
-    """PyTorch's generator is seeded, and its writes are `watched`, from when it is imported."""
-    authors: list[Authorship] = []
+def building(seed: int, watched: bool = True) -> Iterator[Callable[[object], "Ledger | None"]]:
+    """PyTorch's generator is seeded, and its writes are `watched`, from when it is imported.
+
+    It yields what gives the ledger for a model, if there is one.
+    """
+    ledgers: list[Ledger] = []
     with ExitStack() as undo:
 
         def watch_torch() -> None:
             with seeds.kept():  # the user's code may have drawn from them, or seeded them
                 adapter = import_module(".pytorch.subject", __package__)
-                authors.append(undo.enter_context(adapter.building(seed, watched)))
-
-        def authorship(model: Any) -> dict[str, Write]:
-            return authors[0](model) if authors and adapter_of(model) == "pytorch" else {}
+                ledgers.append(undo.enter_context(adapter.building(seed, watched)))
 
         undo.enter_context(seeds.seeded(seed))
         undo.enter_context(after_import("torch", watch_torch))
         try:
-            yield authorship
+            yield lambda model: ledgers[0] if ledgers and adapter_of(model) == "pytorch" else None
         except InputError as error:
             raise explained(error) from error.__cause__
 

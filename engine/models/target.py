@@ -1,20 +1,25 @@
 """`model.py:build` or `package.module:build`: finds the user's model and runs their builder."""
 
 import importlib
+import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, quoted, unknown
-from .adapter import MODELS, is_model
+from .adapter import MODELS, is_meta, is_model
 from .building import building
 from .trace import Write
 from .user_errors import as_input_error
+
+if TYPE_CHECKING:
+    from .pytorch.weights import Weights
 
 _PACKAGE = "_initx_target"
 _PARTS = ("inputs", "data", "loss", "optimizer")
@@ -33,24 +38,71 @@ class Built:
     writes: Mapping[str, Write] = field(default_factory=dict)
     step: Mapping[str, object] = field(default_factory=dict)
     """Any of `data`, `loss` and `optimizer` that came with it."""
+    gaps: Mapping[str, float] = field(default_factory=dict)
+    """The share that nothing wrote, of each parameter and buffer that has any."""
+    weights: "Weights | None" = None
+    """What has its values, if it came on the meta device."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.weights.notes if self.weights else ()
+
+
+@dataclass(frozen=True)
+class Starting:
+    """How a model on the meta device is to get its values."""
+
+    init_with: object = None
+    passes: bool = True
+    """Whether a signal is to pass through it."""
+    progress: Callable[[float], None] = lambda share: None
+    """Is told what share of the model each draw is."""
+    admit: Callable[[Mapping[str, object]], None] = lambda parts: None
+    """Is first shown what came with the model, and may refuse it."""
+
+    def require_used(self, meta: bool) -> None:
+        if self.init_with is not None and not meta:
+            raise InputError("--init-with is for a model whose parameters are on the meta device")
 
 
 @contextmanager
-def built(source: object, seed: int) -> Iterator[Built]:
+def built(source: object, seed: int, starting: Starting) -> Iterator[Built]:
     """The model of a Target or a builder, which run under the seed, or a model as it is."""
-    if not isinstance(source, Target) and (is_model(source) or not callable(source)):
-        yield Built(type(source).__name__, source)
+    builds = isinstance(source, Target) or (callable(source) and not is_model(source))
+    label = getattr(source, "__name__", "build") if builds else type(source).__name__
+    label = source.text if isinstance(source, Target) else label
+    if not (builds or is_meta(source)):
+        yield Built(label, source)
         return
-    label = source.text if isinstance(source, Target) else getattr(source, "__name__", "build")
     with ExitStack() as undo:
-        with building(seed) as authorship:
+        with building(seed) as ledger_of:
             found = find(label, undo) if isinstance(source, Target) else source
             if callable(found) and not is_model(found):
                 with as_input_error(lambda: f"in {label.rpartition(':')[2]}()"):
                     found = found()
-        parts = _parts(found, label)
-        model, inputs = parts.pop("model"), parts.pop("inputs", None)
-        yield Built(label, model, inputs, authorship(model), parts)
+            parts: dict[str, Any] = _parts(found, label)
+            model, weights = parts.pop("model"), None
+            if (ledger := ledger_of(model)) and is_meta(model):
+                from .pytorch.meta.starting import started
+
+                starting.admit(parts)
+                how: Any = starting.init_with
+                how = function_at(how, undo) if isinstance(how, str) and ":" in how else how
+                weights = started(model, how, ledger, undo, starting.progress, starting.passes)
+        writes, gaps = (ledger.of(model), ledger.gaps(model, weights)) if ledger else ({}, {})
+        yield Built(label, model, parts.pop("inputs", None), writes, parts, gaps, weights)
+
+
+def function_at(target: str, undo: ExitStack) -> Callable[..., object]:
+    """A file that has been run already, as the model's own has, is not run again."""
+    place, _, name = target.rpartition(":")
+    path = Path(os.path.expanduser(place)).absolute()  # noqa: PTH111
+    spaces = (getattr(module, "__dict__", {}) for module in list(sys.modules.values()))
+    known = (x for x in spaces if isinstance(x.get("__file__"), str))
+    function = next((x for x in known if Path(x["__file__"]).absolute() == path), {}).get(name)
+    if not callable(function := function or find(target, undo)) or is_model(function):
+        raise InputError(f"{quoted(target, 200)} is not a function of the model")
+    return function  # type: ignore[no-any-return]
 
 
 def find(target: str, undo: ExitStack) -> object:

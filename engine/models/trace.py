@@ -13,6 +13,7 @@ from ..arrays import Array, Shape
 from ..errors import InputError, quoted
 from ..names import is_within, named
 from ..network.profile import Profile
+from ..numbers import finite
 from ..results.findings import Cause, Finding
 from ..results.histogram import Histogram
 from ..results.statistics import Moments
@@ -203,6 +204,14 @@ class Parameter:
     motion: Motion | None = None
     """What the user's own updates did to it, if any were seen."""
 
+    def to_dict(self) -> dict[str, Any]:
+        return self.tensor.to_dict() | {
+            "trainable": self.trainable,
+            "gradient_std": finite(self.gradient.std) if self.gradient else None,
+            "initialized_at": (self.written and self.written.site) or None,
+            "origin": self.written and self.written.origin,
+        }
+
     @property
     def learns(self) -> bool:
         return self.gradient is not None and self.gradient.rms > 0
@@ -338,6 +347,22 @@ class Trace:
     """Each module's, where the framework has modules."""
     followed: bool = False
     """Whether the pass is a script's own, with the modules in the modes that it left them in."""
+    gaps: Mapping[str, float] = field(default_factory=dict)
+    """The share that nothing wrote, of each parameter and buffer that is known to have any."""
+    streamed: bool = False
+    """Whether the weights are drawn as they are needed, so that no copy can be trained."""
+
+    @classmethod
+    def unrun(
+        cls,
+        parameters: Iterable[Parameter],
+        buffers: tuple[Tensor, ...] = (),
+        classes: Mapping[str, str] | None = None,
+    ) -> "Trace":
+        """Of a model that no signal has passed through."""
+        named = {parameter.tensor.name: parameter for parameter in parameters}
+        dtype = next((p.tensor.dtype for p in named.values() if p.tensor.real), "float32")
+        return cls((), frozenset(), named, buffers, None, None, dtype, classes=classes or {})
 
     @cached_property
     def size(self) -> int:

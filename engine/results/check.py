@@ -115,6 +115,8 @@ class Check(Report):
     modules: dict[str, str] = field(default_factory=dict, kw_only=True)
     """Each module's class, by its name."""
     race: StartRace | None = field(default=None, kw_only=True)
+    unwritten: dict[str, float] = field(default_factory=dict, kw_only=True)
+    """The share that nothing wrote, of each parameter and buffer that has any."""
 
     def _run_keys(self, index: int) -> dict[str, Any]:
         return {"training": self.training} if self.training else {}
@@ -140,6 +142,7 @@ class Check(Report):
             "loss": self.loss,
             "parameters": list(self.parameters),
             "modules": self.modules,
+            "unwritten": self.unwritten,
             "recurrences": list(self.recurrences),
             "fix": self.fix and self.fix.to_dict(),
             **({"race": self.race.to_dict()} if self.race else {}),
@@ -149,12 +152,11 @@ class Check(Report):
     def summary(self) -> str:
         settings = self.experiment
         size = sum(math.prod(parameter["shape"]) for parameter in self.parameters)
-        return (
-            f"{settings['target']} · {counted(size, 'parameter')} · "
-            f"{counted(settings['depth'], 'layer')} · "
-            f"input {dimensions(settings['input_shape'], '×')} {settings['input_dtype']} · "
-            f"{self.how} · seed {settings['seed']}"
-        )
+        parts = [settings["target"], counted(size, "parameter"), "no pass"]
+        if depth := settings["depth"]:
+            batch = f"input {dimensions(settings['input_shape'], '×')} {settings['input_dtype']}"
+            parts[-1:] = counted(depth, "layer"), batch, self.how
+        return " · ".join(map(str, [*parts, f"seed {settings['seed']}"]))
 
     @property
     def how(self) -> str:

@@ -107,7 +107,8 @@ class Run:
 
     @property
     def verdict(self) -> str:
-        return verdict_of(self.findings)
+        """Without a layer, nothing is known to be stable."""
+        return "audited" if self.ok and not self.depth else verdict_of(self.findings)
 
     @property
     def headline(self) -> str:
@@ -183,7 +184,8 @@ class Run:
     def from_dict(cls, stored: Mapping[str, Any], settings: Mapping[str, Any]) -> "Run":
         """The inverse of `to_dict`, given the settings of the run's document."""
         rows, findings = stored["layers"], read_as(tuple[Finding, ...], stored["findings"])
-        named = "name" in rows[1]
+        if not (named := any("name" in row for row in rows)) and len(rows) < 2:
+            raise ValueError("a simulation has layers")
         keys = FIGURES + tuple(key for key in _OPTIONAL_FIGURES if key in rows[0])
         figures = {key: read_as(Array, [row[key] for row in rows]) for key in keys}
         overflows = stored.get("overflows")

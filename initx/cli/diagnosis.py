@@ -1,7 +1,7 @@
 """What `check` and `run` share: their flags, and how their result is shown."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from ..engine.errors import InputError
@@ -56,9 +56,10 @@ class Diagnosis:
             "histograms": self.explore or self.histograms,
         }
 
-    def show(self, report: "Check", printer: Printer, live: "Live") -> int:
-        """Returns the exit status."""
-        if self.explore:
+    def show(self, report: "Check", printer: Printer, live: "Live | None") -> int:
+        """Returns the exit status. Without a `live` model there was no pass, and so no chart."""
+        printer = printer if live else replace(printer, plot=False, figure=None)
+        if self.explore and live:
             from .commands.explore import open_explorer
 
             report = open_explorer(report, printer, live=live) or report

@@ -108,6 +108,14 @@ Device = Annotated[
     str | None, option("--device", "NAME", "Such as cpu or cuda:0. Default: the model's.")
 ]
 NoFix = Annotated[bool, switch("--no-fix", "Do not look for a fix.")]
+InitWith = Annotated[
+    str | None,
+    option(
+        "--init-with",
+        "NAME",
+        "The method, or file.py:function, that starts a model on the meta device.",
+    ),
+]
 Fresh = Annotated[
     list[str] | None, option("--fresh", "GLOB", "Parameters that hold nothing learned. Repeat it.")
 ]

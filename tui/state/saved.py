@@ -50,6 +50,8 @@ def reopened(result: Result) -> tuple[Comparison, View]:
     if isinstance(result, CoordinateCheck):
         return Comparison(None, (), result.notes, scaled=result), View(figures=("size", "update"))
     if isinstance(result, Check):
+        if not result.runs[0].depth:
+            raise InputError("a result of --no-pass has no layers to explore")
         return _read_only(result), View(tensor="weight")
     if isinstance(result, Report):
         recommends = isinstance(result, Tuning) and result.ok

@@ -109,12 +109,13 @@ def mishaps(trace: Trace, broken: bool) -> Iterator[Fault]:
         ).about(copied)
     for name, mishap in found.items():
         if mishap.kind == "split":
+            at = f" at {printable(mishap.site)}" if mishap.site else ""
             yield Fault.in_code(
                 "untied",
                 "warning",
                 name,
-                f"{named(name)} was tied to {named(mishap.other)} at {printable(mishap.site)}, and "
-                "they are two tensors now.",
+                f"{named(name)} was tied to {named(mishap.other)}{at}, and they are two tensors "
+                "now.",
                 "Tie them again after to_empty, a load, or whatever replaced one of them.",
             )
 

@@ -10,7 +10,7 @@ from ...models.plan import Change, Draw, Fill, Patch, statistic_start
 from ...models.trace import Trace
 from ...models.wiring import Wiring
 from ...names import module_of, named
-from ...numbers import decades, short
+from ...numbers import decades, percent, short
 from ...results.findings import Cause
 from ...weights import audit
 from ...weights.signs import LARGEST, is_lost
@@ -20,7 +20,8 @@ from .fault import Fault
 
 def raw_memory(trace: Trace) -> Iterator[Fault]:
     tensors = [parameter.tensor for parameter in trace.parameters.values() if parameter.tensor.real]
-    for tensor in (*tensors, *trace.buffers):
+    yield from (_unwritten(trace, name, share) for name, share in trace.gaps.items())
+    for tensor in (x for x in (*tensors, *trace.buffers) if x.name not in trace.gaps):
         is_buffer = tensor.name not in trace.parameters
         for finding in audit.uninitialized(tensor, masks=is_buffer):
             yield Fault(finding, _replacements(trace, tensor))
@@ -28,6 +29,16 @@ def raw_memory(trace: Trace) -> Iterator[Fault]:
         reason = "Every parameter is zero, as fresh memory from to_empty often is."
         cause = Cause(reason, "Initialize them.", blamed=tensors[0].name)
         yield Fault.of("uninitialized", "error", "", cause, dict.fromkeys(x.name for x in tensors))
+
+
+def _unwritten(trace: Trace, name: str, share: float) -> Fault:
+    kind, start = "parameter" if name in trace.parameters else "buffer", statistic_start(name)
+    part = "" if share == 1 else f"{percent(share)} of " if 0.01 <= share <= 0.99 else "part of "
+    reason = f"Nothing writes {part}the {kind} {named(name)}."
+    mendable = kind == "parameter" or bool(start)
+    cause = Cause(reason, "Set it in the initializer.", blamed=name, in_code=not mendable)
+    effect = "It would hold whatever to_empty or torch.empty found in memory."
+    return Fault.of("uninitialized", "error", effect, cause, {name: start} if mendable else {})
 
 
 def _replacements(trace: Trace, tensor: Tensor) -> dict[str, Change | None]:

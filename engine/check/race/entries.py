@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...errors import InputError, quoted
 from ...models.plan import Call
-from ...models.target import find
+from ...models.target import function_at
 from ...notation.syntax import fold
 from ...results.starts import OWN
 from ...schemes.scheme import Scheme
@@ -30,15 +30,10 @@ class Entry:
 
     def call(self, undo: ExitStack) -> Call:
         """The function can be imported by that until `undo` ends."""
-        function: object = self.function
-        if isinstance(function, str):
-            place, _, name = function.rpartition(":")
-            function = getattr(_loaded(place), name, None) or find(function, undo)
+        function = function_at(x, undo) if isinstance(x := self.function, str) else x
         home = getattr(function, "__globals__", None)
         homes = [n for n, x in list(sys.modules.items()) if getattr(x, "__dict__", n) is home]
         module = homes[0] if homes else str(getattr(function, "__module__", ""))
-        if not callable(function):
-            raise InputError(f"{quoted(self.name, 200)} is not a function of the model")
         name = str(getattr(function, "__name__", ""))
         if getattr(sys.modules.get(module), name, None) is not function:
             raise InputError(
@@ -81,15 +76,3 @@ def _hint(word: str) -> str:
 
     near = get_close_matches(word[:80], (OWN, *STANDARD), 1)
     return f" (a race also has the start {near[0]})" if near else ""
-
-
-def _loaded(place: str) -> object:
-    """The module of a file that has been run already, as the model's own has."""
-    path = Path(place).expanduser().absolute()
-    files = (
-        (getattr(module, "__dict__", {}).get("__file__"), module)
-        for module in list(sys.modules.values())
-    )
-    return next(
-        (x for file, x in files if isinstance(file, str) and Path(file).absolute() == path), None
-    )

@@ -16,7 +16,7 @@ from ...results.check import Edit, FinalLosses, Fix
 from ...results.findings import Cause, Finding
 from ...results.run import BANDED
 from ...results.starts import StartRace, Watch
-from ..examination import DRIFTS
+from ..placing import DRIFTS
 from ..repair.permits import how_to_redraw, passes_for_fresh
 from ..repair.restarts import STANDARD
 from ..repair.search import Search, outcome_of

@@ -8,7 +8,7 @@ from ...models.plan import Change, Draw, Orthogonalize, Plan, Rows
 from ...models.user_errors import OutOfMemoryError
 from ...names import named, some
 from ...numbers import finite, short
-from ...results.check import Fix, Outcome, titled
+from ...results.check import FinalLosses, Fix, Outcome, titled
 from ...results.findings import SEVERITIES, Cause, Finding, verdict_of
 from ...results.run import BANDED
 from ..examination import Examination
@@ -138,7 +138,9 @@ class Search:
         trainer, draws = self.trainer, []
         code = trainer.subject.code(plan, self.before.trace)
         random = any(map(_is_random, plan.changes.values()))
-        for draw in range(_DRAWS if random and not trainer.large else 1):
+        for draw in range(
+            _DRAWS if random and not (trainer.large or self.before.trace.streamed) else 1
+        ):
             try:
                 draws.append(trainer.examine(code, draw))
             except OutOfMemoryError:
@@ -154,7 +156,8 @@ class Search:
             self._refuse(attempt, f"changed {some(sorted(strays))} as well")
             return None
         try:
-            training, needed = self.trainer.confirm(attempt.code)
+            streamed = self.before.trace.streamed
+            training, needed = (None, False) if streamed else self.trainer.confirm(attempt.code)
         except NotConfirmedError as why:
             self._refuse(attempt, str(why))
             return None
@@ -162,16 +165,11 @@ class Search:
         left = dict.fromkeys(finding.code for finding in (*attempt.alarms, *mended.alarms))
         result = f"only the warning {listed(map(named, left), 'and')}" if left else "no alarm"
         draws = f" in {len(attempt.draws)} draws" if len(attempt.draws) > 1 else ""
-        without = "diverges" if training.before is None else f"is {short(training.before)}"
-        reason = (
-            f"{attempt.plan.what}. Tried on a copy, this leaves {result}{draws}. After "
-            f"{training.steps} steps of {titled(training.optimizer)} on {training.on}, the "
-            f"{'held-out ' if training.on == 'fresh batches' else ''}loss is "
-            f"{short(training.after)}, and without the fix it {without}."
-        )
+        reason = f"{attempt.plan.what}. Tried on a copy, this leaves {result}{draws}. "
+        reason += _in_training(training)
         if self._permits.trusts(attempt.plan.changes):
             reason += " It takes the weights for fresh, as none shows a sign of training."
-        if needed and self.before.ok:
+        if training and needed and self.before.ok:
             self.before.regrade(
                 {finding.code for finding in self.before.alarms} - left.keys(),
                 "error",
@@ -208,6 +206,20 @@ class Search:
         if cause := before.unscaled_input:
             reason = f"{reason} {cause.reason} {cause.remedy}"
         return Fix(reason, outcome_of(before))
+
+
+def _in_training(training: FinalLosses | None) -> str:
+    if training is None:
+        return (
+            "It was not confirmed by training, as the model is on the meta device. Run the code "
+            "after the initializer."
+        )
+    without = "diverges" if training.before is None else f"is {short(training.before)}"
+    return (
+        f"After {training.steps} steps of {titled(training.optimizer)} on {training.on}, the "
+        f"{'held-out ' if training.on == 'fresh batches' else ''}loss is "
+        f"{short(training.after)}, and without the fix it {without}."
+    )
 
 
 def _mistake_in_code(examination: Examination) -> Cause | None:

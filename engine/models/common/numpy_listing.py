@@ -10,8 +10,9 @@ from ...arrays import Array
 from ...checkpoints.readers.stored import Stored
 from ...checkpoints.roles import roles_of
 from ..plan import Plan
+from ..trace import Parameter, Trace
 from .inputs import dtype_name
-from .kernels import array_of
+from .kernels import array_of, audited
 from .numpy_code import Dialect, statements
 from .seeds import seeded
 
@@ -36,9 +37,19 @@ class NumpyListing:
         kernels = {tensor.name: tensor.kernel for tensor in self.tensors}
         return "\n".join(self.dialect.loop(statements(plan, kernels)))
 
+    def unrun(self) -> Trace:
+        return unrun_of(self.tensors)
+
     def after(self, code: str) -> Sequence[Stored]:
         with seeded(self.seed):
             return replace(self, parameters=self.changed(code)).tensors
+
+
+def unrun_of(tensors: Sequence[Stored]) -> Trace:
+    return Trace.unrun(
+        Parameter(audited(t.name, t.kernel, t.dtype, t.values()), True, None, updates=t.updates)
+        for t in tensors
+    )
 
 
 def as_stored(

@@ -76,6 +76,11 @@ def replaces(name: str) -> bool:
     )
 
 
+def allocates(name: str) -> bool:
+    """Whether a call hands out memory without writing to it."""
+    return "empty" in name
+
+
 def normalizes(name: str) -> bool:
     return name.endswith("norm") or name in _SPREADS
 

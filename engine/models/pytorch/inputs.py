@@ -2,7 +2,8 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,8 +18,12 @@ from ..common.inputs import Inputs
 from .values import array_of, fields_of, storage_of, tensors_in
 
 
+@dataclass(frozen=True, eq=False)
 class TorchInputs(Inputs[Tensor]):
     NOUN = "tensor"
+
+    under: Callable[[], AbstractContextManager[None]] = field(default=nullcontext, kw_only=True)
+    """What gives a pass its weights."""
 
     @property
     def arrays(self) -> list[Tensor]:
@@ -37,7 +42,8 @@ class TorchInputs(Inputs[Tensor]):
         model.train(training)
 
     def through(self, model: nn.Module) -> object:
-        return self.scored(model(*self.args, **self.kwargs))
+        with self.under():
+            return self.scored(model(*self.args, **self.kwargs))
 
 
 def swapped(value: Any, changed: Mapping[int, Tensor]) -> Any:

@@ -25,8 +25,11 @@ from torch.overrides import TorchFunctionMode
 from ..trace import Write
 from ..user_errors import is_installed, site_of
 from . import functions
+from .blanks import Blanks
 from .mishaps import Mishaps
-from .values import array_of, measurable, moments, tensors_in
+from .recipes import Recipe, Recipes
+from .values import array_of, has_storage, is_whole, measurable, moments, storage_of, tensors_in
+from .weights import Weights
 
 _OURS = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
 _ORIGINS = ("unwritten", "constant", "drawn", None, "loaded", "trained")
@@ -40,6 +43,8 @@ _CONSTANT = re.compile(r"zero|ones|full|fill_$|constant_|eye|arange|(lin|log)spa
 _FITTING = re.compile(r"linear|conv|lstsq|solve|inv$|inverse")
 """With the products, the calls by which a build may fit weights to data of its own making."""
 _MANY_WRITES = 100
+_KEPT = 2**16
+"""The most values that are kept, of a tensor that goes to the meta device."""
 _LOADERS = {"load_state_dict", "from_pretrained", "load_file", "_load", "_legacy_load"}
 
 
@@ -48,6 +53,21 @@ class _Caller(NamedTuple):
     chooses: bool
     """Whether it is a constructor's own line, and no default of PyTorch's."""
     loads: bool
+    starts: bool
+    """Whether it chooses within the initializer of a model on the meta device."""
+
+
+@dataclass(frozen=True)
+class _Sketched(Write):
+    """A value on the meta device. It is only worked out if it matters."""
+
+    recipe: Recipe | None = None
+
+    def measured(self) -> Write | None:
+        if not self.recipe:
+            return None
+        mean, std, _ = moments(array_of(self.recipe.made()))
+        return Write(self.site, self.origin, mean=mean, std=std)
 
 
 @dataclass(frozen=True)
@@ -68,7 +88,9 @@ class _Entry:
 
 
 class Ledger(TorchFunctionMode):
-    def __init__(self) -> None:
+    def __init__(self, blanks: Blanks | None = None) -> None:
+        """With `blanks`, it marks memory that is handed out unwritten."""
+        self._blanks, self._sketches = blanks, Recipes()
         self._entries: weakref.WeakKeyDictionary[Any, _Entry] = weakref.WeakKeyDictionary()
         """By storage, which a parameter shares with `.data` and its views."""
         self._steps = 0
@@ -109,7 +131,7 @@ class Ledger(TorchFunctionMode):
             return self._attribute(func, args)
         if functions.is_query(func, name):
             return func(*args, **kwargs)
-        targets = list(filter(measurable, functions.written(name, args, kwargs)))
+        targets = list(filter(_is_followed, written := functions.written(name, args, kwargs)))
         operands = functions.read(name, args, {k: v for k, v in kwargs.items() if k != "out"})
         replaces = "out" in kwargs or functions.replaces(name)
         if replaces and "out" not in kwargs:
@@ -122,23 +144,67 @@ class Ledger(TorchFunctionMode):
             for target, part in zip(targets, parts, strict=True)
         ]
         result = func(*args, **kwargs)
+        results = tensors_in(result)
+        if self._blanks:
+            self._blanks.see(name, operands, written, results)
+        if any(x.is_meta for x in (*targets, *results)):
+            self._sketch(func, args, kwargs, operands, written, result)
         for target, entry in zip(targets, entries, strict=True):
             if name == "normal_" and isinstance(mean := _mean_in(args, kwargs), float):
                 entry = replace(entry, write=replace(entry.write, asked_mean=mean))
             self._enter(target, self._counted(target, entry, name, args))
         made = [
             tensor
-            for tensor in filter(measurable, tensors_in(result))
+            for tensor in filter(_is_followed, results)
             if not self._entry(tensor) and not any(_shares(tensor, other) for other in operands)
         ]
         for tensor in made:
             self._enter(tensor, self._made(name, tensor, operands, origin))
+        if name == "empty_like" and args and args[0].is_meta and not result.is_meta:
+            self.emptied(args[0], result)
         self._mishaps.see([*targets, *operands], made)
         if replaces and (origin in ("drawn", "loaded") or name == "constant_"):
             for part in parts:
-                if part is not None and _is_whole(part):
+                if part is not None and measurable(part) and is_whole(part):
                     self._mishaps.initialized(part)
         return result
+
+    def _sketch(
+        self, func: Any, args: Any, kwargs: Any, read: list[Tensor], written: Any, result: object
+    ) -> None:
+        """Notes a call on the meta device, which can be repeated to see what it was to give."""
+        if any(not x.is_meta and x.numel() > _KEPT for x in read):
+            self._sketches.forget(written)
+        else:
+            self._sketches.after(self._sketches.before(func, args, kwargs), written, result)
+
+    def emptied(self, meta: Tensor, empty: Tensor) -> None:
+        """Takes the memory for a tensor of the meta device, whose constructor's choice is lost."""
+        if self._blanks and storage_of(empty):
+            self._blanks.storages.add(empty.untyped_storage())
+        if measurable(empty):
+            entry = _Entry(Write(_caller().site, "unwritten"))
+            if last := self._entry(meta):
+                lost = last.write.undone or (self._choice(meta) if last.deliberate else None)
+                earlier = *last.earlier, last.write.site
+                entry = _Entry(replace(entry.write, undone=lost), earlier=earlier)
+            self._enter(empty, entry)
+
+    def moved(self, old: Tensor, new: Tensor) -> None:
+        """What holds for one storage now holds for another."""
+        if entry := self._entry(old):
+            self._enter(new, replace(entry, write=self._write(old)))
+        self._mishaps.moved(old, new)
+        if self._blanks:
+            self._blanks.moved(old, new)
+
+    def _choice(self, tensor: Tensor) -> Write:
+        """What a tensor holds, just before that is lost."""
+        old = self._write(tensor)
+        if tensor.is_meta:
+            return _Sketched(old.site, old.origin, recipe=self._sketches.of(tensor))
+        mean, std, _ = moments(array_of(tensor.detach().clone()))
+        return Write(old.site, old.origin, mean=mean, std=std)
 
     def _attribute(self, func: Any, args: Any) -> Any:
         attribute, given = functions.name_of(func.__self__), tensors_in(args)
@@ -166,12 +232,12 @@ class Ledger(TorchFunctionMode):
         if name == "grad":
             self._steps += 1
             return "trained"
-        origins = [self._write(tensor).origin for tensor in operands if measurable(tensor)]
+        origins = [self._write(tensor).origin for tensor in operands if _is_followed(tensor)]
         if name in functions.PRODUCTS or _FITTING.search(name):
             origins.append(None)
         elif _RANDOM.search(name):
             origins.append("drawn")
-        elif not operands and "empty" in name:
+        elif not operands and functions.allocates(name):
             origins.append("unwritten")
         elif not operands and (_CONSTANT.search(name) or _is_number(name, args)):
             origins.append("constant")
@@ -180,7 +246,7 @@ class Ledger(TorchFunctionMode):
         return max(origins, key=_ORIGINS.index, default=None)
 
     def _made(self, name: str, made: Tensor, operands: list[Tensor], origin: str | None) -> _Entry:
-        if name in functions.COPIES and _is_whole(operands[0]) and self._entry(operands[0]):
+        if name in functions.COPIES and is_whole(operands[0]) and self._entry(operands[0]):
             return self._entries[operands[0].untyped_storage()]
         learned = range(0) if origin in _FRESH else _whole(made)
         if name == "cat" and learned and all(x.shape[1:] == made.shape[1:] for x in operands):
@@ -190,7 +256,7 @@ class Ledger(TorchFunctionMode):
             )
         caller = _caller()
         deliberate = caller.chooses and name.removesuffix("_like") not in _PLACEHOLDERS
-        sources = (self._write(x).drawn_at for x in operands if measurable(x))
+        sources = (self._write(x).drawn_at for x in operands if _is_followed(x))
         drawn_at = next(sources, caller.site)
         return _Entry(Write(caller.site, origin, learned, drawn_at=drawn_at), deliberate)
 
@@ -210,16 +276,17 @@ class Ledger(TorchFunctionMode):
             origin = max(origin, old.origin, key=_ORIGINS.index)
         drawn_at = caller.site if whole else old.drawn_at
         write = Write(caller.site, origin, learned, by_loader=caller.loads, drawn_at=drawn_at)
-        if learned or not last or old.origin == "unwritten":
+        if learned or not last:
             return _Entry(write)
+        if old.origin == "unwritten":
+            return _Entry(replace(write, undone=old.undone), caller.starts, last.earlier)
         if old.site == caller.site and not old.learned:  # one initializer, in several steps
             return replace(last, write=replace(old, origin=origin))
         lost = old.undone if old.undone and old.undone.learned else None
         if old.origin == "loaded" and not caller.loads:
             lost = old
         elif whole and last.deliberate and not lost:
-            mean, std, _ = moments(array_of(target.detach().clone()))
-            lost = Write(old.site, old.origin, mean=mean, std=std)
+            lost = self._choice(target)
         earlier = (*last.earlier, old.site) if whole else ()
         return _Entry(replace(write, undone=lost), caller.chooses, earlier)
 
@@ -227,7 +294,7 @@ class Ledger(TorchFunctionMode):
         """Learned values can arrive as plain numbers, but only in very many small writes."""
         last = self._entry(target)
         zeros = name == "__setitem__" and isinstance(args[2], int | float) and not args[2]
-        anew = functions.replaces(name) and name != "__setitem__" and _is_whole(target)
+        anew = functions.replaces(name) and name != "__setitem__" and is_whole(target)
         writes = 0 if anew or not last else last.writes + (not zeros)
         if writes > _MANY_WRITES and not entry.write.learned:
             entry = _Entry(Write(entry.write.site, None, _whole(target)))
@@ -262,12 +329,18 @@ class Ledger(TorchFunctionMode):
             lost = write.undone
             if lost and not lost.learned and not reach[lost.site] < reach[write.site]:
                 write = replace(write, undone=None)
+            elif isinstance(lost, _Sketched):
+                write = replace(write, undone=lost.measured())
             # What the others have learned rests on the weights that training left as they were.
             relied_on = trained and entries[name].steps < self._steps
-            if relied_on or (write.learned and not _is_whole(tensor)):
+            if relied_on or (write.learned and not is_whole(tensor)):
                 write = replace(write, learned=range(tensor.numel()))
             writes[name] = replace(write, mishap=mishaps.get(name))
         return writes
+
+    def gaps(self, model: nn.Module, weights: Weights | None) -> dict[str, float]:
+        """The share that nothing wrote, of each parameter and buffer that has any."""
+        return self._blanks.of(model, (weights or Weights()).values) if self._blanks else {}
 
 
 def _caller() -> _Caller:
@@ -276,19 +349,24 @@ def _caller() -> _Caller:
     For a load it is the user's own line, as a library's loader tells them nothing.
     """
     frame: FrameType | None = sys._getframe(1)
-    site, own, default, constructing, loads = "", "", False, False, False
+    site, own, default, constructing, loads = "", "", "", False, False
     while frame:
         file, function = frame.f_code.co_filename, frame.f_code.co_name
+        if function == "run_initializer" and file.startswith(_OURS):
+            return _Caller(
+                own if loads and own else site or default, not default, loads, not default
+            )
         helper = function.endswith("_") and not function.endswith("__") and is_installed(file)
         if not site and file.startswith(_OURS):
-            default |= function in ("reset_parameters", "_reset_parameters", "__init__")
+            if function in ("reset_parameters", "_reset_parameters", "__init__"):
+                default = site_of(file, frame.f_lineno)
         elif not (site or helper or file.startswith("<frozen") or file.endswith("/copy.py")):
             site = site_of(file, frame.f_lineno)
         own = own or ("" if is_installed(file) else site_of(file, frame.f_lineno))
         constructing |= bool(site) and function == "__init__"
         loads |= function in _LOADERS and (function[0] != "_" or file.startswith(_OURS))
         frame = frame.f_back
-    return _Caller(own if loads and own else site, constructing and not default, loads)
+    return _Caller(own if loads and own else site, constructing and not default, loads, False)
 
 
 def _mean_in(args: Any, kwargs: Any) -> object:
@@ -300,7 +378,7 @@ def _is_number(name: str, args: Any) -> bool:
 
 
 def _shares(one: Tensor, other: Tensor) -> bool:
-    return measurable(other) and one.untyped_storage() is other.untyped_storage()
+    return has_storage(other) and one.untyped_storage() is other.untyped_storage()
 
 
 def _part(tensor: Tensor, index: Any) -> Tensor | None:
@@ -309,6 +387,8 @@ def _part(tensor: Tensor, index: Any) -> Tensor | None:
 
 
 def _digest(tensor: Tensor) -> bytes:
+    if tensor.is_meta:
+        return b""
     count = len(_whole(tensor))
     some = tensor.detach().as_strided((min(count, 16),), (max(1, count // 16),), 0)
     return array_of(some.clone()).tobytes()  # a storage that numpy has seen cannot be resized
@@ -319,8 +399,8 @@ def _whole(tensor: Tensor) -> range:
     return range(tensor.untyped_storage().nbytes() // tensor.element_size())
 
 
-def _is_whole(tensor: Tensor) -> bool:
-    return measurable(tensor) and tensor.is_contiguous() and _span(tensor) == _whole(tensor)
+def _is_followed(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() and has_storage(tensor)
 
 
 def _span(view: Tensor) -> range:

@@ -85,11 +85,15 @@ class Mishaps:
                 if (kept := source()) is not None:
                     self._found[kept] = Mishap("copy", self._line())
 
+    def moved(self, old: Tensor, new: Tensor) -> None:
+        if mishap := self._found.get(old.untyped_storage()):
+            self._found[new.untyped_storage()] = mishap
+
     def of(self, model: nn.Module) -> dict[str, Mishap]:
         tensors = {name: p for name, p in model.named_parameters() if measurable(p)}
         names = {id(tensor): name for name, tensor in tensors.items()}
         found = {n: x for n, p in tensors.items() if (x := self._found.get(p.untyped_storage()))}
-        for *places, site in self._ties:
+        for *places, site in reversed(self._ties):
             first, second = (names.get(id(_held(place))) for place in places)
             if first and second and tensors[first].data_ptr() != tensors[second].data_ptr():
                 found[second] = Mishap("split", site, first)

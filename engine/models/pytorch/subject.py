@@ -1,8 +1,9 @@
 """A PyTorch model with its inputs, as initx asks for it."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 from typing import Any
 
 import torch
@@ -14,12 +15,12 @@ from ...errors import InputError, quoted
 from ...names import named, some
 from ...weights.signs import is_lost
 from ..adapter import Setup
-from ..common.kernels import checksum
 from ..common.practice import Practice, Schedule
 from ..plan import Plan, statistic_start
 from ..step import Feed
-from ..trace import Objective, Trace, Write
+from ..trace import Objective, Trace
 from ..user_errors import as_input_error
+from .blanks import Blanks
 from .code import code_of
 from .inputs import TorchInputs, read_inputs
 from .ledger import Ledger
@@ -27,7 +28,8 @@ from .practice import practise, trained_by
 from .recording.measure import BorrowedGradientError, Measuring, measure
 from .recording.probe import outputs_by_module
 from .restore import Guard, restored, seeded
-from .values import array_of, numbers_of, storage_of
+from .values import numbers_of, storage_of
+from .weights import Weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,7 @@ class TorchSubject:
     feed: Feed[TorchInputs]
     optimizers: tuple[Any, ...] = ()
     remarks: tuple[str, ...] = ()
+    weights: Weights = field(default_factory=Weights)
 
     @property
     def place(self) -> torch.device:
@@ -53,14 +56,14 @@ class TorchSubject:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return *self.inputs.notes, *self.remarks
+        return *self.weights.notes, *self.inputs.notes, *self.remarks
 
     def trace(self, seed: int, code: str | None = None, histograms: bool = False) -> Trace:
         def run(how: Measuring) -> Trace:
             with self._prepared(seed, code) as guard:
                 return measure(self.model, self._fresh_inputs(), guard, how)
 
-        how = Measuring(seed, histograms)
+        how = Measuring(seed, histograms, self.weights)
         try:
             trace = run(how)
         except BorrowedGradientError:
@@ -108,10 +111,10 @@ class TorchSubject:
             )
 
     def altered(self, code: str) -> set[str]:
-        def checksums(code: str) -> dict[str, int]:
+        def checksums(code: str) -> dict[str, object]:
             with self._prepared(0, code):
                 held = (*self.model.named_parameters(), *self.model.named_buffers())
-                return {name: checksum(array_of(x)) for name, x in held if storage_of(x)}
+                return {name: self.weights.fingerprint(x) for name, x in held if storage_of(x)}
 
         before, after = checksums("pass" if self._lazy else ""), checksums(code)
         return {name for name, _ in before.items() ^ after.items()}
@@ -122,14 +125,15 @@ class TorchSubject:
     ) -> Iterator[Guard]:
         """The model in its mode, on copies of the weights that `code` or training may change."""
         lazy = bool(code or trained) and self._lazy
-        copied = self.model.parameters() if code else trained
+        copied = filterfalse(self.weights.is_parked, self.model.parameters() if code else trained)
         with seeded(seed, [self.place]), restored(self.model, self.device, copied) as guard:
             with as_input_error(lambda: "as it was prepared for a pass"):
                 self.inputs.set_mode(self.model, self.training)
                 if lazy:
                     with guard:
                         self._fresh_inputs().through(self.model)
-                exec(code or "", {"model": self.model})
+                with self.weights.at_hand(writing=True):
+                    exec(code or "", {"model": self.model})
                 torch.clear_autocast_cache()
             yield guard
 
@@ -156,6 +160,15 @@ def subject(model: nn.Module, given: object, setup: Setup) -> TorchSubject:
     device = None if setup.device is None else _read_device(setup.device)
     require_measurable(model)
     inputs, training = read_inputs(model, given, setup), setup.mode == "train"
+    if weights := setup.weights:
+        return TorchSubject(
+            model,
+            replace(inputs, under=weights.at_hand),
+            training,
+            None,
+            Feed(inputs),
+            weights=weights,
+        )
     others = (read_inputs(model, batch, setup) for batch in setup.step.batches or ())
     feed = Feed(inputs, others)
     remarks, optimizers = list(_switched(model) if training else ()), tuple[Any, ...]()
@@ -178,14 +191,14 @@ def _switched(model: nn.Module) -> Iterator[str]:
 
 
 @contextmanager
-def building(seed: int, watched: bool = True) -> Iterator[Callable[[Any], dict[str, Write]]]:
-    """Seeds a build, and yields what tells who wrote a model's parameters."""
-    ledger = Ledger()
+def building(seed: int, watched: bool = True) -> Iterator[Ledger]:
+    """Seeds a build."""
+    ledger = Ledger(Blanks())
     with seeded(seed), ExitStack() as watching:
         if watched:
             watching.enter_context(ledger)
             watching.enter_context(ledger.hooked())
-        yield ledger.of
+        yield ledger
 
 
 def _read_device(given: object) -> torch.device:
@@ -226,7 +239,8 @@ def obstacle_in(tensor: torch.Tensor) -> str:
         )
     if tensor.is_meta:
         return (
-            "is on the meta device and has no values; call to_empty and initialize the model first"
+            "is on the meta device and has no values; give it some, or for check or diff leave "
+            "every parameter there"
         )
     if isinstance(tensor, nn.Parameter) and not is_lazy(tensor) and tensor.is_inference():
         return (

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
 from ...arrays import Array
 from ...results import statistics
@@ -39,6 +40,18 @@ def storage_of(tensor: Tensor) -> int:
         return 0 if tensor.is_nested else tensor.untyped_storage().data_ptr()
     except (RuntimeError, ValueError):  # it is sparse, lazy, or inside vmap
         return 0
+
+
+def has_storage(tensor: Tensor) -> bool:
+    """Whether it has plain memory, or would have if it were not on the meta device."""
+    on_meta = tensor.is_meta and tensor.layout == torch.strided and not is_lazy(tensor)
+    return (on_meta and tensor.numel() > 0) or storage_of(tensor) != 0
+
+
+def is_whole(tensor: Tensor) -> bool:
+    """Whether it is all of its storage, in C order."""
+    plain = has_storage(tensor) and tensor.is_contiguous()
+    return plain and tensor.nbytes == tensor.untyped_storage().nbytes()
 
 
 def measurable(tensor: Tensor) -> bool:

@@ -3,14 +3,17 @@ from typing import Annotated
 
 import typer
 
+from ...engine.errors import InputError
 from ..diagnosis import DiagnosisFlags
 from ..options import (
     ChartPrinter,
     Device,
+    InitWith,
     InputFile,
     InputShape,
     Vocabulary,
     option,
+    switch,
 )
 from ..redirect import redirect_output
 from ..streams import progress
@@ -35,6 +38,10 @@ def command(
     steps: Annotated[
         str | None, option("--steps", "N", "Train a copy for N steps, or race for N.")
     ] = None,
+    init_with: InitWith = None,
+    no_pass: Annotated[
+        bool, switch("--no-pass", "Audit the parameters, and pass no signal.")
+    ] = False,
     diagnosis: DiagnosisFlags,
     printer: ChartPrinter,
 ) -> int:
@@ -51,14 +58,18 @@ def command(
       initx check model.py:build --race
       initx check package.module:build --input-shape 4x128 --vocabulary 50257 --explore
     """
+    if no_pass and (diagnosis.explore or printer.plot or printer.figure):
+        raise InputError("--no-pass measures no layer, so there is nothing to explore or to plot")
     options = diagnosis.options(printer)
+    from ...engine.check.bench import Bench
     from ...engine.check.check import bench_of
     from ...engine.models.target import Target
 
     options |= {"input_shape": input_shape, "vocabulary": vocabulary, "input": input}
     options |= {"batch": batch, "mode": mode, "device": device, "steps": steps}
+    options |= {"init_with": init_with, "no_pass": no_pass}
     with ExitStack() as resources:
         with progress(diagnosis.doing) as advance, redirect_output():
-            bench = bench_of(resources, Target(target), **options)
+            bench = bench_of(resources, Target(target), progress=advance, **options)
             report = bench.checked(lambda share, race: advance(share))
-        return diagnosis.show(report, printer, bench)
+        return diagnosis.show(report, printer, bench if isinstance(bench, Bench) else None)

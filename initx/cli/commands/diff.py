@@ -3,7 +3,17 @@ from typing import Annotated
 import typer
 
 from ...engine.views.diff import of_diff
-from ..options import Fresh, InputFile, InputShape, NoFix, TextPrinter, Vocabulary, option, switch
+from ..options import (
+    Fresh,
+    InitWith,
+    InputFile,
+    InputShape,
+    NoFix,
+    TextPrinter,
+    Vocabulary,
+    option,
+    switch,
+)
 from ..project import Project
 from ..redirect import redirect_output
 from ..streams import progress
@@ -26,6 +36,7 @@ def command(
     seed: Annotated[str, option("--seed", "N", "Seed of both builds.")] = "1",
     no_fix: NoFix = False,
     fresh: Fresh = None,
+    init_with: InitWith = None,
     strict: Annotated[
         bool | None,
         switch("--strict/--no-strict", "Exit 1 also if a partner is missing or guessed."),
@@ -58,6 +69,7 @@ def command(
             fix=not no_fix,
             strict=Project.read().is_strict(strict),
             fresh=fresh or (),
+            init_with=init_with,
             progress=advance,
         )
     printer.emit(result, printer.lines(of_diff(result, all_layers)), result.notes)

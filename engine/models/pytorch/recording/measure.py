@@ -3,19 +3,18 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
+from ....arrays import Array
 from ....errors import InputError
-from ....kernel import Kernel
 from ....names import module_of, named
-from ....weights import tensors as audit
 from ...common.inputs import dtype_name
-from ...common.kernels import audited, row_sizes
+from ...common.kernels import row_sizes
 from ...common.lapses import Lapses
 from ...common.outputs import Output, estimated, logits_in, nothing_to_measure, some_rows
 from ...trace import CrossEntropy, Objective, Parameter, Trace
@@ -23,7 +22,8 @@ from ...user_errors import as_input_error
 from .. import losses
 from ..inputs import TorchInputs, dtype_of, looks_up
 from ..restore import Guard
-from ..values import array_of, buffers_of, fields_of, measurable, moments, storage_of, tensors_in
+from ..values import array_of, buffers_of, fields_of, measurable, moments, tensors_in
+from ..weights import Weights
 from . import gradients
 from .flow import version_of
 from .meter import Meter
@@ -35,6 +35,7 @@ from .watchers import NanSources, ZeroBuffers, unregistered
 class Measuring:
     seed: int
     histograms: bool
+    weights: Weights = field(default_factory=Weights)
     input_gradient: bool = True
     """Whether to take the input's gradient, though the user's own pass may not."""
     vigilant: bool = False
@@ -55,8 +56,8 @@ def measure(model: nn.Module, inputs: TorchInputs, guard: Guard, how: Measuring)
         leaf = given.detach().requires_grad_()  # the model gets a copy, to work on in place
         inputs = inputs.mapped(lambda tensor: leaf.clone() if tensor is given else tensor)
     # Before the pass, which may update them.
-    held = buffers_of(model)
-    buffers = tuple(_audited(n, x) for n, x in held.items() if measurable(x) or not x.ndim)
+    held, audited = buffers_of(model), how.weights.audited
+    buffers = tuple(audited(n, x) for n, x in held.items() if measurable(x) or not x.ndim)
     zero_buffers = ZeroBuffers(held, {buffer.name for buffer in buffers if not buffer.values.zero})
 
     lapses, nan_sources = Lapses(), NanSources()
@@ -97,17 +98,21 @@ def measure(model: nn.Module, inputs: TorchInputs, guard: Guard, how: Measuring)
 
     cross_entropy, aliases = recorder.cross_entropy or estimate, _aliases(model)
     heads = recorder.layers[cross_entropy.layer].weights if cross_entropy else ()
+
+    def values_of(name: str) -> Array:
+        return array_of(how.weights.values(tensors[name]))
+
     parameters = {}
     for name, tensor in tensors.items():
         use = uses.get(name)
         listed = use and use.layout == "torch" and (use.role == "table" or use in heads)
-        stored = _audited(name, tensor, use.layout if use else "torch")
+        stored = audited(name, tensor, use.layout if use else "torch")
         parameters[name] = Parameter(
             stored,
             tensor.requires_grad,
             found[name].moments if name in found else None,
             name in rounding,
-            row_sizes(array_of(tensor), stored.kernel) if listed and measurable(tensor) else None,
+            row_sizes(values_of(name), stored.kernel) if listed and measurable(tensor) else None,
             aliases=tuple(aliases[id(tensor)][1:]),
             updates=version_of(tensor),
         )
@@ -130,9 +135,10 @@ def measure(model: nn.Module, inputs: TorchInputs, guard: Guard, how: Measuring)
         tuple(recorder.comparisons.found),
         recorder.exponents,
         recorder.reordered and inputs.first is inputs.arrays[0] and not _is_graph(inputs, model),
-        classes=_classes(model),
+        classes=classes_of(model),
+        streamed=how.weights.initializer is not None,
     )
-    meter.gauge.weights(trace, lambda name: array_of(tensors[name]))
+    meter.gauge.weights(trace, values_of)
     return trace
 
 
@@ -189,11 +195,6 @@ def _aliases(model: nn.Module) -> dict[int, list[str]]:
     return names
 
 
-def _audited(name: str, tensor: Tensor, layout: str = "torch") -> audit.Tensor:
-    values = array_of(tensor) if storage_of(tensor) else np.zeros(0)
-    return audited(name, Kernel(tuple(tensor.shape), layout), dtype_name(tensor.dtype), values)
-
-
 def _is_graph(inputs: TorchInputs, model: nn.Module) -> bool:
     """Whether the rows are nodes, which an adjacency matrix or a list of edges connects."""
     first = inputs.first
@@ -202,7 +203,7 @@ def _is_graph(inputs: TorchInputs, model: nn.Module) -> bool:
     return nodes and any(x.shape == (len(first),) * 2 or len(x) == 2 for x in others)
 
 
-def _classes(model: nn.Module) -> dict[str, str]:
+def classes_of(model: nn.Module) -> dict[str, str]:
     """But for the bare modules, and initx's own, that only stand in for the user's."""
     kinds = {name: type(module) for name, module in model.named_modules()}
     return {
