@@ -81,7 +81,7 @@ def test_two_targets_keep_their_own_neighbours(tmp_path):
     [
         (np.ones(3), "B: diff takes a model"),
         (nn.ReLU(), "no parameters"),
-        (nn.Linear(2, 2, device="meta"), "meta"),
+        (nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2, device="meta")), "meta"),
     ],
 )
 def test_what_cannot_be_compared_is_refused(b, said):

@@ -272,7 +272,6 @@ def test_a_constant_example_input_is_replaced_with_a_note():
         (lambda: nn.Linear(2, 2), None, {}, "needs inputs"),
         (lambda: nn.Linear(2, 2), "text", {}, "inputs must be a tensor"),
         (lambda: nn.Linear(2, 2), torch.full((2, 2), torch.nan), {}, "nan"),
-        (lambda: nn.Linear(2, 2, device="meta"), torch.eye(2), {}, "meta device"),
         (nn.Identity, torch.eye(2), {}, "nothing to measure"),
         (lambda: nn.Sequential(torch.jit.script(nn.ReLU())), torch.eye(2), {}, "TorchScript"),
         (torch.inference_mode()(lambda: nn.Linear(2, 2)), torch.eye(2), {}, "inference_mode"),

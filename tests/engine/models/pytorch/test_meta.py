@@ -230,7 +230,9 @@ BUGS = {
 @pytest.mark.parametrize("bug", BUGS)
 def test_a_planted_bug_is_named_with_its_tensor(bug, no_pass):
     initializer, code, name = BUGS[bug]
-    report = initx.check(lambda: on_meta(Net), IDS, init_with=initializer, fix=False, no_pass=no_pass)
+    report = initx.check(
+        lambda: on_meta(Net), IDS, init_with=initializer, fix=False, no_pass=no_pass
+    )
     assert (code, name) in alarms(report), report
     assert list(report.unwritten) == [name] * (code == "uninitialized")
 
