@@ -92,16 +92,22 @@ def bench_of(
         settings |= {"initializer": given.weights.initializer} if given.weights else {}
         if no_pass:
             return Audit(listing_of(given.model, first, setup), given, settings, wishes)
-        subject = subject_of(given.model, first, setup)
         try:
+            subject = subject_of(given.model, first, setup)
             trace = _first_trace(subject, wishes).knowing(written=given.writes)
         except InputError as error:
             if not given.gaps:
                 raise
             note = f"Only the parameters were audited, as {error}."
             return Audit(listing_of(given.model, first, setup), given, settings, wishes, note)
-        real = bool(step.batches)
-        trace = replace(trace, training=setup.mode == "train", real=real, gaps=given.gaps)
+        # A parameter may get its values from the first batch.
+        filled = {
+            name
+            for name, p in trace.parameters.items()
+            if p.tensor.real and not p.tensor.values.nans
+        }
+        gaps = {name: share for name, share in given.gaps.items() if name not in filled}
+        trace = replace(trace, training=setup.mode == "train", real=bool(step.batches), gaps=gaps)
         return Bench(subject, trace, settings | ({"loss": "given"} if step.loss else {}), wishes)
 
 

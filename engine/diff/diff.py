@@ -122,7 +122,10 @@ def diff(
             remedy = _remedy(partners, different, readers, theirs, advance)
         first, second = (Compared(side.label, side.listing.framework) for side in (ours, theirs))
     unmatched = tuple(_unmatched(pairing))
-    return Diff(first, second, tuple(pairs), unmatched, remedy, tuple(notes), start, bool(strict))
+    gaps = tuple(name for name in theirs.gaps if name not in ours.gaps)
+    return Diff(
+        first, second, tuple(pairs), unmatched, remedy, tuple(notes), start, bool(strict), gaps
+    )
 
 
 def _paired(a: Side, b: Side, notes: list[str]) -> Pairing:

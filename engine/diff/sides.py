@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -35,6 +35,7 @@ class Side:
     uses: Callable[[], Sequence[str]] | None = None
     """Runs the model, and names its parameters in the order of use. None if it has no inputs."""
     writes: Mapping[str, Write] = field(default_factory=dict)
+    gaps: Collection[str] = ()
     meta: bool = False
 
     @property
@@ -100,7 +101,9 @@ def _open(source: object, setup: Setup, starting: Starting, resources: ExitStack
         setup = Setup(seed=setup.seed)
     setup = replace(setup, weights=given.weights)
     listing = listing_of(given.model, inputs, setup)
-    side = Side(given.label, listing, given.notes, writes=given.writes, meta=bool(given.weights))
+    side = Side(
+        given.label, listing, given.notes, None, given.writes, given.gaps, bool(given.weights)
+    )
     if inputs is None and setup.input_shape is None and setup.data is None:
         return side
 

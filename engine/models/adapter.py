@@ -108,8 +108,10 @@ def is_model(value: object) -> bool:
 
 
 def is_meta(model: Any) -> bool:
-    """Whether all its parameters are on PyTorch's meta device."""
-    return adapter_of(model) == "pytorch" and {p.is_meta for p in model.parameters()} == {True}
+    """Whether it is on PyTorch's meta device. A vector that `torch.Tensor` made may not be."""
+    parameters = list(model.parameters()) if adapter_of(model) == "pytorch" else []
+    on_meta = any(p.is_meta for p in parameters)
+    return on_meta and all(p.is_meta or p.ndim < 2 for p in parameters)
 
 
 def subject_of(model: object, inputs: object, setup: Setup) -> Subject:

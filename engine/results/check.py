@@ -148,6 +148,10 @@ class Check(Report):
             **({"race": self.race.to_dict()} if self.race else {}),
         }
 
+    def rows(self) -> list[dict[str, Any]]:
+        """Its layers, or without a pass its parameters."""
+        return super().rows() if self.runs[0].depth else list(self.parameters)
+
     @property
     def summary(self) -> str:
         settings = self.experiment

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
 from ..errors import printable
+from ..names import some
 from .formats import Loadable
 
 
@@ -65,6 +66,8 @@ class Diff(Loadable):
     notes: tuple[str, ...]
     seed: int
     strict: bool
+    unwritten: tuple[str, ...] = ()
+    """B's parameters and buffers that nothing writes, in whole or in part, though A's are."""
 
     def _document(self) -> dict[str, Any]:
         return {
@@ -76,6 +79,7 @@ class Diff(Loadable):
             "notes": list(self.notes),
             "pairs": list(map(asdict, self.pairs)),
             "unmatched": list(map(asdict, self.unmatched)),
+            "unwritten": list(self.unwritten),
             "fix": self.fix and asdict(self.fix),
         }
 
@@ -83,7 +87,7 @@ class Diff(Loadable):
     def ok(self) -> bool:
         """Whether there are pairs and none differs. Strict also allows no doubt."""
         doubts = self.unmatched or any(pair.paired_by == "guess" for pair in self.pairs)
-        same = not any(pair.differs for pair in self.pairs)
+        same = not (self.unwritten or any(pair.differs for pair in self.pairs))
         return bool(self.pairs) and same and not (self.strict and doubts)
 
     @property
@@ -91,10 +95,11 @@ class Diff(Loadable):
         total, alone = len(self.pairs), len(self.unmatched)
         if different := sum(pair.differs for pair in self.pairs):
             said = f"{different:,} of {total:,} pairs {'differs' if different == 1 else 'differ'}"
-        elif not alone:
+        elif not (alone or self.unwritten):
             said = "B starts as A does, within sampling error"
         else:
             said = "no pair differs" if total else "nothing could be paired"
+        said += f"; B leaves {some(self.unwritten)} unwritten" if self.unwritten else ""
         have = "parameter has" if alone == 1 else "parameters have"
         return f"{said}; {alone:,} {have} no partner" if alone else said
 

@@ -67,7 +67,9 @@ class Inputs(ABC, Generic[Native]):
         """Layer 0: the first array with a batch of examples, rather than of labels or times."""
         usable: list[Any] = list(filter(self.holds_values, self.arrays))
         if not usable:
-            raise InputError(f"the inputs hold no dense {self.NOUN} with values in it")
+            meta = any(getattr(array, "is_meta", False) for array in self.arrays)
+            hint = "; make them outside the meta device" * meta
+            raise InputError(f"the inputs hold no dense {self.NOUN} with values in it{hint}")
         first: Native = next((array for array in usable if array.ndim > 1), usable[0])
         return first
 

@@ -26,7 +26,7 @@ def poison(tensor: Tensor) -> Tensor:
 class Blanks:
     def __init__(self) -> None:
         self.storages: WeakSet[Any] = WeakSet()
-        """Those that were marked, and that no call has since set as a whole."""
+        """Those that were marked or made from such, and that no call has since set as a whole."""
 
     def see(
         self,
@@ -38,9 +38,9 @@ class Blanks:
         if functions.allocates(name):
             for tensor in filter(storage_of, results):
                 self.storages.add(poison(tensor).untyped_storage())
-        elif name in functions.COPIES and any(map(self._holds, operands[:1])):
-            self.storages.update(x.untyped_storage() for x in results if storage_of(x))
-        elif functions.replaces(name) and not any(map(self._holds, operands)):
+        elif any(map(self._holds, operands)):
+            self.storages.update(x.untyped_storage() for x in (*results, *targets) if storage_of(x))
+        elif functions.replaces(name):
             for target in filter(self._holds, targets):
                 if name != "__setitem__" and is_whole(target):
                     self.storages.remove(target.untyped_storage())
@@ -55,6 +55,8 @@ class Blanks:
         """The share that is still marked, of each parameter and buffer that has any."""
         held = chain(model.named_parameters(), model.named_buffers())
         shares = {name: _unwritten(values_of(x).detach()) for name, x in held if self._holds(x)}
+        if not any(parameter.is_meta for parameter in model.parameters()):
+            shares |= {name: 1.0 for name, buffer in model.named_buffers() if buffer.is_meta}
         return {name: share for name, share in shares.items() if share}
 
 

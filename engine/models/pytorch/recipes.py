@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch._C import DisableTorchFunction
@@ -16,6 +17,19 @@ from .blanks import poison
 from .values import has_storage, is_whole, tensors_in
 
 _numbers = itertools.count()
+
+
+def _dtypes() -> tuple[torch.dtype, torch.dtype, bool]:
+    """The default one, that of autocast, and whether that is on."""
+    casting = torch.get_autocast_dtype("cpu"), torch.is_autocast_enabled("cpu")
+    return torch.get_default_dtype(), *casting
+
+
+def _set_dtypes(default: torch.dtype, narrow: torch.dtype, casts: bool) -> None:
+    """Leaving `torch.autocast` clears its cache, which deadlocks in the midst of a cast."""
+    torch.set_default_dtype(default)
+    torch.set_autocast_dtype("cpu", narrow)
+    torch.set_autocast_enabled("cpu", casts)
 
 
 @dataclass(eq=False)
@@ -34,6 +48,7 @@ class Call:
     states: dict[torch.Generator, Tensor] = field(default_factory=dict)
     made: dict[int, _Memory] = field(default_factory=dict)
     """By their places among its results."""
+    dtypes: tuple[torch.dtype, torch.dtype, bool] = field(default_factory=_dtypes)
     number: int = field(default_factory=lambda: next(_numbers))
 
     def again(self, storages: dict[_Memory, Any]) -> None:
@@ -43,8 +58,10 @@ class Call:
                 value.within(storages) if isinstance(value, Recipe) else "cpu" if on_meta else value
             )
 
-        args, kwargs = _mapped(self.arguments, real)
+        args, kwargs = mapped(self.arguments, real)
         with ExitStack() as undo:
+            undo.callback(_set_dtypes, *_dtypes())
+            _set_dtypes(*self.dtypes)
             for generator, state in self.states.items():
                 undo.callback(generator.set_state, generator.get_state())
                 generator.set_state(state)
@@ -134,14 +151,14 @@ class Recipes:
 
         def noted(value: object) -> object:
             if not (isinstance(value, Tensor) and has_storage(value)):
-                return value
+                return value.copy() if isinstance(value, np.ndarray) else value
             if any(value is tensor for tensor in needed):
                 used.append(self.of(value) or self._found(value))
             else:
                 used.append(replace(self.of(value) or Recipe.of(value), last=None))
             return used[-1]
 
-        call = Call(function, _mapped((args, kwargs), noted), used)
+        call = Call(function, mapped((args, kwargs), noted), used)
         own = (x for x in (*args, *kwargs.values()) if isinstance(x, torch.Generator))
         call.states = {x: x.get_state() for x in (torch.default_generator, *own)}
         return call
@@ -162,10 +179,9 @@ class Recipes:
         whole = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(storage)
         kept = torch.tensor(255, device="cpu") if tensor.is_meta else whole.clone()
         place = Recipe.of(whole, recipe.memory)
-        self._known[storage] = (
-            recipe.memory,
-            (call := Call(Tensor.copy_, ((place, kept), {}), [place])),
-        )
+        call = Call(Tensor.copy_, ((place, kept), {}), [place])
+        if storage.resizable():  # or else NumPy shares it, and may change it unseen
+            self._known[storage] = recipe.memory, call
         return replace(recipe, last=call)
 
 
@@ -176,9 +192,9 @@ def _written(call: Call) -> list[Recipe]:
     return call.used if out is None else [x for x in outs if isinstance(x, Recipe)]
 
 
-def _mapped(value: Any, change: Callable[[object], object]) -> Any:
+def mapped(value: Any, change: Callable[[object], object]) -> Any:
     if type(value) is dict:
-        return {key: _mapped(part, change) for key, part in value.items()}
+        return {key: mapped(part, change) for key, part in value.items()}
     if type(value) in (tuple, list):
-        return type(value)(_mapped(part, change) for part in value)
+        return type(value)(mapped(part, change) for part in value)
     return change(value)

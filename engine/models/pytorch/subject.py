@@ -141,7 +141,7 @@ class TorchSubject:
         tensors = [parameter.tensor for parameter in trace.parameters.values()]
         code = code_of(plan, self.model, {x.name: x.kernel for x in (*tensors, *trace.buffers)})
         computed = [name for name, _ in self.model.named_buffers() if not statistic_start(name)]
-        if computed and any(map(is_lost, tensors)):
+        if computed and not trace.gaps and any(map(is_lost, tensors)):
             code += f"\n# Buffers may be raw memory too; compute them again: {some(computed)}."
         return code
 
@@ -161,14 +161,13 @@ def subject(model: nn.Module, given: object, setup: Setup) -> TorchSubject:
     require_measurable(model)
     inputs, training = read_inputs(model, given, setup), setup.mode == "train"
     if weights := setup.weights:
-        return TorchSubject(
-            model,
-            replace(inputs, under=weights.at_hand),
-            training,
-            None,
-            Feed(inputs),
-            weights=weights,
+        idle = (
+            ()
+            if setup.step.optimizer is None
+            else ("Nothing is trained, so the optimizer was not checked.",)
         )
+        inputs = replace(inputs, under=weights.at_hand)
+        return TorchSubject(model, inputs, training, None, Feed(inputs), (), idle, weights)
     others = (read_inputs(model, batch, setup) for batch in setup.step.batches or ())
     feed = Feed(inputs, others)
     remarks, optimizers = list(_switched(model) if training else ()), tuple[Any, ...]()
@@ -240,7 +239,7 @@ def obstacle_in(tensor: torch.Tensor) -> str:
     if tensor.is_meta:
         return (
             "is on the meta device and has no values; give it some, or for check or diff leave "
-            "every parameter there"
+            "every matrix there"
         )
     if isinstance(tensor, nn.Parameter) and not is_lazy(tensor) and tensor.is_inference():
         return (

@@ -19,7 +19,11 @@ class Weights:
     notes: tuple[str, ...] = ()
 
     def at_hand(self, writing: bool = False) -> AbstractContextManager[None]:
-        """What a pass must run under, and code that is `writing` to them."""
+        """What a forward pass must run under, and code that is `writing` to them."""
+        return nullcontext()
+
+    def in_reach(self) -> AbstractContextManager[object]:
+        """What a backward pass must run under."""
         return nullcontext()
 
     def is_parked(self, tensor: Tensor) -> bool:

@@ -1,5 +1,6 @@
 """Gives a model on the meta device its start, by its own initializer, without the memory for it."""
 
+import copy
 import inspect
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch._C import DisableTorchFunction
+from torch.nn.parameter import is_lazy
 
 from ....errors import InputError, listed, quoted
 from ....machine import TooLargeError, available_memory
@@ -17,6 +19,7 @@ from ...user_errors import as_input_error
 from ..blanks import poison
 from ..ledger import Ledger
 from ..restore import Guard
+from ..values import has_storage
 from .store import Store
 
 _ROOM = 2**28
@@ -40,6 +43,10 @@ def started(
 
     `progress` is told what share of the model each draw is.
     """
+    if any(map(is_lazy, model.parameters())):
+        raise InputError(
+            "a model on the meta device cannot have lazy layers; give them their sizes"
+        )
     size = sum(parameter.nbytes for parameter in model.parameters())
     store = Store(max(_ROOM, _largest_block(model, passes)), lambda drawn: progress(drawn / size))
     name, calls = _chosen(model, initializer)
@@ -60,7 +67,7 @@ def run_initializer(
 
     def emptied(tensor: Tensor) -> Tensor:
         if not tensor.is_meta:
-            return tensor  # a buffer, which has been copied
+            return copy.deepcopy(tensor)
         if isinstance(tensor, nn.Parameter) and tensor.is_floating_point() and tensor.numel():
             empty = store.blank(tensor)
         else:
@@ -93,7 +100,7 @@ def _largest_block(model: nn.Module, passes: bool) -> int:
     size, largest = sum(p.nbytes for p in own[name]), max(own[name], key=Tensor.numel)
     # A narrow format is measured in float32, and a gradient is summed from parts as large as it is.
     need = size + 4 * largest.numel() * (largest.element_size() < 4) + 2 * largest.nbytes * passes
-    need += (1 + passes) * sum(buffer.nbytes for buffer in model.buffers())
+    need += (1 + passes) * sum(x.nbytes for x in model.buffers() if has_storage(x))
     if need > (most := available_memory()):
         raise TooLargeError(
             f"the largest block, {named(name) if name else 'the model itself'}, needs "
@@ -114,7 +121,7 @@ def _chosen(
         found = _usual(model)
         names = listed((f"{name}()" for name in dict.fromkeys(x for _, x in found)), "and")
         return names or "nothing", [_call(module, name) for module, name in found]
-    if not inspect.isroutine(getattr(model, name := given.removesuffix("()"), None)):
+    if not _has_method(model, name := given.removesuffix("()")):
         raise InputError(
             f"the model has no method {quoted(name)}; name one, or a function as file.py:function"
         )
@@ -123,18 +130,30 @@ def _chosen(
 
 def _usual(module: nn.Module) -> list[tuple[nn.Module, str]]:
     """A module's own method for all that is in it, or else its children's and then its reset."""
-    if whole := [name for name in _USUAL if hasattr(module, name)]:
+    if whole := [name for name in _USUAL if _has_method(module, name)]:
         return [(module, whole[0])]
     found = [each for child in module.children() for each in _usual(child)]
-    found += [(module, name) for name in _RESETS if hasattr(module, name)][:1]
+    found += [(module, name) for name in _RESETS if _has_method(module, name)][:1]
     return list(dict.fromkeys(found))
 
 
+def _has_method(module: nn.Module, name: str) -> bool:
+    return inspect.isroutine(getattr(module, name, None))
+
+
 def _call(module: nn.Module, name: str) -> Callable[[], object]:
-    method = getattr(module, name)
-    first = next(iter(inspect.signature(method).parameters.values()), None)
-    applied = first and first.name in _MODULE and first.default is first.empty
-    return (lambda: module.apply(method)) if applied else method
+    method: Callable[..., object] = getattr(module, name)
+    arguments = inspect.signature(method).parameters.values()
+    match [x.name for x in arguments if x.default is x.empty and "*" not in str(x)]:
+        case []:
+            return method
+        case [argument] if argument in _MODULE:
+            return lambda: module.apply(method)  # type: ignore[arg-type]
+        case needed:
+            raise InputError(
+                f"{name}() needs {listed(map(quoted, needed), 'and')}; call it from a function of "
+                "the model, and give that to --init-with as file.py:function"
+            )
 
 
 def _tie_notes(model: nn.Module) -> tuple[str, ...]:

@@ -1,12 +1,13 @@
 """Gives parameters their values just before a call reads them, and takes them back for others.
 
-A parameter that is parked holds one nan in all its places, so a read that is missed shows.
+A parameter that is parked holds one nan in all its places. Reads that Python does not see, as in
+TorchScript or a backward pass, are given the values further down, at PyTorch's dispatcher.
 """
 
 import math
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -17,13 +18,14 @@ from torch._C import DisableTorchFunction
 from torch.autograd.graph import saved_tensors_hooks
 from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from ....machine import TooLargeError, available_memory
 from ....numbers import megabytes
 from ....weights import tensors as audit
 from .. import functions
 from ..ledger import Ledger
-from ..recipes import Recipe, Recipes
+from ..recipes import Recipe, Recipes, mapped
 from ..values import has_storage, measurable
 from ..weights import Weights
 
@@ -35,6 +37,16 @@ _ESCAPES = {"numpy", "__array__", "__dlpack__"}
 class _Parked:
     recipe: Recipe
     audited: audit.Tensor | None = None
+
+
+class _Dispatching(TorchDispatchMode):
+    def __init__(self, handle: Callable[[Any, Any, Any], Any]) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._handle = handle
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        with DisableTorchFunction():
+            return self._handle(func, args, kwargs or {})
 
 
 class Store(TorchFunctionMode, Weights):
@@ -56,9 +68,10 @@ class Store(TorchFunctionMode, Weights):
         return self._stand_in(_Parked(Recipe.blank(like)))
 
     def _stand_in(self, parked: _Parked) -> Tensor:
-        tensor = torch.full((), torch.nan, dtype=parked.recipe.dtype, device="cpu")
+        nan = torch.full((), torch.nan, dtype=parked.recipe.dtype, device="cpu")
+        tensor = nan.expand(parked.recipe.geometry[1])
         self._parked[tensor.untyped_storage()] = parked
-        return tensor.expand(parked.recipe.geometry[1])
+        return tensor
 
     def _parking(self, tensor: Tensor) -> _Parked | None:
         return self._parked.get(tensor.untyped_storage()) if has_storage(tensor) else None
@@ -92,7 +105,8 @@ class Store(TorchFunctionMode, Weights):
         try:
             with (
                 register_module_parameter_registration_hook(lambda _, __, new: self._adopt(new)),
-                saved_tensors_hooks(self._pack, self._unpack),
+                _alone(saved_tensors_hooks(self._pack, self._unpack)),
+                nullcontext() if writing else self.in_reach(),
                 self,
             ):
                 yield
@@ -100,6 +114,25 @@ class Store(TorchFunctionMode, Weights):
                 self._park(math.inf)
         finally:
             self._held.clear()
+
+    def in_reach(self) -> AbstractContextManager[object]:
+        return _Dispatching(self._dispatch)
+
+    def _dispatch(self, func: Any, args: Any, kwargs: Any) -> Any:
+        if func is torch.ops.aten.detach.default:  # which is how `.data` gets a stand-in
+            return func(*args, **kwargs)
+
+        def real(value: object) -> object:
+            recipe = self._recipe_of(value) if isinstance(value, Tensor) else None
+            return self._unpack(recipe) if recipe else value
+
+        args, kwargs = mapped((args, kwargs), real)
+        if func is not torch.ops.aten._to_copy.default or not self._recipes.of(args[0]):
+            return func(*args, **kwargs)
+        # Or the graph would keep autocast's copy of every weight.
+        call = self._recipes.before(func, args, kwargs)
+        self._recipes.after(call, (), result := func(*args, **kwargs))
+        return result
 
     def _adopt(self, parameter: Tensor | None) -> None:
         """Takes one that an initializer has made, or given other memory."""
@@ -124,9 +157,7 @@ class Store(TorchFunctionMode, Weights):
             # In a pass, what is computed from weights alone need not be kept either.
             noted = self._writing or (bool(operands) and all(map(recipes.of, operands)))
             call = recipes.before(func, args, kwargs) if noted else None
-        # These hooks must be the innermost, or a checkpoint would run parked blocks again.
-        with saved_tensors_hooks(self._pack, self._unpack):
-            result = func(*args, **kwargs)
+        result = func(*args, **kwargs)
         with DisableTorchFunction():
             recipes.after(call, targets, result) if call else recipes.forget(targets)
             recipes.forget(operands if name in _ESCAPES else ())
@@ -154,6 +185,7 @@ class Store(TorchFunctionMode, Weights):
 
         Values that a view still holds stay, as do those without a recipe.
         """
+        torch.clear_autocast_cache()
         excess = wanted + sum(p.nbytes for p, _ in self._held.values()) - self._room
         for key, (parameter, stand_in) in list(self._held.items()):
             if excess > 0 and (recipe := self._recipes.of(parameter)):
@@ -193,3 +225,16 @@ class Store(TorchFunctionMode, Weights):
                 del restored[next(iter(restored))]
             restored[key] = self._made(saved).untyped_storage() if storage is None else storage
             return saved.within({saved.memory: restored[key]})
+
+
+@contextmanager
+def _alone(hooks: saved_tensors_hooks) -> Iterator[None]:
+    """They serve in place of the model's own. A checkpoint's would run parked blocks again."""
+    kind: Any = saved_tensors_hooks
+    enter = kind.__enter__
+    kind.__enter__ = lambda others: enter(hooks)
+    try:
+        with hooks:
+            yield
+    finally:
+        kind.__enter__ = enter

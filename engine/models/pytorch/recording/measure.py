@@ -86,6 +86,7 @@ def measure(model: nn.Module, inputs: TorchInputs, guard: Guard, how: Measuring)
         uses = {use.name: use for layer in recorder.layers for use in layer.weights}
         recurrences = lapses.attempt("a recurrence", "", tuple, recorder.recurrences.found()) or ()
         also = [leaf] if leaf.requires_grad else []
+        hooks.enter_context(how.weights.in_reach())
         meter.listening = True
         with as_input_error(lambda: "in the backward pass"):
             found = gradients.of(trainable | strays, starts, seeds, also)

@@ -147,6 +147,44 @@ def test_the_figures_are_those_of_the_weights_held_whole_and_raise_no_alarm(kind
     assert not alarms(initx.check(model, no_pass=True))
 
 
+class Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, weight):
+        ctx.save_for_backward(x)
+        ctx.weight = weight
+        return x @ weight
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient @ ctx.weight.T, ctx.saved_tensors[0].flatten(0, 1).T @ gradient.flatten(
+            0, 1
+        )
+
+
+def narrow(block, x):
+    with torch.autocast("cpu"):
+        return block(x) + x @ (block.fused[0] @ block.fused[1])
+
+
+def scripted(block, x):
+    unit = torch.jit.CompilationUnit("def product(x, weight):\n    return x @ weight\n")
+    return block(x) + unit.product(x, block.out.weight)
+
+
+def custom(block, x):
+    return checkpoint(
+        lambda x: block(x) + Product.apply(x, block.out.weight), x, use_reentrant=False
+    )
+
+
+@pytest.mark.parametrize("run", [narrow, scripted, custom])
+def test_weights_are_there_however_a_pass_comes_to_read_them(run):
+    model = on_meta(lambda: Net(run=run))
+    reports = [initx.check(x, IDS, fix=False) for x in (model, whole(model))]
+    stds = [[p["gradient_std"] or 0 for p in x.parameters] for x in reports]
+    assert stds[0] == pytest.approx(stds[1], rel=1e-4)
+
+
 def test_no_more_than_a_block_is_in_memory_at_any_time(monkeypatch):
     alive, most, made = weakref.WeakSet(), [], store.Store._made
 
@@ -203,6 +241,11 @@ def to_a_copy(model):
     nn.init.normal_(model.blocks[1].router.weight.double(), std=0.02)
 
 
+def left_behind(model):
+    model.init_weights()
+    model.waves = model.waves.to("meta")
+
+
 def scaled_only(model):
     model.init_weights(skip="3.out.w")
 
@@ -217,6 +260,7 @@ BUGS = {
     "a computed buffer": (skipping("waves"), "uninitialized", "waves"),
     "a buffer of indices": (skipping("places"), "uninitialized", "places"),
     "one expert of a fused two": (half_an_expert, "uninitialized", "blocks.2.fused"),
+    "a buffer stays on the meta device": (left_behind, "uninitialized", "waves"),
     "only a copy is drawn": (to_a_copy, "uninitialized", "blocks.1.router.weight"),
     "raw memory is scaled": (scaled_only, "uninitialized", "blocks.3.out.weight"),
     "a tie is lost": (untying, "untied", "head.weight"),
@@ -245,6 +289,19 @@ def test_so_it_is_in_a_build_that_calls_to_empty(bug):
     assert report.unwritten == {name: 0.5 if "expert" in bug else 1}
 
 
+def test_a_parameter_that_the_first_batch_sets_is_written():
+    class Centred(nn.Linear):
+        def forward(self, x):
+            self.bias.data.copy_(-(x @ self.weight.T).mean(0))
+            return super().forward(x)
+
+    def build():
+        (model := Centred(8, 4)).bias = nn.Parameter(torch.empty(4))
+        return model, torch.randn(16, 8)
+
+    assert initx.check(build).ok and initx.check(build, no_pass=True).unwritten == {"bias": 1}
+
+
 def test_a_constructors_value_that_a_reset_replaces_is_named():
     def build():
         model = nn.Sequential(*(nn.Linear(16, 16) for _ in range(3)))
@@ -269,6 +326,13 @@ def test_values_from_numpy_from_another_block_and_through_aliases_are_followed()
         model.blocks[3].out.weight.data = torch.from_numpy(np.ones((32, 32), "float32") / 1e4)
         model.blocks[3].fused.data[0] = model.blocks[0].fused.data[1].T
         model.blocks[1].fused.data.normal_(0, 0.02, generator=torch.Generator().manual_seed(5))
+        scratch = np.zeros(32, "float32")
+        for index, block in enumerate(model.blocks):
+            scratch[:] = 1 + index
+            block.norm.weight.data.copy_(torch.from_numpy(scratch) * torch.tensor(scratch))
+        torch.set_default_dtype(torch.bfloat16)
+        model.blocks[0].router.weight.data.copy_(torch.randn(4, 32) / 50)
+        torch.set_default_dtype(torch.float32)
         for weight in weights:
             weight /= 2 * weight.std() / 0.02
 
@@ -298,6 +362,8 @@ def test_a_fix_has_its_effect_on_the_signal_and_says_that_it_was_not_trained():
 def test_diff_tells_whether_the_meta_path_starts_a_model_as_its_constructor_does():
     (ordinary := Net()).init_weights()
     assert initx.diff(ordinary, on_meta(Net), strict=True).ok
+    forgetful = initx.diff(ordinary, on_meta(Net), init_with=skipping("waves"))
+    assert not forgetful.ok and "leaves 'waves' unwritten" in forgetful.verdict
     result = initx.diff(ordinary, model := on_meta(Net), init_with=loud)
     assert [x.b for x in result.pairs if x.differs] == ["blocks.2.out.weight"]
     exec(result.fix.code, {"model": (mended := whole(model, loud))})
@@ -328,11 +394,13 @@ def test_the_command_names_the_initializer_and_an_audit_opens_again(cli, tmp_pat
         (lambda: nn.Linear(10**6, 10**6), {}, "the largest block"),
         (Net, {"init_with": "begin"}, "no method 'begin'"),
         (Net, {"init_with": lambda model: 1 / 0}, "ZeroDivisionError"),
+        (Net, {"init_with": "forward"}, "needs 'ids'"),
+        (lambda: nn.LazyLinear(2), {}, "lazy layers"),
         (Net, {"steps": 3}, "cannot be trained"),
         (Net, {"inputs": None}, "--no-pass"),
         (Net, {"device": "cuda"}, "on the CPU"),
         (lambda: nn.Linear(2, 2, device="cpu"), {"init_with": "reset_parameters"}, "--init-with"),
-        (lambda: nn.Sequential(nn.Linear(2, 2, device="cpu"), Net()), {}, "every parameter"),
+        (lambda: nn.Sequential(nn.Linear(2, 2, device="cpu"), Net()), {}, "every matrix"),
     ],
 )
 def test_what_cannot_be_done_is_refused_and_leaves_the_model_where_it_was(build, options, said):
