@@ -26,11 +26,15 @@ def outcome(ordinary, inputs) -> tuple[str, object]:
         streamed = initx.check(model, inputs, fix=False)
     except initx.InputError as error:
         return "refused", error
-    if streamed.unwritten:
-        return "unwritten", list(streamed.unwritten)[:3]
     model.to_empty(device="cpu").tie_weights()
+    for tensor in filter(torch.is_floating_point, (*model.parameters(), *model.buffers())):
+        tensor.data.fill_(torch.nan)
     torch.manual_seed(1)
     model.initialize_weights()
+    lost = {n for n, x in (*model.named_parameters(), *model.named_buffers()) if x.isnan().any()}
+    if lost or streamed.unwritten:
+        others = lost ^ streamed.unwritten.keys()
+        return "other gaps" if others else "the same gaps", sorted(others or lost)[:2]
     ours, theirs = streamed.runs[0], initx.check(model, inputs, fix=False).runs[0]
     same = ours.names == theirs.names and all(
         np.allclose(ours.figures[key], x, rtol=1e-4, atol=0, equal_nan=True)

@@ -9,6 +9,7 @@ training then judges each fix, on images that the race has not seen. It needs sc
 import json
 import sys
 from collections import Counter
+from collections.abc import Sequence
 
 import torch
 from models import zoo
@@ -16,7 +17,7 @@ from survey_zoo import accuracies
 
 import initx
 
-SEEDS = {"tuned": range(200), "held_out": range(750, 1000)}
+SEEDS = {"tuned": [*range(200), *range(750, 1000)], "held_out": range(450, 750)}
 MENDED = WORSE = 0.05
 
 
@@ -34,7 +35,7 @@ def accuracy_after(case: zoo.Case, code: str) -> float:
     return zoo.train(model, case.data())["accuracy"]
 
 
-def survey(seeds: range) -> None:
+def survey(seeds: Sequence[int]) -> None:
     known, tally = accuracies(), Counter[str]()
     for seed in seeds:
         before, reference = known[seed]

@@ -28,7 +28,7 @@ from .tournament import CLOSE, HARDLY, Entrant, Tournament
 
 _FEWEST_BATCHES = 4
 _WATCHED_EVERY = 0.1  # seconds
-_OF_SCALE = DRIFTS | {"unlike_peers", "initial_loss", "input_collapse"}
+_OMENS = DRIFTS | {"unlike_peers", "initial_loss", "input_collapse", "symmetric"}
 """The errors that only foretell bad training, which the race has seen for itself."""
 
 
@@ -74,7 +74,7 @@ class Race:
         if self._is_harmless():
             rival = min(x.loss for x in race.entrants[1:])
             self._before.regrade(
-                _OF_SCALE & {x.code for x in self._before.findings if x.severity == "error"},
+                _OMENS & {x.code for x in self._before.findings if x.severity == "error"},
                 "warning",
                 f"It did no harm in the race: the held-out loss reaches {short(race.own.loss)}, "
                 f"and {short(rival)} from the best other start.",

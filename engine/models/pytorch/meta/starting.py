@@ -1,6 +1,5 @@
 """Gives a model on the meta device its start, by its own initializer, without the memory for it."""
 
-import copy
 import inspect
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -66,8 +65,8 @@ def run_initializer(
     made: dict[int, Tensor] = {}
 
     def emptied(tensor: Tensor) -> Tensor:
-        if not tensor.is_meta:
-            return copy.deepcopy(tensor)
+        if not (tensor.is_meta or isinstance(tensor, nn.Parameter)):
+            return tensor  # a buffer with values, which has been copied
         if isinstance(tensor, nn.Parameter) and tensor.is_floating_point() and tensor.numel():
             empty = store.blank(tensor)
         else:
