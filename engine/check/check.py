@@ -101,11 +101,8 @@ def bench_of(
             note = f"Only the parameters were audited, as {error}."
             return Audit(listing_of(given.model, first, setup), given, settings, wishes, note)
         # A parameter may get its values from the first batch.
-        filled = {
-            name
-            for name, p in trace.parameters.items()
-            if p.tensor.real and not p.tensor.values.nans
-        }
+        tensors = (parameter.tensor for parameter in trace.parameters.values())
+        filled = {tensor.name for tensor in tensors if tensor.real and not tensor.values.nans}
         gaps = {name: share for name, share in given.gaps.items() if name not in filled}
         trace = replace(trace, training=setup.mode == "train", real=bool(step.batches), gaps=gaps)
         return Bench(subject, trace, settings | ({"loss": "given"} if step.loss else {}), wishes)

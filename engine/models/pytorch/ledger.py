@@ -5,16 +5,13 @@ is `trained`, whichever optimizer it is, and a copy of a loaded tensor is `loade
 """
 
 import re
-import sys
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from pathlib import Path
-from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -23,15 +20,14 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.overrides import TorchFunctionMode
 
 from ..trace import Write
-from ..user_errors import is_installed, site_of
 from . import functions
 from .blanks import Blanks
+from .callers import running_line
 from .mishaps import Mishaps
 from .recipes import Recipe, Recipes
 from .values import array_of, has_storage, is_whole, measurable, moments, storage_of, tensors_in
 from .weights import Weights
 
-_OURS = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
 _ORIGINS = ("unwritten", "constant", "drawn", None, "loaded", "trained")
 """What is made from several tensors has the last of their origins. None is an unknown one."""
 _FRESH = _ORIGINS[:3]
@@ -45,16 +41,6 @@ _FITTING = re.compile(r"linear|conv|lstsq|solve|inv$|inverse")
 _MANY_WRITES = 100
 _KEPT = 2**16
 """The most values that are kept, of a tensor that goes to the meta device."""
-_LOADERS = {"load_state_dict", "from_pretrained", "load_file", "_load", "_legacy_load"}
-
-
-class _Caller(NamedTuple):
-    site: str
-    chooses: bool
-    """Whether it is a constructor's own line, and no default of PyTorch's."""
-    loads: bool
-    starts: bool
-    """Whether it chooses within the initializer of a model on the meta device."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +80,7 @@ class Ledger(TorchFunctionMode):
         self._entries: weakref.WeakKeyDictionary[Any, _Entry] = weakref.WeakKeyDictionary()
         """By storage, which a parameter shares with `.data` and its views."""
         self._steps = 0
-        self._mishaps = Mishaps(lambda: _caller().site)
+        self._mishaps = Mishaps(lambda: running_line().site)
 
     @contextmanager
     def hooked(self) -> Iterator[None]:
@@ -183,7 +169,7 @@ class Ledger(TorchFunctionMode):
         if self._blanks and storage_of(empty):
             self._blanks.storages.add(empty.untyped_storage())
         if measurable(empty):
-            entry = _Entry(Write(_caller().site, "unwritten"))
+            entry = _Entry(Write(running_line().site, "unwritten"))
             if last := self._entry(meta):
                 lost = last.write.undone or (self._choice(meta) if last.deliberate else None)
                 earlier = *last.earlier, last.write.site
@@ -224,7 +210,7 @@ class Ledger(TorchFunctionMode):
     def _admit(self, tensors: Sequence[Tensor]) -> None:
         """A tensor from nowhere that a loader handles has been loaded."""
         strangers = [x for x in tensors if measurable(x) and not self._entry(x)]
-        if strangers and (caller := _caller()).loads:
+        if strangers and (caller := running_line()).loads:
             for tensor in strangers:
                 self._enter(tensor, _Entry(Write(caller.site, "loaded", _whole(tensor))))
 
@@ -241,7 +227,7 @@ class Ledger(TorchFunctionMode):
             origins.append("unwritten")
         elif not operands and (_CONSTANT.search(name) or _is_number(name, args)):
             origins.append("constant")
-        if not any(origins) and _caller().loads:
+        if not any(origins) and running_line().loads:
             return "loaded"
         return max(origins, key=_ORIGINS.index, default=None)
 
@@ -254,7 +240,7 @@ class Ledger(TorchFunctionMode):
             learned = _hull(
                 *(range(end - x.numel(), end) for x, end in pieces if self._write(x).learned)
             )
-        caller = _caller()
+        caller = running_line()
         deliberate = caller.chooses and name.removesuffix("_like") not in _PLACEHOLDERS
         sources = (self._write(x).drawn_at for x in operands if _is_followed(x))
         drawn_at = next(sources, caller.site)
@@ -264,7 +250,7 @@ class Ledger(TorchFunctionMode):
         self, target: Tensor, part: Tensor | None, origin: str | None, replaces: bool
     ) -> _Entry:
         """The target's entry, once a part of it is written. None is a part that is no view."""
-        last, caller = self._entry(target), _caller()
+        last, caller = self._entry(target), running_line()
         old, span = self._write(target), _whole(target) if part is None else _span(part)
         solid = replaces and part is not None and part.numel() == len(span)
         whole = solid and span == _whole(target)
@@ -341,32 +327,6 @@ class Ledger(TorchFunctionMode):
     def gaps(self, model: nn.Module, weights: Weights | None) -> dict[str, float]:
         """The share that nothing wrote, of each parameter and buffer that has any."""
         return self._blanks.of(model, (weights or Weights()).values) if self._blanks else {}
-
-
-def _caller() -> _Caller:
-    """The innermost line outside PyTorch and libraries' helpers such as `normal_`.
-
-    For a load it is the user's own line, as a library's loader tells them nothing.
-    """
-    frame: FrameType | None = sys._getframe(1)
-    site, own, default, constructing, loads = "", "", "", False, False
-    while frame:
-        file, function = frame.f_code.co_filename, frame.f_code.co_name
-        if function == "run_initializer" and file.startswith(_OURS):
-            return _Caller(
-                own if loads and own else site or default, not default, loads, not default
-            )
-        helper = function.endswith("_") and not function.endswith("__") and is_installed(file)
-        if not site and file.startswith(_OURS):
-            if function in ("reset_parameters", "_reset_parameters", "__init__"):
-                default = site_of(file, frame.f_lineno)
-        elif not (site or helper or file.startswith("<frozen") or file.endswith("/copy.py")):
-            site = site_of(file, frame.f_lineno)
-        own = own or ("" if is_installed(file) else site_of(file, frame.f_lineno))
-        constructing |= bool(site) and function == "__init__"
-        loads |= function in _LOADERS and (function[0] != "_" or file.startswith(_OURS))
-        frame = frame.f_back
-    return _Caller(own if loads and own else site, constructing and not default, loads, False)
 
 
 def _mean_in(args: Any, kwargs: Any) -> object:

@@ -61,7 +61,7 @@ def started(
 def run_initializer(
     model: nn.Module, store: Store, ledger: Ledger, calls: list[Callable[[], object]]
 ) -> None:
-    """The ledger knows this function by its name. Unlike `to_empty`, it keeps ties."""
+    """`callers.py` knows this function by its name. Unlike `to_empty`, it keeps ties."""
     made: dict[int, Tensor] = {}
 
     def emptied(tensor: Tensor) -> Tensor:
@@ -101,11 +101,10 @@ def _largest_block(model: nn.Module, passes: bool) -> int:
     need = size + 4 * largest.numel() * (largest.element_size() < 4) + 2 * largest.nbytes * passes
     need += (1 + passes) * sum(x.nbytes for x in model.buffers() if has_storage(x))
     if need > (most := available_memory()):
+        hint = "; --no-pass needs less" if passes else ""
         raise TooLargeError(
             f"the largest block, {named(name) if name else 'the model itself'}, needs "
-            f"{megabytes(need)}, past the limit of {megabytes(most)} here"
-            + "; --no-pass needs less"
-            * passes
+            f"{megabytes(need)}, past the limit of {megabytes(most)} here{hint}"
         )
     return size
 

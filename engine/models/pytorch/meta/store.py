@@ -149,10 +149,8 @@ class Store(TorchFunctionMode, Weights):
             func(*args, **kwargs)
             return self._adopt(args[0])
         with DisableTorchFunction():
-            operands, targets = (
-                functions.read(name, args, kwargs),
-                functions.written(name, args, kwargs),
-            )
+            operands = functions.read(name, args, kwargs)
+            targets = functions.written(name, args, kwargs)
             self._hold([*operands, *targets])
             # In a pass, what is computed from weights alone need not be kept either.
             noted = self._writing or (bool(operands) and all(map(recipes.of, operands)))
