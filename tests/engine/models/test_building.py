@@ -21,11 +21,11 @@ import initx.engine.check.check
 
 with building(7):
     assert "torch" not in sys.modules
-with building(7) as authorship:
+with building(7) as ledger_of:
     import torch
     model = torch.nn.Linear(2, 2)
 torch.manual_seed(7)
 assert torch.equal(model.weight, torch.nn.Linear(2, 2).weight)
-assert authorship(model)["weight"].site == "<string>:10"
+assert ledger_of(model).of(model)["weight"].site == "<string>:10"
 """
     )
