@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..checkpoints.faults import faults
-from ..models.adapter import Listing
+from ..models.adapter import ModelListing
 from ..models.target import Built
 from ..results.check import Check
 from ..results.findings import by_severity
@@ -20,7 +20,12 @@ from .wishes import Wishes
 
 class Audit:
     def __init__(
-        self, listing: Listing, given: Built, settings: dict[str, Any], wishes: Wishes, *notes: str
+        self,
+        listing: ModelListing,
+        given: Built,
+        settings: dict[str, Any],
+        wishes: Wishes,
+        *notes: str,
     ) -> None:
         self._listing, self._wishes, self._notes = listing, wishes, (*given.notes, *notes)
         self._trace = replace(listing.unrun().knowing(written=given.writes), gaps=given.gaps)

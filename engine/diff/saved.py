@@ -9,10 +9,8 @@ from ..arrays import Array
 from ..checkpoints.readers.stored import Stored
 from ..models.common.branches import branches
 from ..models.common.numpy_code import statements
-from ..models.common.numpy_listing import unrun_of
 from ..models.common.seeds import seeded
 from ..models.plan import Plan
-from ..models.trace import Trace
 from ..names import in_tree_order, split, steps_of
 
 
@@ -49,9 +47,6 @@ class SavedListing:
         shapes = {tensor.name: tensor.shape for tensor in self.tensors}
         body = branches(statements(plan, {x.name: x.kernel for x in self.tensors}), shapes)
         return "\n".join(["import numpy as np", "", "for name, p in weights.items():", *body])
-
-    def unrun(self) -> Trace:
-        return unrun_of(self.tensors)
 
     def after(self, code: str) -> Sequence[Stored]:
         """The code runs on one tensor at a time, as it is read, so that memory stays small."""

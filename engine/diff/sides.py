@@ -15,8 +15,8 @@ from ..models.adapter import Listing, Setup, is_model, listing_of, subject_of
 from ..models.common.numpy_listing import unrun_of
 from ..models.provenance import Provenance
 from ..models.target import Starting, Target, built
-from ..models.trace import Write
 from ..models.user_errors import is_installed
+from ..models.writes import Write
 from ..names import some
 from ..results.check import Check
 from ..results.loading import load

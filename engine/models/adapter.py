@@ -99,6 +99,8 @@ class Listing(Protocol):
     def after(self, code: str) -> Sequence[Stored]:
         """The tensors of a copy on which the code has been run."""
 
+
+class ModelListing(Listing, Protocol):
     def unrun(self) -> Trace:
         """All that is known of it without a pass."""
 
@@ -124,9 +126,9 @@ def subject_of(model: object, inputs: object, setup: Setup) -> Subject:
     return subject
 
 
-def listing_of(model: object, inputs: object, setup: Setup) -> Listing:
+def listing_of(model: object, inputs: object, setup: Setup) -> ModelListing:
     """A model's parameters. It needs inputs only if they are what gives it its shapes."""
-    listing: Listing = _part(model, "listing").listing(model, inputs, setup)
+    listing: ModelListing = _part(model, "listing").listing(model, inputs, setup)
     return listing
 
 

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 from ..errors import InputError, quoted, unknown
 from .adapter import MODELS, is_meta, is_model
 from .building import building
-from .trace import Write
 from .user_errors import as_input_error
+from .writes import Write
 
 if TYPE_CHECKING:
     from .pytorch.weights import Weights

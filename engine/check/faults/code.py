@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from ...diagnosis.decades import NOTABLE_DECADES
 from ...errors import printable
 from ...models.provenance import Provenance
-from ...models.trace import Trace, Write
+from ...models.trace import Trace
+from ...models.writes import Write
 from ...names import named, some
 from ...numbers import decades, short
 from .fault import Fault

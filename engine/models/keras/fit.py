@@ -141,10 +141,9 @@ class _Fit(keras.callbacks.Callback):  # type: ignore[misc]
         return Moved(float(norm), motion.update(before, self._values[key], float(norm), self._rate))
 
     def _subject(self) -> Subject:
-        model, diary = self.model, self._diary
+        model = self.model
         batches = (_trimmed(batch, bool(model.loss)) for batch in self._batches)
-        setup = Setup(seed=diary.seed, step=Step(batches))
-        return subject(model, next(batches), setup)
+        return subject(model, next(batches), Setup(seed=self._diary.seed, step=Step(batches)))
 
     @cached_property
     def _running(self) -> Subject:

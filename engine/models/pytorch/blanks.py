@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from . import functions
-from .values import is_whole, storage_of
+from .values import bytes_of, is_whole, storage_of
 
 _WHOLE_NUMBER = 0x7B
 """A byte that makes no likely index, count or flag."""
@@ -18,8 +18,7 @@ _WHOLE_NUMBER = 0x7B
 def poison(tensor: Tensor) -> Tensor:
     """Bytes of all ones are a nan in every floating-point format."""
     real = tensor.is_floating_point() or tensor.is_complex()
-    whole = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
-    whole.fill_(0xFF if real else _WHOLE_NUMBER)
+    bytes_of(tensor).fill_(0xFF if real else _WHOLE_NUMBER)
     return tensor
 
 

@@ -19,7 +19,7 @@ from torch._C import DisableTorchFunction
 from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.overrides import TorchFunctionMode
 
-from ..trace import Write
+from ..writes import Write
 from . import functions
 from .blanks import Blanks
 from .callers import running_line

@@ -10,7 +10,7 @@ from torch._C import DisableTorchFunction
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ...names import split
-from ..trace import Mishap
+from ..writes import Mishap
 from .values import measurable
 
 _Place = tuple[ref[nn.Module], str]

@@ -14,7 +14,7 @@ from torch._C import DisableTorchFunction
 
 from . import functions
 from .blanks import poison
-from .values import has_storage, is_whole, tensors_in
+from .values import bytes_of, has_storage, is_whole, tensors_in
 
 _numbers = itertools.count()
 
@@ -175,8 +175,7 @@ class Recipes:
 
     def _found(self, tensor: Tensor) -> Recipe:
         """Values from elsewhere, such as NumPy or a file, can only be kept."""
-        storage, recipe = tensor.untyped_storage(), Recipe.of(tensor)
-        whole = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(storage)
+        storage, recipe, whole = tensor.untyped_storage(), Recipe.of(tensor), bytes_of(tensor)
         kept = torch.tensor(255, device="cpu") if tensor.is_meta else whole.clone()
         place = Recipe.of(whole, recipe.memory)
         call = Call(Tensor.copy_, ((place, kept), {}), [place])

@@ -54,6 +54,11 @@ def is_whole(tensor: Tensor) -> bool:
     return plain and tensor.nbytes == tensor.untyped_storage().nbytes()
 
 
+def bytes_of(tensor: Tensor) -> Tensor:
+    """A view of all its storage."""
+    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+
+
 def measurable(tensor: Tensor) -> bool:
     return tensor.is_floating_point() and storage_of(tensor) != 0 and tensor.numel() > 0
 
