@@ -129,3 +129,13 @@ def test_a_finding_comes_back_with_its_parts(saved):
     report = initx.propagate("naive-large", dtype="float16", depth=10)
     assert any(finding.remarks for finding in report.runs[0].findings)
     assert initx.load(saved(report.to_dict())).runs[0].findings == report.runs[0].findings
+
+
+@pytest.mark.parametrize("layer", [0, 1])
+def test_a_models_result_in_which_a_layer_has_no_name_is_refused(layer, tmp_path):
+    saved = Path(__file__).parents[2] / "release" / "733c43f" / "check_sound.json"
+    document = json.loads(saved.read_text())
+    del document["runs"][0]["layers"][layer]["name"]
+    (tmp_path / "saved.json").write_text(json.dumps(document))
+    with pytest.raises(initx.InputError, match="lacks the key 'name'"):
+        initx.load(tmp_path / "saved.json")
