@@ -76,16 +76,16 @@ def _against_peers(
 
 
 def narrow() -> None:
-    _against_peers("3 trials, width 64", 1.5, 11, 3, 64, "float64")
-    _against_peers("64 trials, width 64", 2, 3, 64, 64, "float64")
+    _against_peers("3 trials, width 64", 1.25, 11, 3, 64, "float64")
+    _against_peers("64 trials, width 64", 1.8, 5, 64, 64, "float64")
 
 
 def wide() -> None:
-    _against_peers("2 trials, width 1024", 1.5, 3, 2, 1024, "float32")
+    _against_peers("2 trials, width 1024", 1.25, 3, 2, 1024, "float32")
 
 
 def single() -> None:
-    _against_peers("one run, width 2048", 1.3, 3, 1, 2048, "float32", depth=20)
+    _against_peers("one run, width 2048", 1.25, 3, 1, 2048, "float32", depth=20)
 
 
 def tuning() -> None:

@@ -23,12 +23,17 @@ from ..schemes.structured import Mirrored, Orthogonal
 BACKLOG = 2
 """The most layers by which a crew's statistics may trail the backward pass."""
 
+PROCESS_BYTES = 40e6
+"""Of another Python with numpy and the engine."""
+
 _TAPE_BYTES = 800e6  # shared by the trials that run side by side
 _COMFORTABLE_BYTES = 1.7e9  # trials run side by side only within this
 _STACK_LAYER_BYTES = 1.3e6  # of one layer of a stack; more would not stay in the cache
 _STACK_BYTES = 64e6  # of all its layers; the allocator would fetch more anew for each stack
 _MOST_COPIES = 32
 _CREW_LAYER_BYTES = 5e5  # of one layer of a stack; less does not repay the handing over
+_CALL_BYTES = 50e3  # a layer's numpy calls take as long as the arithmetic on this much
+_LONG_BYTES = 1e9  # of all layers of all trials, about a second; less does not repay a process
 _ROW_BYTES = 2500  # a layer's figures as JSON, or its four histograms
 _FIGURE_BYTES = 14 * 8
 
@@ -39,6 +44,8 @@ class Budget:
     """Layers whose tensors are held at once."""
     workers: int
     """Stacks of trials that run side by side."""
+    processes: int
+    """How many of those do so in a process of their own."""
     copies: int
     """The most trials in a stack, which share their numpy calls."""
     crew: int
@@ -76,10 +83,14 @@ def budget(
         segment = min(network.depth, max(affordable, thriftiest))
         tape = segment * per_layer + network.depth // segment * stream
         trailing = 2 * BACKLOG * max(tensors) if crew > 1 else 0
-        total = workers * copies * (tape + passing + trailing + crew * piece) + data + figures
+        each: float = copies * (tape + passing + trailing + crew * piece)
+        # Only layers that are small enough to stack have threads fight over Python's lock.
+        long = runs * trials * network.depth * (per_layer + _CALL_BYTES) > _LONG_BYTES
+        processes = workers - 1 if long and 2 * per_layer < _STACK_LAYER_BYTES else 0
+        total = workers * each + processes * (PROCESS_BYTES + 2 * data) + data + figures
         if total <= room_for(threads, crowded=workers * copies > 1):
             machine.check_size(max(network.kernels, key=lambda kernel: kernel.size))
-            return Budget(segment, workers, copies, crew, total)
+            return Budget(segment, workers, processes, copies, crew, total)
 
     positions = "tokens" if network.transformer else "spatial size"
     shares = {

@@ -6,7 +6,7 @@ the tensor is rescaled and centred first. A tensor that holds an inf or a nan ha
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -101,9 +101,7 @@ def has_few_rows(a: Array, b: Array) -> bool:
     return bool(a.size + b.size <= a.shape[1] * b.shape[1])
 
 
-def product_moments(
-    a: Array, b: Array, each: Callable[..., Iterable[Array]] = map
-) -> Moments | None:
+def product_moments(a: Array, b: Array) -> Moments | None:
     """The moments of aᵀb without computing it; None if that is no faster or would lose digits.
 
     Its sum of squares is Σ (a aᵀ) ∘ (b bᵀ), and those two are small when there are few rows.
@@ -112,7 +110,7 @@ def product_moments(
     if not has_few_rows(a, b):
         return None
     smallest, cancellation = _TRUSTED[a.itemsize]
-    grams = list(each(lambda rows: rows @ rows.T, (a, b)))
+    grams = a @ a.T, b @ b.T
     if not all(smallest**0.5 < float(gram.trace()) / len(gram) < smallest**-0.5 for gram in grams):
         return None
     terms = np.multiply(grams[0], grams[1], dtype=np.float64) / size

@@ -10,14 +10,16 @@ from ..arrays import Array, Shape
 from ..experiments.experiment import Experiment
 from ..kernel import Kernel
 from ..network.precision import FORMATS
-from ..schemes.distributions import Distribution, Normal, Uniform
+from ..schemes.distributions import Normal, Uniform
 from ..schemes.scheme import Scheme
 from .crew import Crew
 
 _PURPOSES = ("bias", "dropout", "loss", "head", "task", "batches", "held out", "probes")
 
+PIECE = 65_536
+"""Values that stay in a core's cache between their draw and their rounding."""
+
 _LEAST_DRAWS = 50_000  # that are worth handing to a thread: about half a millisecond
-_PIECE = 60_000  # values that stay in a core's cache between their draw and their rounding
 _SHARED_PIECE = 2_100_000  # a crew takes time to set going; the allocator still reuses this much
 
 
@@ -34,31 +36,33 @@ class Draws:
         self, experiment: Experiment, scheme: Scheme, seed: int, crew: Crew | None = None
     ) -> None:
         self._recipes = {k: scheme.recipe(k) for k in experiment.network.kernels}
-        self._weights, self._piece = np.random.default_rng(seed), _PIECE
+        self._weights = np.random.default_rng(seed)
+        # These two take a value at a time from the stream, so any pieces give the same weights.
+        self._pieces: dict[type, int] = {Normal: PIECE, Uniform: PIECE}
         if crew and crew.size > 1:
-            self._weights, self._piece = SharedGenerator(seed, crew), _SHARED_PIECE
+            self._weights, self._pieces[Normal] = SharedGenerator(seed, crew), _SHARED_PIECE
         self._biases = stream(seed, "bias")
         self._masks = stream(seed, "dropout")
         self._format = FORMATS[experiment.dtype]
 
     def parameters(self, kernel: Kernel) -> tuple[Array, Array | None]:
         """The next weights and any bias, in the run's float format."""
-        recipe = self._recipes[kernel]
-        weights = self._stored(recipe.weights, kernel.keras_shape)
-        if not recipe.bias:
-            return weights, None
-        return weights, self._format.store(recipe.bias.draw(self._biases, (kernel.outputs,)))
+        weights = np.empty(kernel.keras_shape, self._format.arithmetic)
+        self.fill(kernel, weights.reshape(-1))
+        return weights, self.bias(kernel)
 
-    def _stored(self, distribution: Distribution, shape: Shape) -> Array:
-        """A narrow format is filled in pieces, where that gives the same values."""
-        store, size = self._format.store, math.prod(shape)
-        narrow = self._format.arithmetic is not np.float64
-        if not (narrow and size > self._piece and isinstance(distribution, Normal | Uniform)):
-            return store(distribution.draw(self._weights, shape))
-        values = np.empty(size, self._format.arithmetic)
-        for piece in np.array_split(values, math.ceil(size / self._piece)):
-            piece[:] = store(distribution.draw(self._weights, piece.shape))
-        return values.reshape(shape)
+    def fill(self, kernel: Kernel, flat: Array) -> None:
+        """Puts the next weights into `flat`, which may hold several such kernels end to end."""
+        distribution = self._recipes[kernel].weights
+        most = self._pieces.get(type(distribution))
+        for start in range(0, len(flat), length := most or kernel.size):
+            piece = flat[start : start + length]
+            drawn = distribution.draw(self._weights, piece.shape if most else kernel.keras_shape)
+            piece[:] = (self._format.store(drawn) if self._format.rounds else drawn).reshape(-1)
+
+    def bias(self, kernel: Kernel) -> Array | None:
+        bias = self._recipes[kernel].bias
+        return self._format.store(bias.draw(self._biases, (kernel.outputs,))) if bias else None
 
     def keep(self, shape: Shape, probability: float) -> Array:
         return self._masks.random(shape) < probability
@@ -74,35 +78,23 @@ class Draws:
 
 
 class SharedGenerator(np.random.Generator):
-    """Gives exactly the numbers of `default_rng(seed)`, and has a crew draw large arrays of them.
+    """Gives exactly the numbers of `default_rng(seed)`, and has a crew draw large normal arrays.
 
-    The stream of bits can jump ahead, so each thread starts its part at a later place. A uniform
-    value takes one word of that stream. A normal one takes one word too, or now and then a few
-    more, so each part runs on a little into the next. There both soon give the same values, and
-    the later part is kept from where the earlier one ends.
+    The stream of bits can jump ahead, so each thread starts its part at a later place. A normal
+    value takes one word of that stream, or now and then a few more, so each part runs on a little
+    into the next. There both soon give the same values, and the later part is kept from where the
+    earlier one ends. Uniform values are too cheap to be worth sharing.
     """
 
     def __init__(self, seed: int, crew: Crew) -> None:
         super().__init__(np.random.PCG64(seed))
         self._crew = crew
 
-    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        if not (parts := self._parts(size)):
-            return super().uniform(low, high, size)
-        flat = np.empty(parts[-1].stop)
-
-        def fill(part: slice) -> np.random.Generator:
-            ahead = self._ahead(part.start)
-            flat[part] = ahead.uniform(low, high, part.stop - part.start)
-            return ahead
-
-        self._continue_from(list(self._crew.each(fill, parts))[-1])
-        return flat.reshape(size)
-
     def standard_normal(self, size: Any = None, dtype: Any = float, out: Any = None) -> Any:
-        if not (parts := self._parts(size)) or dtype is not float or out is not None:
+        count = math.prod(size) if isinstance(size, tuple) else size or 1
+        if count < 2 * _LEAST_DRAWS or dtype is not float or out is not None:
             return super().standard_normal(size, dtype, out)
-        flat = np.empty(parts[-1].stop)
+        flat, parts = np.empty(count), self._crew.shares(count, count // _LEAST_DRAWS)
 
         def fill(part: slice) -> np.random.Generator:
             ahead = self._ahead(part.start)
@@ -122,12 +114,6 @@ class SharedGenerator(np.random.Generator):
         last.standard_normal(out=flat[end:])
         self._continue_from(last)
         return flat.reshape(size)
-
-    def _parts(self, size: Shape | int | None) -> list[slice]:
-        """What each thread is to draw, or nothing if that is too little to share."""
-        count = math.prod(size) if isinstance(size, tuple) else size or 1
-        most = count // _LEAST_DRAWS
-        return self._crew.shares(count, most) if most > 1 else []
 
     def _ahead(self, words: int) -> np.random.Generator:
         bits: Any = copy.deepcopy(self.bit_generator)

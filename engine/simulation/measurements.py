@@ -16,8 +16,6 @@ from ..results.histogram import BINS, TENSORS, Histogram
 from ..results.run import ATTENTION_FIGURES, FIGURES
 from .crew import Crew
 
-_LARGE = 100_000  # values, from which a second thread repays its start
-
 
 @dataclass(frozen=True)
 class HistogramRequest:
@@ -103,8 +101,7 @@ class Measurements:
         x, dy, dw = terms
         size, found = x.shape[-1] * dy.shape[-1] if dw is None else dw[0].size, []
         if dw is None and not self._rounds and statistics.has_few_rows(x[0], dy[0]):
-            each = self._crew.each if x.size > _LARGE else map
-            found = [statistics.product_moments(*pair, each) for pair in zip(x, dy, strict=True)]
+            found = list(map(statistics.product_moments, x, dy))
         if not (found and all(found)):
             dw = self._format.store(self._crew.product(x.mT, dy) if dw is None else dw)
             direct = statistics.moments_of_each(dw.reshape(len(dw), -1))

@@ -1,5 +1,6 @@
 """Runs an experiment: every trial of every scheme."""
 
+import functools
 import itertools
 import math
 import threading
@@ -7,16 +8,19 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from ..experiments.experiment import Experiment
+from ..experiments.memory import Budget
 from ..results.report import Report
 from ..results.run import Run
 from ..schemes.scheme import Scheme
 from ..theory.blur import blur_notes
 from .crew import Crew
 from .measurements import HistogramRequest, TrialFigures
+from .processes import runners
 from .simulate import Trial, TrialData, simulate
 from .trials import TrialSummary
 from .workers import one_blas_thread, side_by_side
@@ -41,20 +45,25 @@ def propagate(
     total, done, counting = 2 * experiment.network.depth * len(jobs), 0, threading.Lock()
 
     def work(stack: list[list[int]], check: Callable[[], None]) -> list[TrialFigures]:
-        def step() -> None:
-            nonlocal done
+        told = 0
+
+        def advance(steps: int) -> None:
+            nonlocal done, told
             check()
             with counting:
-                done += len(stack)
+                done, told = done + len(stack) * (steps - told), steps
             progress(done / total)
 
         trials = [
             Trial(schemes[i], experiment.seed_of(schemes[i], trial), None if trial else request)
             for i, trial in stack
         ]
-        with closing(Crew(budget.crew)) as crew:
-            return simulate(experiment, trials, data, budget.segment, crew, step)
+        found = run(functools.partial(_simulated, bare, trials, data, budget), advance)
+        advance(2 * experiment.network.depth)
+        return cast(list[TrialFigures], found)
 
+    # The trials and the data hold the rest, and another process is sent no more than it needs.
+    bare = replace(experiment, schemes=(), input=None, given={})
     summaries: dict[int, TrialSummary] = {}
 
     def summary(index: int) -> TrialSummary:
@@ -63,7 +72,11 @@ def propagate(
         return summaries[index]
 
     runs: dict[int, Run] = {}
-    with one_blas_thread(), closing(side_by_side(work, stacks, budget.workers)) as finished:
+    with (
+        one_blas_thread(),
+        runners(budget.workers - budget.processes, budget.processes) as run,
+        closing(side_by_side(work, stacks, budget.workers)) as finished,
+    ):
         if partial:
             for index, scheme in enumerate(schemes):
                 partial(scheme, summary(index).run())
@@ -77,6 +90,20 @@ def propagate(
                 due = time.monotonic() + _PARTIAL_SECONDS
     ordered = tuple(runs[index] for index in range(len(schemes)))
     return Report(experiment.to_dict(), ordered, experiment.notes)
+
+
+def _simulated(
+    experiment: Experiment,
+    trials: list[Trial],
+    data: TrialData,
+    budget: Budget,
+    advance: Callable[[int], None],
+) -> list[TrialFigures]:
+    steps = itertools.count(1)
+    with closing(Crew(budget.crew)) as crew:
+        return simulate(
+            experiment, trials, data, budget.segment, crew, lambda: advance(next(steps))
+        )
 
 
 def annotated(report: Report, experiment: Experiment) -> Report:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from ..network.operations import Backward, Operation, WeightGradient
 from ..network.precision import FORMATS
 from ..schemes.scheme import Scheme
 from .crew import Crew
-from .draws import Draws, stream
+from .draws import PIECE, Draws, stream
 from .measurements import GradientTerms, HistogramRequest, Measurements, TrialFigures
 
 __all__ = ["HistogramRequest", "Trial", "TrialData", "simulate"]
@@ -57,7 +57,8 @@ class Stack:
     def __init__(self, experiment: Experiment, trials: Sequence[Trial], crew: Crew) -> None:
         self.copies: Shape = (len(trials),)
         self.product, self.each, self._ahead = crew.product, crew.each, crew.ahead
-        self.store = FORMATS[experiment.dtype].store
+        format = FORMATS[experiment.dtype]
+        self.store, self._arithmetic = format.store, format.arithmetic
         self._draws = [Draws(experiment, trial.scheme, trial.seed, crew) for trial in trials]
         self._parameters: Iterator[tuple[Array, Array | None]] = iter(())
         self._shown: dict[str, list[Array]] = {}
@@ -69,15 +70,31 @@ class Stack:
         They are one segment at most, so the room that its tape is to take holds them.
         """
         kernels = [kernel for layer in layers for kernel in kernels_in(layer)]
-        self._parameters = self._ahead(self._drawn, kernels)
+        # The system maps one large block in huge pages, which spares a fault for every 4 kB.
+        shape = len(self._draws), sum(kernel.size for kernel in kernels)
+        block, pieces = np.empty(shape, self._arithmetic), []
+        for kernel, like in groupby(kernels):
+            count, together = len(list(like)), max(1, PIECE // kernel.size)
+            for first in range(0, count, together):
+                size = min(together, count - first) * kernel.size
+                pieces.append((kernel, block[:, :size]))
+                block = block[:, size:]
+        self._parameters = chain.from_iterable(self._ahead(self._drawn, pieces))
 
-    def _drawn(self, kernel: Kernel) -> tuple[Array, Array | None]:
-        matrices, biases = zip(*(draws.parameters(kernel) for draws in self._draws), strict=True)
-        weights = np.array(matrices) if len(matrices) > 1 else matrices[0][None]
+    def _drawn(self, piece: tuple[Kernel, Array]) -> list[tuple[Array, Array | None]]:
+        """Fills each trial's room for some like kernels, and gives each its bias."""
+        kernel, room = piece
+        for draws, flat in zip(self._draws, room, strict=True):
+            draws.fill(kernel, flat)
+        matrices = room.reshape(len(room), -1, *kernel.keras_shape).swapaxes(0, 1)
+        return [(weights, self._biases(kernel)) for weights in matrices]
+
+    def _biases(self, kernel: Kernel) -> Array | None:
+        biases = [draws.bias(kernel) for draws in self._draws]
         if all(bias is None for bias in biases):
-            return weights, None
-        zeros = np.zeros(kernel.outputs, weights.dtype)
-        return weights, np.array([[zeros if bias is None else bias] for bias in biases])
+            return None
+        zeros = np.zeros(kernel.outputs, self._arithmetic)
+        return np.array([[zeros if bias is None else bias] for bias in biases])
 
     def parameters(self, kernel: Kernel) -> tuple[Array, Array | None, WeightGradient]:
         weights, bias = next(self._parameters)

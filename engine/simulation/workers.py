@@ -6,9 +6,9 @@ the large ones in its own way.
 
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache, partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,6 +18,8 @@ from ..errors import CancelledError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+
+_WAIT_SECONDS = 0.1
 
 _lock = threading.Lock()
 _limit = ExitStack()
@@ -136,8 +138,15 @@ def side_by_side(
                 pool.submit(do, job)
             machine.note_threads(workers)
             for _ in jobs:
-                if isinstance(item := finished.get(), BaseException):
+                if isinstance(item := _next(finished), BaseException):
                     raise item
                 yield item
         finally:
             stop.set()
+
+
+def _next(queue: SimpleQueue[Result]) -> Result:
+    """On Windows, Ctrl-C does not interrupt a wait. It is only seen between two."""
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=_WAIT_SECONDS)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import machine
 from ..experiments.experiment import Experiment
-from ..experiments.memory import room_for, tensor_values, window_values
+from ..experiments.memory import PROCESS_BYTES, room_for, tensor_values, window_values
 from ..network.architecture import kernels_in
 from ..network.precision import FORMATS
 from ..numbers import megabytes
@@ -21,7 +21,6 @@ _SMALL_LAYER_BYTES = 200e3  # past this, a layer's arithmetic outweighs its nump
 _COPIES = 8
 _LONG_LAYER_STEPS = 8000  # a shorter race is over before another process has started
 _SENT_BYTES = 20e6  # more data than this is not worth sending to another process
-_PROCESS_BYTES = 40e6
 _OPERATION_BYTES = 3000  # a layer's closures and views
 _LOSS_BYTES = 80  # a step's loss as JSON
 
@@ -74,7 +73,7 @@ def budget(experiment: Experiment, rules: RaceRules) -> RaceBudget:
         group = copies * (state + tape) + (copies - 1) * 2 * weights
         total = workers * (group + passing + network.depth * _OPERATION_BYTES) + shared
         processes = workers - 1 if apart else 0
-        total += processes * (_PROCESS_BYTES + 4 * sent)
+        total += processes * (PROCESS_BYTES + 4 * sent)
         if total <= (room := room_for(workers, crowded=workers * copies > 1)):
             return RaceBudget(copies, workers, processes, total)
 

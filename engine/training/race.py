@@ -12,6 +12,7 @@ from typing import NamedTuple, cast
 from ..experiments.experiment import Experiment
 from ..results.race import Attempt, Race, Training
 from ..schemes.scheme import Scheme
+from ..simulation.processes import runners
 from ..simulation.propagate import Progress, propagate
 from ..simulation.workers import one_blas_thread, side_by_side
 from .attempts import attempt
@@ -19,7 +20,6 @@ from .geometry import Geometry, geometry
 from .memory import budget
 from .model import Classifier
 from .outcomes import SOUND_START, Yardstick, explained
-from .processes import runners
 from .rules import RaceRules, Rates
 from .spiral import Spiral
 from .tasks import Standardized, Task

@@ -1,4 +1,4 @@
-"""Lends a race's threads other Python processes to work in.
+"""Lends threads other Python processes to work in.
 
 A small layer's numpy calls are so short that two threads spend what they gain in handing Python's
 lock back and forth. `multiprocessing` will not do: forking is unsafe beside a framework's threads,
@@ -15,7 +15,7 @@ from queue import SimpleQueue
 from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
-from ..simulation.workers import one_blas_thread
+from .workers import one_blas_thread
 
 Report = Callable[[Any], None]
 Work = Callable[[Report], Any]
