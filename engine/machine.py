@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import sys
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -36,18 +37,25 @@ def available_memory(threads: int = 0) -> float:
     That is the least of our own limit, most of the machine's or the container's memory, and what
     `ulimit -v` leaves.
     """
-    limits = [MAX_BYTES, _SHARE * container_limits()[1]]
+    limits = [MAX_BYTES, _SHARE * container_limits()[1], _SHARE * _physical_memory()]
     with contextlib.suppress(ImportError, OSError):  # not every system has these
         import resource
 
         page = resource.getpagesize()
-        limits.append(_SHARE * page * os.sysconf("SC_PHYS_PAGES"))
         address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
         if address_space != resource.RLIM_INFINITY:
             room = address_space - max(0, threads - _most_threads) * _THREAD_ADDRESS_SPACE
             limits.append(room)
             limits.append(room - page * int(Path("/proc/self/statm").read_text().split()[0]))
     return min(limits)
+
+
+def _physical_memory() -> float:
+    if sys.platform == "win32":
+        import psutil
+
+        return float(psutil.virtual_memory().total)
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def note_threads(count: int) -> None:

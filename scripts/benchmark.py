@@ -7,6 +7,7 @@ Whatever is compared takes turns within one run, and a figure is the median of i
 """
 
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -39,8 +40,10 @@ model = nn.Sequential(*(layer for _ in range(2500) for layer in (nn.Linear(16, 1
 def in_turns(jobs: Mapping[str, Callable[[], object]], turns: int) -> dict[str, float]:
     """Milliseconds for each, after one turn to warm up."""
     times: dict[str, list[float]] = {name: [] for name in jobs}
+    shuffle = random.Random(0).sample
     for _ in range(turns + 1):
-        for name, job in jobs.items():
+        # A job gets fresh memory faster just after another has freed much of it.
+        for name, job in shuffle(list(jobs.items()), len(jobs)):
             time.sleep(0.15)  # the last job's threads spin for a while before they sleep
             start = time.perf_counter()
             job()
@@ -58,7 +61,11 @@ def tell(what: str, value: float, unit: str, target: float, detail: object = "")
 
 
 def process(*command: str) -> Callable[[], object]:
-    return partial(subprocess.run, command, stdout=subprocess.DEVNULL, check=True)
+    def run() -> None:
+        status = subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode
+        assert status in (0, 1), command  # 1 is a finding
+
+    return run
 
 
 def _against_peers(
@@ -76,16 +83,16 @@ def _against_peers(
 
 
 def narrow() -> None:
-    _against_peers("3 trials, width 64", 1.25, 11, 3, 64, "float64")
+    _against_peers("3 trials, width 64", 1.25, 21, 3, 64, "float64")
     _against_peers("64 trials, width 64", 1.8, 5, 64, 64, "float64")
 
 
 def wide() -> None:
-    _against_peers("2 trials, width 1024", 1.25, 3, 2, 1024, "float32")
+    _against_peers("2 trials, width 1024", 1.25, 5, 2, 1024, "float32")
 
 
 def single() -> None:
-    _against_peers("one run, width 2048", 1.25, 3, 1, 2048, "float32", depth=20)
+    _against_peers("one run, width 2048", 1.25, 5, 1, 2048, "float32", depth=20)
 
 
 def tuning() -> None:
@@ -235,16 +242,19 @@ def _changes(terminal: Terminal) -> None:
 
 
 def busy() -> None:
-    job = {"propagate": process(INITX, "propagate", "--format", "json")}
-    idle = in_turns(job, 9)["propagate"]
+    convnet = f"{Path(__file__).parents[1] / 'examples' / 'deep_convnet.py'}:build"
     spin = [sys.executable, "-c", "while True: pass"]
-    hogs = [subprocess.Popen(spin) for _ in os.sched_getaffinity(0)]
-    try:
-        loaded = in_turns(job, 9)["propagate"]
-    finally:
-        for hog in hogs:
-            hog.kill()
-    tell("every core busy, over idle", loaded / idle, "×", 3, {"idle": idle, "busy": loaded})
+    for command, turns, target in ((["propagate"], 9, 3), (["check", convnet], 3, 4)):
+        job = {"job": process(INITX, *command, "--format", "json")}
+        idle = in_turns(job, turns)["job"]
+        hogs = [subprocess.Popen(spin) for _ in os.sched_getaffinity(0)]
+        try:
+            loaded = in_turns(job, turns)["job"]
+        finally:
+            for hog in hogs:
+                hog.kill()
+        what = f"{command[0]} with every core busy, over idle"
+        tell(what, loaded / idle, "×", target, {"idle": idle, "busy": loaded})
 
 
 def scaling() -> None:

@@ -16,6 +16,7 @@ import numpy as np
 from ..check.wishes import LONG_RACE, Wishes
 from ..errors import CancelledError, InputError, quoted
 from ..notation import syntax
+from ..openmp import brief_spins
 from ..results.followed import Followed
 from ..results.formats import read_as
 from ..results.run import Figures
@@ -65,7 +66,11 @@ class Script:
         command = [sys.executable, "-P", "-c", _START, _HOME, json.dumps(order)]
         # In a session of its own Ctrl-C does not reach the script, which would unwind and save.
         self._child = Popen(
-            command, stdin=PIPE if stays else None, stdout=PIPE, start_new_session=True
+            command,
+            stdin=PIPE if stays else None,
+            stdout=PIPE,
+            env=os.environ | brief_spins(),
+            start_new_session=True,
         )
         self._turn = threading.Lock()
         resources.callback(self._end)

@@ -14,6 +14,7 @@ from typer.core import TyperGroup
 
 from .. import __version__
 from ..engine.errors import InputError, printable, unknown
+from ..engine.openmp import brief_spins
 from . import streams
 
 TASKS = {
@@ -111,7 +112,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    # The user's own code keeps the process as it would find it.
+    os.environ |= brief_spins()
+    # The user's own code keeps its threads and its collector.
     if sys.argv[1:2] not in (["run"], ["check"], ["diff"], ["scale"]):
         # numpy would start BLAS threads that initx never uses, and they spin while it loads.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
