@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..names import named, some
-from .readers.files import KERAS_SHARDS, ORBAX, tensors_in
+from .readers.files import DISTRIBUTED, KERAS_SHARDS, ORBAX, tensors_in
 from .readers.shards import all_shards, shards_of
 from .readers.stored import MAX_HEADER, Opened, Stored, shard_beside, shown
 
@@ -32,6 +32,7 @@ _INDEX = re.compile(r".*?(\.\w+)\.index(\.\w+)?\.json|.*\.weights\.json")
 _MODEL = re.compile("Model|Autoencoder")
 """The classes of a pipeline's components that have weights."""
 _STEP = re.compile(r"(?:checkpoint|ckpt|step)?[-_]?(\d+)")
+_ORBAX_STEP = re.compile(r"(.+)_(\d+)")
 
 
 def tensors_at(path: Path, opened: Opened) -> list[Stored]:
@@ -57,6 +58,9 @@ def is_index(path: Path) -> bool:
 def _file(path: Path, opened: Opened) -> list[Stored]:
     if not path.is_file():
         return tensors_in(path, opened)
+    if path.suffix == ".distcp" or path.name == ".metadata":
+        opened.note(f"{named(path.name)} is one part, so its folder is read.")
+        return DISTRIBUTED.read(path.parent, opened)
     if path.suffix.lower() != ".json":
         return _with_its_shards(path, opened)
     if path.name == "model_index.json":
@@ -82,6 +86,8 @@ def _folder(path: Path, opened: Opened) -> list[Stored] | None:
     names = {entry.name for entry in entries}
     if "_METADATA" in names:
         return ORBAX.read(path, opened)
+    if any(name.endswith(".distcp") for name in names):
+        return DISTRIBUTED.read(path, opened)
     if "snapshots" in names and (path.name.startswith("models--") or "blobs" in names):
         return _folder(_snapshot(path), opened)
     if names & {"model_index.json", "_CHECKPOINT_METADATA"}:  # a pipeline, or Orbax's items
@@ -96,12 +102,23 @@ def _folder(path: Path, opened: Opened) -> list[Stored] | None:
         parts = {name: _folder(path / name, opened) for name in later if (path / name).is_dir()}
         _require_parts(path, [name for name in later if name.endswith("Dense")], parts)
         return tensors + _prefixed({name: part or [] for name, part in parts.items()})
-    if steps := {int(step[1]): e for e in entries if (step := _STEP.fullmatch(e.name))}:
+    if steps := _steps(path, entries):
         latest = steps[max(steps)]
         if len(steps) > 1:
             opened.note(f"Of the {len(steps)} steps here, the last is read: {named(latest.name)}.")
         return tensors_at(latest, opened)
     return None
+
+
+def _steps(run: Path, entries: Sequence[Path]) -> dict[int, Path]:
+    """A training run's checkpoints by their step. Orbax lets a run choose what comes before it."""
+    if usual := {int(step[1]): e for e in entries if (step := _STEP.fullmatch(e.name))}:
+        return usual
+    saved = (entry for entry in entries if (entry / "_CHECKPOINT_METADATA").is_file())
+    found = [(step, e) for e in saved if (step := _ORBAX_STEP.fullmatch(e.name))]
+    if len(prefixes := sorted({step[1] for step, _ in found})) > 1:
+        raise InputError(f"{shown(run)} holds the runs {some(prefixes)}; give one step's folder")
+    return {int(step[2]): entry for step, entry in found}
 
 
 def _components(pipeline: Path) -> list[str]:
@@ -145,8 +162,11 @@ def _weights(entries: Sequence[Path], opened: Opened) -> list[Stored] | None:
         return None
     # model.fp16.safetensors is model.safetensors once more. Of two such, the plainer is read.
     variants: dict[str, list[Path]] = {}
+    usual = any(file.name.startswith("model") for file in files)
     for file in files:
-        variants.setdefault("".join(_VARIANT.findall(file.name)), []).append(file)
+        mistrals = usual and file.name.startswith("consolidated")  # the same, under other names
+        variant = "consolidated" if mistrals else "".join(_VARIANT.findall(file.name))
+        variants.setdefault(variant, []).append(file)
     files = variants.pop(min(variants))
     if others := [f for group in (*variants.values(), *other_formats) for f in group]:
         names = some(dict.fromkeys(re.sub(r"-\d+-of-\d+", "-*", file.name) for file in others))

@@ -42,7 +42,10 @@ HDF5 = FileFormat("an HDF5 file", ".hdf5.read", "h5py", "h5")
 MSGPACK = FileFormat("a Flax msgpack file", ".flax.read", "msgpack", "msgpack")
 ORBAX = FileFormat("an Orbax checkpoint", ".orbax.read", "tensorstore", "orbax")
 GGUF = FileFormat("a GGUF file", ".gguf.read", "gguf", "gguf")
-TORCH = FileFormat("a PyTorch checkpoint", ".pytorch.read", "torch", "torch")
+TORCH = FileFormat("a PyTorch checkpoint", ".pytorch.saved.read", "torch", "torch")
+DISTRIBUTED = FileFormat(
+    "a distributed PyTorch checkpoint", ".pytorch.distributed.read", "torch", "torch"
+)
 
 _OLD_TORCH = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 """The number that opens a file from before PyTorch 1.6, in a pickle of its own."""

@@ -11,7 +11,7 @@ from typing import Any
 import msgpack
 
 from .encodings import by_name
-from .pytrees import laid_out, leaf_name
+from .pytrees import laid_out, leaf_name, without_optax
 from .stored import Opened, Stored, file_at, is_shape
 
 _ARRAY, _SCALAR = 1, 3
@@ -26,7 +26,7 @@ def read(path: Path, opened: Opened) -> list[Stored]:
         tree = _next(unpacker, path)
         if unpacker.tell() < size:
             raise ValueError("more follows the tree")
-    return laid_out(list(_leaves(tree, (), opened)))
+    return laid_out(without_optax(list(_leaves(tree, (), opened)), opened))
 
 
 def _next(unpacker: msgpack.Unpacker, path: Path) -> Any:

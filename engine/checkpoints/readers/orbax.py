@@ -11,7 +11,7 @@ import tensorstore
 from ...arrays import Array
 from ...errors import InputError
 from .encodings import Encoding, by_name
-from .pytrees import laid_out, leaf_name
+from .pytrees import laid_out, leaf_name, without_optax
 from .stored import MAX_HEADER, Opened, Stored, array_blocks, shown
 
 _ARRAYS = ("jax.Array", "np.ndarray", "scalar")
@@ -32,7 +32,7 @@ def read(path: Path, opened: Opened) -> list[Stored]:
         encoding = by_name(array.dtype.name)
         read = partial(_blocks, array, encoding) if encoding.decode else None
         tensors.append(Stored(leaf_name(keys), tuple(array.shape), encoding.name, path, read))
-    return laid_out(tensors)
+    return laid_out(without_optax(tensors, opened))
 
 
 def _spec(path: Path, key: str, metadata: dict[str, Any]) -> dict[str, Any]:

@@ -139,3 +139,10 @@ def test_an_index_that_leaves_a_shard_out_is_refused_and_a_fold_is_no_shard(tmp_
     with pytest.raises(InputError, match="leaves out the shard 'model_2_of_2"):
         inspect(tmp_path)
     assert numbers(put("fold-1-of-5.safetensors", w=1)) == {"w": 1}
+
+
+def test_mistrals_consolidated_copy_is_read_only_where_it_is_alone(put, tmp_path):
+    put("consolidated.safetensors", wq=1)
+    assert numbers(tmp_path) == {"wq": 1}
+    put("model.safetensors", q_proj=1)
+    assert numbers(tmp_path) == {"q_proj": 1}

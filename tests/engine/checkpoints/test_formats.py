@@ -1,8 +1,12 @@
 """Files that the real frameworks write come back with their names, values, layouts and roles."""
 
 import argparse
+import collections
+import datetime
+import pickle
 import sys
 import tracemalloc
+import warnings
 import zipfile
 
 import numpy as np
@@ -334,7 +338,8 @@ def test_a_file_that_needs_a_full_pickle_load_is_refused_and_its_code_never_runs
 
     for saved, zipped, words in (
         (torch.nn.Linear(2, 2), True, "holds 'torch.nn.modules.linear.Linear'"),
-        (Writes(), True, "full pickle load"),
+        ({"w": torch.eye(2), "model": [torch.nn.Linear(2, 2)]}, True, "full pickle load"),
+        (Writes(), True, "holds no weights"),
         (Writes(), False, "full pickle load"),
     ):
         torch.save(saved, tmp_path / "model.pt", _use_new_zipfile_serialization=zipped)
@@ -343,8 +348,98 @@ def test_a_file_that_needs_a_full_pickle_load_is_refused_and_its_code_never_runs
     assert not (tmp_path / "written").exists()
 
 
+def test_tensors_are_read_from_among_objects_that_are_never_built(tmp_path, torch):
+    class Writes:
+        def __reduce__(self):
+            return open, (str(tmp_path / "written"), "w")
+
+    history = collections.defaultdict(list, loss=[np.float32(0.5)])
+    others = {"best": np.float64(0.9), "out": tmp_path, "history": history, "trap": Writes()}
+    others |= {"rng": np.random.get_state(), "day": datetime.date(2024, 1, 1)}
+    torch.save({"model": {"w": torch.eye(3)}, **others}, tmp_path / "last.pt")
+    assert_holds(tmp_path / "last.pt", {"model.w": np.eye(3)}, "torch")
+    assert "Objects other than tensors are not read" in inspect(tmp_path / "last.pt").notes[0]
+    assert not (tmp_path / "written").exists()
+
+
+def test_a_tensor_may_be_expanded_but_not_without_limit(tmp_path, torch):
+    path, row = tmp_path / "model.pt", torch.arange(4.0)
+    torch.save({"ids": row.expand(3, 4)}, path)
+    assert_holds(path, {"ids": np.tile(np.arange(4), (3, 1))}, "torch")
+    nothing = torch.zeros(2, 0, dtype=int), torch.zeros(0)
+    sparse = torch.sparse_coo_tensor(*nothing, (10**6, 10**6), check_invariants=True)
+    for huge in (row.expand(10**12, 4), row.as_strided((2,) * 40, (0,) * 39 + (1,)), sparse):
+        torch.save({"fine": row, "huge": huge}, path)
+        with pytest.raises(InputError, match=r"above all in 'huge', which is past the limit"):
+            inspect(path)
+
+
+@pytest.fixture
+def distributed(tmp_path, torch):
+    """A checkpoint in two files, and the weights in it."""
+    from torch.distributed import checkpoint
+
+    model = torch.nn.Sequential(torch.nn.Linear(5, 7), torch.nn.Linear(7, 3).bfloat16())
+    adam = {"state": {"0.weight": {"exp_avg": torch.zeros(7, 5)}}, "param_groups": [{"lr": 0.1}]}
+    writer = checkpoint.FileSystemWriter(folder := tmp_path / "step-20", thread_count=2)
+    with warnings.catch_warnings(action="ignore"):
+        checkpoint.save({"model": model.state_dict(), "adam": adam}, storage_writer=writer)
+    return folder, {f"model.{k}": v.float().numpy() for k, v in model.state_dict().items()}
+
+
+def test_a_distributed_checkpoint_is_read_from_its_run_its_folder_or_a_part(distributed):
+    folder, weights = distributed
+    first, second = sorted(folder.glob("*.distcp"))
+    for path in (folder.parent, folder, first):
+        assert_holds(path, weights, "torch")
+    for part in (first, second):
+        part.write_bytes(part.read_bytes()[:-3000])
+    with pytest.raises(InputError, match="truncated or damaged"):
+        inspect(folder)
+    second.unlink()
+    with pytest.raises(InputError, match=f"{second.name}', which is missing"):
+        inspect(folder)
+
+
+def test_a_distributed_checkpoints_metadata_runs_no_code(distributed, tmp_path):
+    class Writes:
+        def __reduce__(self):
+            return open, (str(tmp_path / "written"), "w")
+
+    folder, weights = distributed
+    metadata = pickle.loads((folder / ".metadata").read_bytes())
+    metadata.planner_data = Writes()
+    (folder / ".metadata").write_bytes(pickle.dumps(metadata))
+    assert_holds(folder, weights, "torch")
+    assert not (tmp_path / "written").exists()
+
+
+@pytest.mark.parametrize("name", ["adamw", "sgd", "adafactor", "lion", "rmsprop", "adagrad"])
+def test_an_optax_state_in_a_tuple_is_left_out_and_a_layer_called_mu_is_not(tmp_path, name):
+    optax, flax = pytest.importorskip("optax"), pytest.importorskip("flax")
+    kernel = RNG.standard_normal((4, 4)).astype(np.float32)
+    weights = {"mu": {"kernel": kernel}}
+    optimizer = getattr(optax, name)(0.1, **({"momentum": 0.9} if name == "sgd" else {}))
+    state = optax.MultiSteps(optimizer, 2).init(weights), optimizer.init(weights)
+    (tmp_path / "last.msgpack").write_bytes(flax.serialization.to_bytes((weights, *state)))
+    assert_holds(tmp_path, {"0/mu/kernel": kernel}, "keras")
+
+
+def test_the_last_step_of_an_orbax_run_is_found_whatever_its_prefix(tmp_path):
+    ocp = pytest.importorskip("orbax.checkpoint")
+    options = ocp.CheckpointManagerOptions(step_prefix="my_run")
+    with ocp.CheckpointManager(tmp_path, options=options) as manager:
+        for step in (9, 10):
+            state = {"kernel": np.full(3, float(step))}, [{"count": 0, "nu": np.zeros(3)}]
+            manager.save(step, args=ocp.args.StandardSave(state))
+    assert_holds(tmp_path, {"0/kernel": np.full(3, 10)}, "keras")
+    (tmp_path / "my_run_9").rename(tmp_path / "other_9")
+    with pytest.raises(InputError, match="holds the runs"):
+        inspect(tmp_path)
+
+
 def test_values_stay_right_when_the_file_is_mapped_afresh(tmp_path, torch, monkeypatch):
-    monkeypatch.setattr("initx.engine.checkpoints.readers.pytorch._MAPPED", 1)
+    monkeypatch.setattr("initx.engine.checkpoints.readers.pytorch.saved._MAPPED", 1)
     saved = {name: torch.randn(5, 3).to(getattr(torch, name)) for name in ("half", "float8_e5m2")}
     torch.save(saved, tmp_path / "model.pth")
     assert_holds(tmp_path, {name: value.float().numpy() for name, value in saved.items()}, "torch")

@@ -5,30 +5,36 @@ import math
 import pickle
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from ...arrays import Array
-from ...errors import InputError
-from ...weights.summary import BLOCK
-from .encodings import by_name
-from .stored import Opened, Stored, shown
+from ....arrays import Array
+from ....errors import InputError
+from ....names import some
+from ..encodings import by_name
+from ..stored import Opened, Stored, shown
+from .stand_ins import HeldTensorError, require_safe_loads, stand_in
+from .values import blocks_of
 
 _MAPPED = 1 << 26
 """The bytes to read through one memory map. Its pages stay with the process until it closes."""
+_MOST_REPEATED = 1 << 30
+"""The values that expanded and sparse tensors may have beyond those in the file."""
 
 
 def read(path: Path, opened: Opened) -> Iterator[Stored]:
-    if torch.__version__ < "2.6":  # it compares as a version, not as text
-        raise InputError(
-            f"{shown(path)} needs PyTorch 2.6 or later, since in earlier ones a file can run code "
-            "in spite of weights_only; upgrade it"
-        )
+    require_safe_loads(path)
     file = _File(path, opened)
     opened.resources.callback(file.tensors.clear)
+    if (repeated := sum(_repeated(tensor) for _, tensor in file.tensors)) > _MOST_REPEATED:
+        name, _ = max(file.tensors, key=lambda pair: _repeated(pair[1]))
+        raise InputError(
+            f"{shown(path)} expands to {repeated:,} more values than it holds, above all in "
+            f"{shown(name)}, which is past the limit of {_MOST_REPEATED:,}"
+        )
     first_names: dict[object, str] = {}
     for place, (name, tensor) in enumerate(file.tensors):
         if tensor.is_meta:
@@ -40,6 +46,12 @@ def read(path: Path, opened: Opened) -> Iterator[Stored]:
         yield Stored(
             name, tuple(tensor.shape), encoding.name, path, blocks, "torch", tied_to=tied_to
         )
+
+
+def _repeated(tensor: torch.Tensor) -> int:
+    if tensor.layout != torch.strided:
+        return tensor.numel()
+    return max(0, tensor.numel() - tensor.untyped_storage().nbytes() // tensor.element_size())
 
 
 def _identity(tensor: torch.Tensor) -> object:
@@ -56,12 +68,16 @@ class _File:
         self._path, self._opened = path, opened
         with path.open("rb") as stream:  # the format before PyTorch 1.6 is no zip archive
             self._mappable = stream.read(2) == b"PK"
+        self._foreign = _foreign_names(path)
         self.tensors: list[tuple[str, torch.Tensor]] = []
         self._load()
+        if self._foreign:
+            opened.note(f"Objects other than tensors are not read: {some(self._foreign)}.")
 
     def _load(self) -> None:
         self._touched = 0
-        self.tensors[:] = _leaves(_loaded(self._path, self._mappable), "", self._opened, set())
+        tree = _loaded(self._path, self._mappable, self._foreign)
+        self.tensors[:] = _leaves(tree, "", self._opened, set())
 
     def blocks(self, place: int) -> Iterator[Array]:
         # A load takes time for each tensor, so a file of very many is loaded less often.
@@ -69,25 +85,29 @@ class _File:
             self._load()
         tensor = self.tensors[place][1].detach()
         self._touched += tensor.numel() * tensor.element_size()
-        flat = (tensor.dequantize() if tensor.is_quantized else tensor.to_dense()).reshape(-1)
-        narrow = flat.is_floating_point() and flat.element_size() <= 4
-        for start in range(0, len(flat), BLOCK):
-            block = flat[start : start + BLOCK]
-            yield block.to(torch.float32 if narrow else torch.float64, copy=True).numpy()
+        return blocks_of(tensor.dequantize() if tensor.is_quantized else tensor.to_dense())
 
 
-def _loaded(path: Path, mmap: bool) -> object:
+def _foreign_names(path: Path) -> list[str]:
+    """The classes and functions in a file that `weights_only` does not allow."""
     try:
-        # Training scripts often save their arguments too, and a Namespace only holds values.
-        with torch.serialization.safe_globals([argparse.Namespace]), warnings.catch_warnings():
+        unsafe = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+    except (ValueError, pickle.UnpicklingError):  # an old format, or a new protocol
+        return []
+    return sorted(set(unsafe) - {"argparse.Namespace"})
+
+
+def _loaded(path: Path, mmap: bool, foreign: list[str]) -> object:
+    """Metrics and settings often lie beside the weights. Inert objects take their places."""
+    stand_ins = ((stand_in(name), name) for name in foreign)
+    allowed: list[Any] = [argparse.Namespace, *stand_ins]
+    try:
+        with torch.serialization.safe_globals(allowed), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
-    except pickle.UnpicklingError:  # its message advises turning the safety off
-        objects = []
-        with suppress(ValueError, pickle.UnpicklingError):  # an old format, or a new protocol
-            unsafe = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-            objects = sorted(set(unsafe) - {"argparse.Namespace"})
-        holds = f"holds {shown(objects[0])}, which" if objects else "is damaged, or holds what"
+    except (pickle.UnpicklingError, HeldTensorError) as error:  # PyTorch advises an unsafe load
+        names = error.args if isinstance(error, HeldTensorError) else foreign
+        holds = f"holds {shown(names[0])}, which" if names else "is damaged, or holds what"
         raise InputError(
             f"{shown(path)} {holds} only a full pickle load can build, and that can run code; "
             "save the weights alone, with torch.save(model.state_dict(), PATH)"

@@ -1,0 +1,1 @@
+"""What PyTorch writes: the file of `torch.save`, and a distributed checkpoint's folder."""
