@@ -70,7 +70,11 @@ OPTIONS = {
             "sizes",
             "N,N,...",
             "Dense layers that differ, from the input on: 784,512,128,10.",
-            syntax.sizes(MAX_DEPTH + 1),
+            syntax.sizes(
+                MAX_DEPTH + 1,
+                "the input's width and then each layer's, as in 784,1024,10",
+                fewest=2,
+            ),
         ),
         Option(
             "depth",

@@ -11,6 +11,7 @@ from ..errors import InputError, quoted
 
 MISSING = {"", "nan", "<na>", "n/a", "#n/a", "na", "null"}
 
+_BLOCK = 100_000
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -27,6 +28,8 @@ class Numbers:
 
     def __init__(self, name: str) -> None:
         self._name, self._values, self._count = name, array.array("d"), 0
+        # Pixels take two bytes in a file, and would take eight here.
+        self._packed, self._dtype = bytearray(), np.dtype(np.int8)
         self._objection = self._comma = ""
         self._points = self._decimal = False
 
@@ -37,6 +40,22 @@ class Numbers:
             self._values.extend(list(map(float, cells)))
         except ValueError:
             self._values.extend(self._read(cell.strip(), line) for cell in cells)
+        if len(self._values) > _BLOCK:
+            self._pack()
+
+    def _pack(self) -> None:
+        """Moves the latest values to the others, in the narrowest type that holds them all."""
+        block, self._values = np.frombuffer(self._values), array.array("d")
+        largest = np.abs(block).max(initial=0)
+        whole = largest < 2**53 and not (block % 1).any()
+        dtype = np.promote_types(
+            self._dtype, np.min_scalar_type(-1 - int(largest)) if whole else float
+        )
+        if dtype != self._dtype:
+            earlier = np.frombuffer(self._packed, self._dtype)
+            self._packed, self._dtype = bytearray(earlier.size * dtype.itemsize), dtype
+            np.frombuffer(self._packed, dtype)[:] = earlier
+        self._packed += block.astype(dtype).tobytes()
 
     def _read(self, text: str, line: int) -> float:
         """0,5 is a half, unless the file's commas may as well set off thousands."""
@@ -60,7 +79,8 @@ class Numbers:
                 f"{self._name} has {self._comma}, whose comma may mark decimals or thousands; "
                 "save numbers with a decimal point and no other mark"
             )
-        table = np.frombuffer(self._values).reshape(self._count, -1 if self._values else 0)
-        blocks = np.array_split(table, math.ceil(table.size / 1e6) or 1)
-        whole = all((np.abs(block) < 2**53).all() and not (block % 1).any() for block in blocks)
-        return table.astype(np.int64) if whole else table
+        if self._values:
+            self._pack()
+        return np.frombuffer(self._packed, self._dtype).reshape(
+            self._count, -1 if self._packed else 0
+        )

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 MAX_TEXT_BYTES = 200e6
 MAX_COMPRESSED_BYTES = 2e9
 
+_PACKERS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bzip2", b"\xfd7zXZ": "xz", b"(\xb5/\xfd": "zstd"}
+
 
 @dataclass(frozen=True)
 class ArrayChoice:
@@ -54,6 +56,9 @@ def contents(given: str, choice: ArrayChoice) -> tuple[Array | bytes, str | None
             if key:
                 raise InputError(f"{name} names a part, but the file holds a single array")
             return np.lib.format.open_memmap(path, mode="r"), None
+        for signature, packer in _PACKERS.items():
+            if start.startswith(signature):
+                raise InputError(f"{name} is compressed with {packer}; unpack it first")
         size = path.stat().st_size  # 0 for a pipe
         text = b"" if size > MAX_TEXT_BYTES else stream.read(size or int(MAX_TEXT_BYTES) + 1)
         if max(size, len(text)) > MAX_TEXT_BYTES:

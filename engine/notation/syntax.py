@@ -123,8 +123,8 @@ def shape(given: object, what: str = "shape", *, smallest: int = 1) -> Shape:
     return tuple(whole(smallest, MAX_AXIS)(size, f"an axis of the {what}") for size in sizes)
 
 
-def sizes(most: int) -> Reader:
-    """Reads a network's widths: `784,512,10`, `[784, 512, 10]`, `784-512-10` or a sequence."""
+def sizes(most: int, form: str, fewest: int) -> Reader:
+    """Reads widths: `784,512,10`, `[784, 512, 10]`, `784-512-10` or a sequence."""
 
     def read(given: object, what: str) -> Shape:
         if _is_sequence(given):
@@ -135,11 +135,8 @@ def sizes(most: int) -> Reader:
         if len(words) > most:
             raise InputError(f"more than {most:,} {what} is past the limit; give fewer")
         # A leading zero gives away a thousands separator, as in 1,024.
-        if len(words) < 2 or not all(re.fullmatch(r"0|-?[1-9]\d*", word) for word in words):
-            raise InputError(
-                f"{what} must be the input's width and then each layer's, as in 784,1024,10, "
-                f"not {quoted(','.join(words))}"
-            )
+        if len(words) < fewest or not all(re.fullmatch(r"0|-?[1-9]\d*", word) for word in words):
+            raise InputError(f"{what} must be {form}, not {quoted(','.join(words))}")
         return tuple(whole(1, MAX_AXIS)(word, f"each of the {what}") for word in words)
 
     return read

@@ -94,12 +94,8 @@ def _measured(
 
 
 def _read_widths(given: object) -> tuple[int, ...]:
-    try:
-        widths = tuple(sorted(set(syntax.sizes(MAX_WIDTHS)(given, "widths"))))
-    except InputError as error:
-        if "limit" in str(error):
-            raise
-        widths = ()
+    read = syntax.sizes(MAX_WIDTHS, "whole numbers, as in 64,128,256", fewest=1)
+    widths = tuple(sorted(set(read(given, "widths"))))
     if len(widths) < 3:
         raise InputError(
             "a slope needs three or more different widths, as in --widths 64,128,256, not "

@@ -41,6 +41,8 @@ def test_the_example_fails_as_pytorch_makes_it_and_passes_in_mup(cli):
     ("flags", "words"),
     [
         ("--widths 64", "three or more"),
+        ("--widths 64,128,256,0", "each of the widths must be at least 1"),
+        ("--widths 64,128,wide", "widths must be whole numbers"),
         ("--widths 64,128,1000000", "at width 1,000,000"),
         ("--init he --init zeros", "one scheme at a time"),
         ("--vocabulary 9", "belongs to a target"),

@@ -1,6 +1,8 @@
 """One file as both the input and the labels: no label becomes a feature, and no row is lost."""
 
 import io
+from importlib import import_module
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,6 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import initx
+from initx import InputError
+from initx.engine.notation import cells
+from initx.engine.notation.data import Data
 from initx.engine.notation.labels import Labels, read_together
 from initx.engine.notation.tables import Table
 
@@ -143,3 +148,30 @@ def test_noise_does_not_train_and_a_feature_that_gives_the_labels_away_is_named(
     np.savetxt(path, np.c_[noise, 10 - labels, labels], delimiter=",", header="a,b,c,code,label")
     refused = cli(*race, path)
     assert refused.status == 2 and "'code' of input" in refused.err
+
+
+@pytest.mark.parametrize("packer", ["gzip", "bz2", "lzma"])
+def test_a_compressed_table_is_refused_by_the_name_of_its_packer(tmp_path, packer):
+    (tmp_path / "rows.csv").write_bytes(import_module(packer).compress(b"1,2\n3,4\n"))
+    name = {"bz2": "bzip2", "lzma": "xz"}.get(packer, packer)
+    with pytest.raises(InputError, match=f"compressed with {name}; unpack it"):
+        Data.read(tmp_path / "rows.csv")
+
+
+@given(
+    st.lists(
+        st.integers(-(2**53) + 1, 2**53 - 1) | st.integers(-300, 300) | st.floats(-9, 9), min_size=1
+    )
+)
+def test_values_stay_exact_while_their_type_widens(values):
+    with mock.patch.object(cells, "_BLOCK", 1):
+        numbers = cells.Numbers("the table")
+        for line, value in enumerate(values):
+            numbers.add([repr(value)], line)
+    assert numbers.array().ravel().tolist() == values
+    assert (numbers.array().dtype.kind == "i") == all(value % 1 == 0 for value in values)
+
+
+def test_pixels_take_no_more_memory_than_their_text(tmp_path):
+    np.savetxt(tmp_path / "rows.csv", np.arange(512).reshape(-1, 2)[::-1] % 256, "%d", ",")
+    assert Data.read(tmp_path / "rows.csv").rows.nbytes < (tmp_path / "rows.csv").stat().st_size
