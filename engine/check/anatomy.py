@@ -11,6 +11,7 @@ from ..diagnosis.symptoms import DEAD_UNITS
 from ..models.trace import Layer, Use
 from ..models.wiring import Wiring
 from ..names import named
+from ..network.precision import FORMATS
 from ..network.profile import LINEAR, Profile
 from ..numbers import decades
 from ..weights.matching import SIGMAS
@@ -28,7 +29,7 @@ def anatomy_of(wiring: Wiring, trained: Collection[str]) -> Anatomy:
         [_makeup(wiring, layer, trained, layer.index in learning) for layer in trace.layers],
         np.array([wiring.main.get(layer, layer).index for layer in trace.layers]),
         list(_series(wiring)),
-        trace.dtype,
+        trace.dtype if trace.dtype in FORMATS else "float32",  # float8 is only stored
         [layer.name for layer in trace.layers],
         not wiring.children[trace.layers[0]],  # ids lead to a layer only by way of a table
         trace.largest_input,

@@ -50,7 +50,10 @@ class KerasSubject:
 
     def trace(self, seed: int, code: str | None = None, histograms: bool = False) -> Trace:
         trace = self.mirrored.trace(seed, _on_original(code), histograms)
-        with seeded(seed):  # which draws the same values again
+        with (
+            seeded(seed),
+            keras.device(str(self.mirrored.place)),
+        ):  # which draws the same values again
             values = self.variables.changed(code or "")
         parameters = dict(trace.parameters)
         head = trace.layers[trace.cross_entropy.layer] if trace.cross_entropy else None
@@ -160,7 +163,9 @@ def subject(model: Any, given: object, setup: Setup) -> KerasSubject:
     )
     layers = {p: x for p, x in variables.layers.items() if p and not p.startswith(recurrent)}
     parameters = {name: weight.value for name, weight in variables.parameters.items()}
-    mirror = Mirror(model, call, layers, parameters)
+    # Keras moves every operand to its own default device, wherever the weights are.
+    place = bare.device or next(iter(parameters.values()), bare.inputs.first).device
+    mirror = Mirror(model, call, layers, parameters, partial(keras.device, str(place)))
     optimizers = (_as_torch(step.optimizer, model),) if step.optimizer else ()
     return KerasSubject(variables, replace(bare, model=mirror, optimizers=optimizers))
 

@@ -1,5 +1,6 @@
 """Which line of a build is running, and what it is doing there."""
 
+import os
 import sys
 from pathlib import Path
 from types import FrameType
@@ -9,7 +10,8 @@ import torch
 
 from ..user_errors import is_installed, site_of
 
-_OURS = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
+_OURS = tuple(f"{Path(file).parent}{os.sep}" for file in (torch.__file__, __file__))
+"""With the separator, so that torchvision's files are not taken for PyTorch's."""
 _LOADERS = {"load_state_dict", "from_pretrained", "load_file", "_load", "_legacy_load"}
 
 

@@ -1,6 +1,7 @@
 """Runs compiled code, reentrant checkpoints and `torch.cond` in the open, where layers show."""
 
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -31,13 +32,22 @@ class Checkpoints:
 @contextmanager
 def eager(checkpoints: Checkpoints) -> Iterator[None]:
     with ExitStack() as undo:
-        if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
-            undo.enter_context(torch.compiler.set_stance("force_eager"))
+        if "torch._dynamo" in sys.modules:
+            undo.enter_context(uncompiled())
+            undo.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", ".*when there are global hooks")  # they are ours
         checkpoint: Any = CheckpointFunction
         checkpoint.apply = checkpoints.apply
         undo.callback(delattr, checkpoint, "apply")
         undo.callback(setattr, torch, "cond", torch.cond)
         torch.cond = _cond
+        yield
+
+
+@contextmanager
+def uncompiled() -> Iterator[None]:
+    stance = getattr(torch.compiler, "set_stance", None)  # from PyTorch 2.6
+    with stance("force_eager") if stance else torch._dynamo.config.patch(disable=True):
         yield
 
 

@@ -1,6 +1,7 @@
 """A torch module that stands for another library's model, whose layers are modules out of sight."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from torch import nn
@@ -9,16 +10,19 @@ from torch import nn
 class Mirror(nn.Module):
     """Shows the recorder a model's layers and parameters under the names that it is given."""
 
+    scope: Callable[[], AbstractContextManager[object]]
+
     def __init__(
         self,
         original: Any,
         call: Callable[..., Any],
         layers: Mapping[str, nn.Module],
         parameters: Mapping[str, nn.Parameter],
+        scope: Callable[[], AbstractContextManager[object]] = nullcontext,
     ) -> None:
-        """`layers` are by their dotted path, each after its parent."""
+        """`layers` are by their dotted path, each after its parent. All its work is in `scope`."""
         super().__init__()
-        vars(self).update(original=original, forward=call)  # and not as submodules
+        vars(self).update(original=original, forward=call, scope=scope)  # and not as submodules
         self._parameters.update(parameters)
         stand_ins: dict[str, nn.Module] = {"": self}
         for path, layer in layers.items():

@@ -23,6 +23,7 @@ from ..adapter import adapter_of
 from ..common import seeds
 from .eager import Checkpoints, eager
 from .functions import RECURRENT, name_of, written
+from .mirror import Mirror
 from .values import storage_of
 
 _CONTAINERS, _SEQUENCES = (dict, list, set), (dict, list, tuple)
@@ -62,6 +63,8 @@ def restored(
         # Under a caller's autocast, the narrow copies of the weights outlive a pass.
         torch.clear_autocast_cache()
         undo.callback(torch.clear_autocast_cache)
+        if isinstance(model, Mirror):
+            undo.enter_context(model.scope())
         guard = Guard(undo, device)
         undo.enter_context(eager(guard.checkpoints))
         copies = [parameter for parameter in copied if not is_lazy(parameter)]

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
-from torch.autograd.graph import GradientEdge, get_gradient_edge
+from torch.autograd.graph import GradientEdge, get_gradient_edge, saved_tensors_hooks
 
 from ...trace import FEWEST_STEPS, MOST_LOOPS, MOST_STEPS, Recurrence, Use
 from ..functions import RECURRENT
@@ -74,5 +74,7 @@ def _unrolled(call: Invocation) -> Sequence[Tensor]:
     ]
     start = starts[0] if len(starts) == 1 else starts
     settings = biased, layers, 0.0, True, both_ways, False
-    last = call.function(steps, start, list(map(wide, weights)), *settings)[0][-1]
+    # A checkpoint around the layer would count what this saves, and miss it when it recomputes.
+    with saved_tensors_hooks(Tensor.detach, lambda saved: saved):
+        last = call.function(steps, start, list(map(wide, weights)), *settings)[0][-1]
     return torch.autograd.grad(last, steps, projections([last], 0))[0].unbind()

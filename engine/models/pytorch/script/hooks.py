@@ -27,6 +27,7 @@ from ...diary import SEVERAL_PROCESSES, Diary
 from ...imports import after_import
 from ...saves import announcing
 from .. import functions
+from ..eager import uncompiled
 from ..ledger import Ledger
 from ..values import tensors_in
 from .loop import Loop
@@ -73,8 +74,12 @@ class Hooks(TorchFunctionMode):
         register_optimizer_step_post_hook(self._after_step)
         self._refuse_processes()
         torch.save = announcing(torch.save, "f")
-        self._lasting.enter_context(after_import("torch._dynamo", _stop_compiling))
+        self._lasting.enter_context(after_import("torch._dynamo", self._stop_compiling))
         self.__enter__()  # type: ignore[no-untyped-call]
+
+    def _stop_compiling(self) -> None:
+        """Compiled code would hide the layers."""
+        self._lasting.enter_context(uncompiled())
 
     def _refuse_processes(self) -> None:
         def guard(owner: Any, name: str, count: Callable[[dict[str, Any]], int]) -> None:
@@ -169,14 +174,6 @@ class Hooks(TorchFunctionMode):
                 with self._diary.at_work():
                     self._loop.after_step(optimizer)
                     self._taper.tick()
-
-
-def _stop_compiling() -> None:
-    """Compiled code would hide the layers."""
-    if hasattr(torch.compiler, "set_stance"):
-        torch.compiler.set_stance("force_eager")
-    else:
-        torch._dynamo.config.disable = True
 
 
 def _is_training(outputs: Any, inputs: Any, **options: Any) -> bool:

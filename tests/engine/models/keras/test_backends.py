@@ -65,6 +65,20 @@ def dead_units_are_counted_by_channel():
     assert initx.check(square, images, fix=False).runs[0].figures["dead_fraction"][-1] == 0.4
 
 
+def it_runs_on_the_device_that_it_reports():
+    """Keras moves every operand to its own device. Any CPU index stands in for a GPU here."""
+    from keras.src.backend.torch.ops.core import get_device
+
+    seen, rows = set(), np.random.default_rng(1).normal(size=(8, 4))
+    spy = keras.layers.Lambda(lambda x: seen.add(str(get_device())) or x, output_shape=(4,))
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(4, "tanh"), spy])
+    with keras.device("cpu:1"):
+        for device in ("cpu:2", None):
+            seen.clear()
+            report = initx.check(model, rows, steps=2, device=device)
+            assert seen == {report.to_dict()["experiment"]["device"]} == {device or "cpu"}
+
+
 def test_on_jax_a_model_is_checked_in_training_mode_under_its_own_names():
     checked_and_mended()
 
@@ -74,6 +88,7 @@ def test_on_pytorch_it_is_the_same_and_no_plain_torch_module():
     # It needs none of these, which Keras would otherwise take seconds to import.
     barred = "import sys; sys.modules.update(jax=None, matplotlib=None, scipy=None, pandas=None)"
     checks = "found['checked_and_mended'](); found['dead_units_are_counted_by_channel']()"
+    checks += "; found['it_runs_on_the_device_that_it_reports']()"
     program = f"{barred}; import runpy; found = runpy.run_path({__file__!r}); {checks}"
     done = subprocess.run(
         [sys.executable, "-c", program],

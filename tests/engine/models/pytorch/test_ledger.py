@@ -2,6 +2,7 @@
 
 import copy
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -154,3 +155,15 @@ def test_new_parameters_in_the_place_of_loaded_ones_wipe_them_too(saved):
         return model
 
     assert "overwritten" in models.codes(check(build, fix=False), "warning")
+
+
+def test_a_package_whose_name_starts_with_torch_is_not_pytorch():
+    from initx.engine.models.pytorch.callers import running_line
+
+    source, callers = "def __init__(): return running_line()", {}
+    for package in ("torch", "torchvision"):
+        file = str(Path(torch.__file__).parents[1] / package / "layer.py")
+        exec(compile(source, file, "exec"), names := {"running_line": running_line})
+        callers[package] = names["__init__"]()
+    assert not callers["torch"].chooses
+    assert callers["torchvision"].chooses and callers["torchvision"].site.startswith("torchvision")

@@ -243,6 +243,34 @@ def test_checkpointed_layers_are_measured_like_plain_ones():
         assert layers(Wired(forward, body=body), inputs) == plain
 
 
+@pytest.mark.parametrize("kind", ["LSTM", "GRU"])
+def test_a_recurrent_layer_in_a_checkpoint_has_the_report_that_it_has_outside(kind):
+    from torch.utils.checkpoint import checkpoint
+
+    body, inputs = getattr(nn, kind)(4, 8, batch_first=True), torch.randn(8, 40, 4)
+    plain, inside = (
+        initx.check(Wired(forward, body=body), inputs).to_dict()
+        for forward in (
+            lambda net, x: net.body(x)[0][:, -1],
+            lambda net, x: checkpoint(net.body, x, use_reentrant=False)[0][:, -1],
+        )
+    )
+    assert inside == plain
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("stances", [True, False], ids=["today", "before 2.6"])
+def test_a_compiled_model_has_the_figures_of_the_plain_one(monkeypatch, stances):
+    if not stances:
+        monkeypatch.delattr(torch.compiler, "set_stance", raising=False)
+    model, inputs = models.mlp([8] * 4)
+    plain, compiled = (
+        initx.check(net, inputs, fix=False).runs[0].figures
+        for net in (model, torch.compile(model, backend=pytest.fail))
+    )
+    np.testing.assert_equal(compiled, plain)
+
+
 def test_a_lazy_model_is_checked_and_stays_lazy():
     model = nn.Sequential(*(m for _ in range(10) for m in (nn.LazyLinear(32), nn.ReLU())))
     report = initx.check(model, torch.randn(8, 5))
