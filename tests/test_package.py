@@ -31,6 +31,22 @@ def test_the_wheel_holds_every_module_and_only_one_top_level_package(tmp_path):
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == sources
 
 
+def test_a_clone_whose_links_are_plain_files_runs_from_its_root(tmp_path):
+    """That is how Git checks them out on Windows."""
+    for name in ("engine", "tui", "initx"):
+        shutil.copytree(ROOT / name, tmp_path / name, symlinks=True)
+    for name in ("engine", "tui"):
+        (tmp_path / "initx" / name).unlink()
+        (tmp_path / "initx" / name).write_text(f"../{name}")
+    program = (
+        "import initx.tui.themes as t, initx.engine.errors as e; print(t.__file__, e.__file__)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.stdout.split() == [str(tmp_path / x) for x in ("tui/themes.py", "engine/errors.py")]
+
+
 def imports(path):
     """The modules that a file imports anywhere in it; ours as paths from the root."""
     for node in ast.walk(ast.parse(path.read_text("utf-8"))):
@@ -51,7 +67,7 @@ def test_imports_run_one_way_and_only_an_adapter_knows_its_framework(folder, bar
     adapters = {"torch": {"pytorch"}, "jax": {"jax"}, "flax": {"jax"}, "keras": {"keras", "jax"}}
     for path in (ROOT / folder).rglob("*.py"):
         parts = path.relative_to(ROOT).parts
-        home = parts[2] if parts[1] == "models" else path.stem if "readers" in parts else None
+        home = parts[2] if parts[1] == "models" else parts[3] if "readers" in parts else None
         foreign = {package for package, folders in adapters.items() if home not in folders}
         assert not {module.parts[0] for module in imports(path)} & (barred | foreign), path
 

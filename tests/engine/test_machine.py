@@ -1,4 +1,8 @@
 import math
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -49,3 +53,21 @@ def test_a_small_container_runs_the_default_and_refuses_what_would_get_it_killed
     assert initx.propagate("he").ok
     with pytest.raises(initx.InputError, match="limit of 160 MB"):
         initx.propagate("he", width=4096)
+
+
+def test_windows_knows_its_memory(monkeypatch):
+    psutil = pytest.importorskip("psutil")
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=10**9))
+    with monkeypatch.context() as windows:
+        windows.setattr(sys, "platform", "win32")
+        windows.setitem(sys.modules, "resource", None)
+        assert machine.available_memory() == 0.8e9
+
+
+@pytest.mark.parametrize(("own", "spins"), [({}, "1000"), ({"OMP_WAIT_POLICY": "ACTIVE"}, None)])
+def test_a_users_model_gets_brief_spins_unless_they_chose_otherwise(tmp_path, own, spins):
+    (tmp_path / "net.py").write_text("import os; raise ValueError(os.getenv('GOMP_SPINCOUNT'))")
+    command = [sys.executable, "-m", "initx", "check", "net.py:build"]
+    clean = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    done = subprocess.run(command, cwd=tmp_path, env=clean | own, capture_output=True, text=True)
+    assert f"ValueError: {spins}" in done.stderr

@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 import initx
 from initx.engine import machine
 from initx.engine.errors import CancelledError
+from initx.engine.experiments import memory
 from initx.engine.experiments.experiment import Experiment
 from initx.engine.simulation import draws
+from initx.engine.simulation import propagate as running
 from initx.engine.simulation.crew import Crew
 from initx.engine.simulation.draws import Draws, SharedGenerator
 from initx.engine.simulation.workers import Pool
@@ -101,3 +103,28 @@ def test_a_scheme_in_a_stack_has_the_figures_that_it_has_alone(monkeypatch, opti
     together = initx.propagate(schemes, depth=3, **options).to_dict()["runs"]
     alone = [initx.propagate(one, depth=3, **options).to_dict()["runs"][0] for one in schemes]
     assert together == alone
+
+
+@pytest.mark.parametrize("shape", [(256, 64, 64), (64, 256, 64), (255, 64, 64), (900, 200, 300)])
+def test_a_product_in_parts_is_the_product(shape):
+    rng, (rows, inner, columns) = np.random.default_rng(0), shape
+    a, b = rng.normal(size=(3, inner, rows)).mT, rng.normal(size=(3, inner, columns))
+    with closing(Crew(2)) as crew:
+        np.testing.assert_allclose(crew.product(a, b), a @ b, atol=1e-11)
+        np.testing.assert_allclose(crew.product(a[0], b[0]), a[0] @ b[0], atol=1e-11)
+
+
+def test_an_ensemble_in_several_processes_is_that_of_one(monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(16, 8))
+    experiment = Experiment.parse(
+        ["he:gain=1.2345678901", "orthogonal"], input=rows, depth=3, trials=40
+    )
+    expected = running.propagate(experiment).to_dict()
+    monkeypatch.setattr(machine, "cores", lambda: 2)
+    monkeypatch.setattr(memory, "_LONG_BYTES", 0)
+    here, shares, simulate = [], [], running.simulate
+    monkeypatch.setattr(
+        running, "simulate", lambda *given: here.extend(given[1]) or simulate(*given)
+    )
+    assert running.propagate(experiment, progress=shares.append).to_dict() == expected
+    assert 0 < len(here) < 80 and max(shares) == 1
