@@ -6,22 +6,20 @@ can run code, so it is handed one that was built from its plain records alone.
 
 import pickle
 import re
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.distributed.checkpoint.api import CheckpointException
+from torch.distributed.checkpoint.default_planner import DefaultLoadPlanner
 from torch.distributed.checkpoint.filesystem import FileSystemReader
 from torch.distributed.checkpoint.metadata import Metadata, TensorStorageMetadata
-from torch.distributed.checkpoint.state_dict_loader import load
 
 from ....arrays import Array
 from ....errors import InputError
 from ..encodings import by_name
-from ..stored import MAX_HEADER, Opened, Stored, shard_beside, shown
+from ..stored import Opened, Stored, shard_beside, shown
 from .stand_ins import require_safe_loads, stand_in
 from .values import blocks_of
 
@@ -31,6 +29,7 @@ _RECORDS = re.compile(
     r"|torch\.distributed\.checkpoint\.filesystem:_StorageInfo"
     r"|torch:Size|torch\.serialization:_get_layout|collections:OrderedDict"
 )
+_MOST_BYTES = 1_000_000_000  # the metadata has a record for each rank's part of each tensor
 _OPTIMIZER = re.compile(r"(.*)param_groups\.")
 
 
@@ -42,42 +41,36 @@ class _Records(pickle.Unpickler):
         return stand_in(f"{module}.{name}")
 
 
-class _Reader(FileSystemReader):
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder)
-        if (index := folder / ".metadata").stat().st_size > 10 * MAX_HEADER:
-            raise InputError(f"{shown(index)} is past the limit of {10 * MAX_HEADER:,} bytes")
-        with index.open("rb") as stream:
-            self.listing: Metadata = _Records(stream).load()
-        names = {part.relative_path for part in self.listing.storage_data.values()}
-        self.size = sum(shard_beside(index, name).stat().st_size for name in sorted(names))
-
-    def read_metadata(self, *args: Any, **kwargs: Any) -> Metadata:
-        return self.listing
+def _metadata(index: Path) -> Metadata:
+    if index.stat().st_size > _MOST_BYTES:
+        raise InputError(f"{shown(index)} is past the limit of {_MOST_BYTES:,} bytes")
+    with index.open("rb") as stream:
+        metadata: Metadata = _Records(stream).load()
+    return metadata
 
 
 def read(path: Path, opened: Opened) -> Iterator[Stored]:
     require_safe_loads(path)
-    reader = _Reader(path)
-    entries = reader.listing.state_dict_metadata
+    metadata, reader = _metadata(index := path / ".metadata"), FileSystemReader(path)
+    files = sorted({part.relative_path for part in metadata.storage_data.values()})
+    size = sum(shard_beside(index, file).stat().st_size for file in files)
+    reader.set_up_storage_reader(metadata, is_coordinator=True)
+    entries = metadata.state_dict_metadata
     optimizers = tuple({f"{x[1]}state." for name in entries if (x := _OPTIMIZER.match(name))})
     for name, entry in entries.items():
         keys = ["optimizer"] if name.startswith(optimizers) else name.split(".")
         if isinstance(entry, TensorStorageMetadata) and not opened.skips(keys):
             held = sum(chunk.sizes.numel() for chunk in entry.chunks)
-            if held < entry.size.numel() or held > reader.size:
+            if held < entry.size.numel() or held > size:
                 raise ValueError("the parts do not fit the shape")
             encoding = by_name(str(entry.properties.dtype).removeprefix("torch."))
             blocks = partial(_blocks, reader, name, entry) if encoding.decode else None
             yield Stored(name, tuple(entry.size), encoding.name, path, blocks, "torch")
 
 
-def _blocks(reader: _Reader, name: str, entry: TensorStorageMetadata) -> Iterator[Array]:
+def _blocks(reader: FileSystemReader, name: str, entry: TensorStorageMetadata) -> Iterator[Array]:
     whole = {name: torch.empty(entry.size, dtype=entry.properties.dtype)}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # that this is a single process
-        try:
-            load(whole, storage_reader=reader, no_dist=True)
-        except CheckpointException as error:  # which is no Exception
-            raise ValueError("a part cannot be read") from error
+    planner = DefaultLoadPlanner()
+    planner.set_up_planner(whole, Metadata({name: entry}))
+    reader.read_data(planner.create_local_plan(), planner).wait()
     return blocks_of(whole[name])
