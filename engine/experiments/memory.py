@@ -32,8 +32,7 @@ _STACK_LAYER_BYTES = 1.3e6  # of one layer of a stack; more would not stay in th
 _STACK_BYTES = 64e6  # of all its layers; the allocator would fetch more anew for each stack
 _MOST_COPIES = 32
 _CREW_LAYER_BYTES = 5e5  # of one layer of a stack; less does not repay the handing over
-_CALL_BYTES = 50e3  # a layer's numpy calls take as long as the arithmetic on this much
-_LONG_BYTES = 1e9  # of all layers of all trials, about a second; less does not repay a process
+_LONG_LAYERS = 6000  # of all trials together; fewer do not repay the start of a process
 _ROW_BYTES = 2500  # a layer's figures as JSON, or its four histograms
 _FIGURE_BYTES = 14 * 8
 
@@ -85,7 +84,7 @@ def budget(
         trailing = 2 * BACKLOG * max(tensors) if crew > 1 else 0
         each: float = copies * (tape + passing + trailing + crew * piece)
         # Only layers that are small enough to stack have threads fight over Python's lock.
-        long = runs * trials * network.depth * (per_layer + _CALL_BYTES) > _LONG_BYTES
+        long = runs * trials * network.depth > _LONG_LAYERS
         processes = workers - 1 if long and 2 * per_layer < _STACK_LAYER_BYTES else 0
         total = workers * each + processes * (PROCESS_BYTES + 2 * data) + data + figures
         if total <= room_for(threads, crowded=workers * copies > 1):

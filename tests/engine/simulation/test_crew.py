@@ -121,7 +121,7 @@ def test_an_ensemble_in_several_processes_is_that_of_one(monkeypatch):
     )
     expected = running.propagate(experiment).to_dict()
     monkeypatch.setattr(machine, "cores", lambda: 2)
-    monkeypatch.setattr(memory, "_LONG_BYTES", 0)
+    monkeypatch.setattr(memory, "_LONG_LAYERS", 0)
     here, shares, simulate = [], [], running.simulate
     monkeypatch.setattr(
         running, "simulate", lambda *given: here.extend(given[1]) or simulate(*given)
