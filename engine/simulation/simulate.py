@@ -70,20 +70,16 @@ class Stack:
         They are one segment at most, so the room that its tape is to take holds them.
         """
         kernels = [kernel for layer in layers for kernel in kernels_in(layer)]
-        # The system maps one large block in huge pages, which spares a fault for every 4 kB.
-        shape = len(self._draws), sum(kernel.size for kernel in kernels)
-        block, pieces = np.empty(shape, self._arithmetic), []
+        pieces = []
         for kernel, like in groupby(kernels):
-            count, together = len(list(like)), max(1, PIECE // kernel.size)
-            for first in range(0, count, together):
-                size = min(together, count - first) * kernel.size
-                pieces.append((kernel, block[:, :size]))
-                block = block[:, size:]
+            count, most = len(list(like)), max(1, PIECE // kernel.size)
+            pieces += [(kernel, min(most, count - first)) for first in range(0, count, most)]
         self._parameters = chain.from_iterable(self._ahead(self._drawn, pieces))
 
-    def _drawn(self, piece: tuple[Kernel, Array]) -> list[tuple[Array, Array | None]]:
-        """Fills each trial's room for some like kernels, and gives each its bias."""
-        kernel, room = piece
+    def _drawn(self, piece: tuple[Kernel, int]) -> list[tuple[Array, Array | None]]:
+        """Each trial's weights and biases for so many like kernels, drawn in one call."""
+        kernel, count = piece
+        room = np.empty((len(self._draws), count * kernel.size), self._arithmetic)
         for draws, flat in zip(self._draws, room, strict=True):
             draws.fill(kernel, flat)
         matrices = room.reshape(len(room), -1, *kernel.keras_shape).swapaxes(0, 1)
