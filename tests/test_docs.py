@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 from pathlib import Path
@@ -8,7 +9,6 @@ from initx.engine.experiments.examples import COURSE, EXAMPLES
 from initx.engine.experiments.lessons import PANES, Lesson
 from initx.engine.experiments.options import OPTIONS
 from initx.engine.results.run import ATTENTION_FIGURES, FIGURES
-from initx.tui import keys
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -65,7 +65,8 @@ def test_a_program_in_the_docs_runs_and_its_assertions_hold(code, monkeypatch):
 
 
 def test_every_link_leads_somewhere():
-    for page, text in PAGES.items():
+    changelog = ROOT / "CHANGELOG.md"
+    for page, text in (PAGES | {changelog: changelog.read_text("utf-8")}).items():
         for file, anchor in re.findall(
             r"\]\(([^)#]*)#?([^)]*)\)", re.sub(r"(?s)```.*?```", "", text)
         ):
@@ -73,21 +74,39 @@ def test_every_link_leads_somewhere():
             assert target.exists(), (page, file)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", PAGES[target].lower(), re.M)
-                assert anchor.replace("-", " ") in headings, (page, anchor)
+                slugs = [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+                assert anchor in slugs, (page, anchor)
 
 
 @pytest.mark.parametrize(
     ("page", "names"),
     [
         ("commands", [*(option.flag for option in OPTIONS.values()), *EXAMPLES]),
-        ("course", [*COURSE, *PANES]),
+        ("explorer", [*COURSE, *PANES]),
         ("json", FIGURES + ATTENTION_FIGURES),
-        ("explorer", [action.help[1:] for scope in keys.SCOPES.values() for action in scope]),
     ],
-    ids=["options", "lessons", "figures", "keys"],
+    ids=["options", "lessons", "figures"],
 )
 def test_the_manual_leaves_nothing_out(page, names):
     assert [name for name in names if name not in PAGES[ROOT / "docs" / f"{page}.md"]] == []
+
+
+def keys_in(value):
+    """Leaves out the keys that are the names of options, arguments, modules or parameters."""
+    if isinstance(value, list):
+        return {key for item in value for key in keys_in(item)}
+    if not isinstance(value, dict):
+        return set()
+    named = {"experiment", "arguments", "common_arguments", "modules"}
+    return {*value, *keys_in([item for key, item in value.items() if key not in named])}
+
+
+def test_one_page_has_the_keys_of_every_released_document():
+    files = set(ROOT.glob("tests/release/*/*.json")) - set(ROOT.glob("tests/*/*/interface.json"))
+    keys = keys_in([json.loads(file.read_text("utf-8")) for file in files])
+    shown = re.findall(r"`([\w.]+)`", PAGES[ROOT / "docs/json.md"])
+    flags_of_defaults = {"in", "out", "window", "heads", "context", "flax"}
+    assert keys - set(".".join(shown).split(".")) == flags_of_defaults
 
 
 def test_the_lesson_in_the_docs_loads(tmp_path):

@@ -89,10 +89,8 @@ def test_a_setting_that_means_nothing_is_refused_in_one_line(cli, settings, said
 
 
 def test_the_codes_that_can_be_ignored_are_those_of_the_manual():
-    pages = "".join(
-        (ROOT / "docs" / f"{x}.md").read_text() for x in ("verdicts", "models", "scripts")
-    )
-    tables = re.findall(r"^\| Code \|.*\n((?:\|.*\n)+)", pages, re.M)
+    page = (ROOT / "docs/verdicts.md").read_text("utf-8")
+    tables = re.findall(r"^\| Code \|.*\n((?:\|.*\n)+)", page, re.M)
     cells = [row.split("|")[1] for table in tables for row in table.splitlines()]
     assert set(re.findall(r"`(\w+)`", "".join(cells))) == set(CODES)
 
@@ -138,9 +136,8 @@ def test_any_other_result_and_a_damaged_one_are_refused(cli, pin):
 
 
 def test_the_settings_and_the_tests_that_the_manual_shows_work(cli, pin):
-    settings, tests = re.findall(
-        r"(?s)```(?:toml|python)\n(.*?)```", (ROOT / "docs/ci.md").read_text()
-    )
+    page = (ROOT / "docs/python.md").read_text("utf-8")
+    *_, settings, tests = re.findall(r"(?s)```(?:toml|python)\n(.*?)```", page)
     Path("pyproject.toml").write_text(settings)
     assert check(cli, "--no-fix").json["experiment"]["strict"]
     exec(MODELS, models := {})

@@ -42,7 +42,7 @@ def test_a_simulated_network_and_its_pytorch_twin_get_the_same_ok(scheme, option
     assert simulated.ok == checked.ok, (simulated, checked)
 
 
-# Each `ok` is what a short training run shows; docs/verdicts.md has the accuracies.
+# Each `ok` is what a short training run shows; docs/accuracy.md has the accuracies.
 @pytest.mark.parametrize(
     ("scheme", "options", "ok"),
     [
