@@ -10,12 +10,13 @@ from initx.engine.results.followed import Followed
 
 # Importing PyTorch takes far longer than a script's steps, so each script gets a fork of this.
 FORKING = """
-import json, os, sys
+import gc, json, os, sys
 import torch, torch._dynamo
 import initx.engine.capture.judging, initx.engine.models.pytorch.script.hooks
 from initx.engine.capture.child import Child
 from initx.engine.models.common.lapses import Lapses
 Lapses.attempt = lambda self, what, where, work, *given: work(*given)
+gc.freeze()  # or each fork would copy the whole heap to look for its optimizers
 for line in sys.stdin:
     if not (process := os.fork()):
         order = json.loads(line)
