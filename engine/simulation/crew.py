@@ -7,7 +7,6 @@ BLAS could share a product itself, but its threads spin while they wait. That st
 and on a busy machine it makes a run many times slower than one thread would.
 """
 
-import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -23,7 +22,6 @@ Item = TypeVar("Item")
 Done = TypeVar("Done")
 
 _LEAST_PRODUCTS = 12_000_000  # that are worth handing to a thread: about half a millisecond
-_DIRECT_PRODUCTS = 1_000_000  # up to which OpenBLAS multiplies without first copying its operands
 
 
 class Crew:
@@ -65,10 +63,6 @@ class Crew:
 
     def product(self, a: Array, b: Array) -> Array:
         """a @ b, for two matrices or two stacks of them."""
-        rows, products = a.shape[-2], math.prod(a.shape[-2:]) * b.shape[-1]
-        if _DIRECT_PRODUCTS < products <= 2 * _DIRECT_PRODUCTS and rows % 2 == 0:
-            halves = a.reshape(*a.shape[:-2], 2, -1, a.shape[-1])
-            return np.asarray(halves @ b[..., None, :, :]).reshape(*a.shape[:-1], -1)
         most = a.size * b.shape[-1] // _LEAST_PRODUCTS
         if min(self.size, most) < 2:
             return np.asarray(a @ b)
