@@ -14,6 +14,7 @@ from .readers.stored import MAX_HEADER, Opened, Stored, shard_beside, shown
 
 _SUFFIXES = (
     (".safetensors",),
+    (".distcp",),
     (".npz",),
     (".bin", ".pt", ".pth", ".ckpt"),
     (".keras",),
@@ -86,7 +87,8 @@ def _folder(path: Path, opened: Opened) -> list[Stored] | None:
     names = {entry.name for entry in entries}
     if "_METADATA" in names:
         return ORBAX.read(path, opened)
-    if any(name.endswith(".distcp") for name in names):
+    # Lightning leaves a meta.pt beside the parts, so only an export to safetensors comes first.
+    if set(map(_suffix, entries)) & {".distcp", ".safetensors"} == {".distcp"}:
         return DISTRIBUTED.read(path, opened)
     if "snapshots" in names and (path.name.startswith("models--") or "blobs" in names):
         return _folder(_snapshot(path), opened)

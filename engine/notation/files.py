@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 MAX_TEXT_BYTES = 200e6
 MAX_COMPRESSED_BYTES = 2e9
 
-_PACKERS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bzip2", b"\xfd7zXZ": "xz", b"(\xb5/\xfd": "zstd"}
+_PACKERS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ": "xz", b"(\xb5/\xfd": "zstd"}
+_PACKERS |= {b"BZh%d1AY" % level: "bzip2" for level in range(1, 10)}
 
 
 @dataclass(frozen=True)

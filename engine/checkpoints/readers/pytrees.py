@@ -7,13 +7,25 @@ from dataclasses import replace
 from .stored import Opened, Stored
 
 _OPTAX = {
-    *("count", "mu", "nu", "nu_max", "trace", "ema", "sum_of_squares", "e_g", "e_x"),
-    *("v", "v_row", "v_col", "mini_step", "gradient_step", "inner_opt_state", "acc_grads"),
-    *("inner_state", "inner_states", "hyperparams", "hyperparams_states", "skip_state"),
+    frozenset(fields.split())
+    for fields in (
+        *("count", "count mu", "count nu", "count mu nu", "count mu nu nu_max", "count ema"),
+        *("trace", "nu", "sum_of_squares", "e_g e_x", "step_sizes prev_updates", "m v n g t"),
+        *("count v v_row v_col", "count mu ns_coeffs", "count count_m2 m1 m2 nu"),
+        "count params updates diff_params_memory diff_updates_memory weights_memory",
+        "learning_rate grad info",
+        "count exp_avg exp_avg_sq grad_sum estim_lr numerator_weighted",
+        "count exp_avg exp_avg_sq grad_sum estim_lr numerator_weighted params0",
+        *("b1 weight_sum step_count max_lr z", "mini_step gradient_step acc_grads"),
+        *("count hyperparams", "notfinite_count last_finite total_notfinite", ""),
+    )
 }
-"""The fields of optax's states."""
-_LAYERS = {"mu", "v"}
-"""Those that also name layers, and so prove nothing alone."""
+"""The fields of optax's states. Only a whole set proves one, since a layer may be called `mu`."""
+_INNER = {
+    *("inner_state", "inner_states", "inner_opt_state", "base_optimizer_state"),
+    *("hyperparams_states", "skip_state"),
+}
+"""The fields that hold another state, which may be empty and so leave no trace."""
 
 
 def leaf_name(keys: Sequence[str]) -> str:
@@ -29,8 +41,12 @@ def without_optax(leaves: Sequence[Stored], opened: Opened) -> list[Stored]:
         for place, key in enumerate(keys[:-1], 1):
             if key.isdecimal():
                 fields["/".join(keys[:place]) + "/"].add(keys[place])
-    states = tuple(path for path, own in fields.items() if own <= _OPTAX and own - _LAYERS)
-    return [x for x in leaves if not (x.name.startswith(states) and opened.skips(["optimizer"]))]
+    states = tuple(path for path, own in fields.items() if own - _INNER in _OPTAX)
+    return [
+        leaf
+        for leaf in leaves
+        if not (f"{leaf.name}/".startswith(states) and opened.skips(["optimizer"]))
+    ]
 
 
 def laid_out(leaves: Sequence[Stored]) -> list[Stored]:

@@ -8,6 +8,7 @@ import sys
 import tracemalloc
 import warnings
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -339,6 +340,8 @@ def test_a_file_that_needs_a_full_pickle_load_is_refused_and_its_code_never_runs
     for saved, zipped, words in (
         (torch.nn.Linear(2, 2), True, "holds 'torch.nn.modules.linear.Linear'"),
         ({"w": torch.eye(2), "model": [torch.nn.Linear(2, 2)]}, True, "full pickle load"),
+        ({"ema": SimpleNamespace(x=argparse.Namespace(w=torch.eye(2)))}, True, "SimpleNamespace"),
+        ({"best": argparse.Action, "log": collections.deque([1])}, True, "collections.deque"),
         (Writes(), True, "holds no weights"),
         (Writes(), False, "full pickle load"),
     ):
@@ -356,8 +359,8 @@ def test_tensors_are_read_from_among_objects_that_are_never_built(tmp_path, torc
     history = collections.defaultdict(list, loss=[np.float32(0.5)])
     others = {"best": np.float64(0.9), "out": tmp_path, "history": history, "trap": Writes()}
     others |= {"rng": np.random.get_state(), "day": datetime.date(2024, 1, 1)}
-    torch.save({"model": {"w": torch.eye(3)}, **others}, tmp_path / "last.pt")
-    assert_holds(tmp_path / "last.pt", {"model.w": np.eye(3)}, "torch")
+    torch.save({"model": {np.int64(7): torch.eye(3)}, **others}, tmp_path / "last.pt")
+    assert_holds(tmp_path / "last.pt", {"model.0": np.eye(3)}, "torch")
     assert "Objects other than tensors are not read" in inspect(tmp_path / "last.pt").notes[0]
     assert not (tmp_path / "written").exists()
 
@@ -414,7 +417,29 @@ def test_a_distributed_checkpoints_metadata_runs_no_code(distributed, tmp_path):
     assert not (tmp_path / "written").exists()
 
 
-@pytest.mark.parametrize("name", ["adamw", "sgd", "adafactor", "lion", "rmsprop", "adagrad"])
+def test_an_export_beside_a_distributed_checkpoint_is_read_and_lightnings_settings_are_not(
+    distributed, torch
+):
+    save_file = pytest.importorskip("safetensors.numpy").save_file
+    folder, weights = distributed
+    torch.save({"epoch": torch.tensor(3)}, folder / "meta.pt")
+    assert_holds(folder, weights, "torch")
+    save_file(export := {"w": np.eye(3, dtype=np.float32)}, folder / "model.safetensors")
+    assert_holds(folder, export, "torch")
+    assert "distcp" in inspect(folder).notes[0]
+
+
+def test_weights_with_a_name_that_optax_also_has_are_read(tmp_path):
+    flax, kernel = pytest.importorskip("flax"), np.eye(3, dtype=np.float32)
+    tree = {"ema": kernel}, {"mu": kernel, "nu": kernel}, {"count": kernel, "params": kernel}
+    (tmp_path / "last.msgpack").write_bytes(flax.serialization.to_bytes(tree))
+    names = "0/ema", "1/mu", "1/nu", "2/count", "2/params"
+    assert_holds(tmp_path, dict.fromkeys(names, kernel), "keras")
+
+
+@pytest.mark.parametrize(
+    "name", ["adamw", "sgd", "adafactor", "lion", "rmsprop", "adagrad", "rprop", "adan", "lbfgs"]
+)
 def test_an_optax_state_in_a_tuple_is_left_out_and_a_layer_called_mu_is_not(tmp_path, name):
     optax, flax = pytest.importorskip("optax"), pytest.importorskip("flax")
     kernel = RNG.standard_normal((4, 4)).astype(np.float32)

@@ -16,7 +16,7 @@ from ....errors import InputError
 from ....names import some
 from ..encodings import by_name
 from ..stored import Opened, Stored, shown
-from .stand_ins import HeldTensorError, require_safe_loads, stand_in
+from .stand_ins import HeldTensorError, Inert, require_safe_loads, stand_in
 from .values import blocks_of
 
 _MAPPED = 1 << 26
@@ -106,7 +106,7 @@ def _loaded(path: Path, mmap: bool, foreign: list[str]) -> object:
             warnings.simplefilter("ignore")
             return torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
     except (pickle.UnpicklingError, HeldTensorError) as error:  # PyTorch advises an unsafe load
-        names = error.args if isinstance(error, HeldTensorError) else foreign
+        names = sorted((name for name in foreign if name in str(error)), key=len, reverse=True)
         holds = f"holds {shown(names[0])}, which" if names else "is damaged, or holds what"
         raise InputError(
             f"{shown(path)} {holds} only a full pickle load can build, and that can run code; "
@@ -123,6 +123,7 @@ def _leaves(
     elif isinstance(tree, Mapping | list | tuple) and id(tree) not in seen:
         seen.add(id(tree))
         branches = tree if isinstance(tree, Mapping) else dict(enumerate(tree))
-        for key, branch in branches.items():
+        for place, (given, branch) in enumerate(branches.items()):
+            key = place if isinstance(given, Inert) else given
             if not opened.skips(["optimizer" if "param_groups" in branches else key]):
                 yield from _leaves(branch, f"{name}.{key}" if name else str(key), opened, seen)

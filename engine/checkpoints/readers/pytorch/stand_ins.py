@@ -1,5 +1,6 @@
 """What a pickle gets in place of the classes and functions that it names, so that none runs."""
 
+from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,10 +14,10 @@ class HeldTensorError(Exception):
     """An object that was not built holds a tensor, which would go unseen. It names the class."""
 
 
-class _Inert:
+class Inert:
     """Takes any arguments and any state, and keeps nothing."""
 
-    def __new__(cls, *arguments: object, **keywords: object) -> "_Inert":
+    def __new__(cls, *arguments: object, **keywords: object) -> "Inert":
         made = super().__new__(cls)
         made.__setstate__((arguments, keywords))
         return made
@@ -26,7 +27,8 @@ class _Inert:
         while waiting:
             if isinstance(value := waiting.pop(), torch.Tensor):
                 raise HeldTensorError(type(self).__name__)
-            if isinstance(value, dict | list | tuple) and id(value) not in seen:
+            value = vars(value) if isinstance(value, Namespace) else value
+            if isinstance(value, dict | list | tuple | set) and id(value) not in seen:
                 seen.add(id(value))
                 waiting += value.values() if isinstance(value, dict) else value
 
@@ -35,7 +37,7 @@ def stand_in(name: str) -> Callable[..., object]:
     """For a dotted name. A dict's contents follow its making, and only a real one can take them."""
     if name == "collections.defaultdict":
         return lambda *factory: {}
-    return type(name, (_Inert,), {})
+    return type(name, (Inert,), {})
 
 
 def require_safe_loads(path: Path) -> None:
