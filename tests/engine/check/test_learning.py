@@ -5,7 +5,6 @@ from importlib import import_module
 import pytest
 
 import initx
-from initx.engine.models.pytorch.recording import softmaxes
 
 torch = pytest.importorskip("torch")
 nn, models = torch.nn, import_module("torch_models")
@@ -181,7 +180,8 @@ def test_an_input_that_the_model_scales_itself_is_no_fault():
 def test_a_lapse_in_measuring_costs_one_figure_and_is_not_blamed_on_the_user(monkeypatch):
     model, ids = models.language_model()
     whole = initx.check(model, ids).runs[0]
-    monkeypatch.setattr(softmaxes, "score_rows", lambda scores: 1 / 0)
+    softmaxes = "initx.engine.models.pytorch.recording.softmaxes"
+    monkeypatch.setattr(f"{softmaxes}.score_rows", lambda scores: 1 / 0)
     report = initx.check(model, ids)
     assert whole.has("attention_entropy") and not report.runs[0].has("attention_entropy")
     assert report.ok and report.runs[0].at("activation_std", -1) == whole.at("activation_std", -1)
