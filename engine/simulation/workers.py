@@ -83,7 +83,7 @@ class Pool:
             self._jobs.put((partial(work, *arguments), outcome))
 
         def result() -> Result:
-            if isinstance(done := outcome.get(), BaseException):
+            if isinstance(done := _next(outcome), BaseException):
                 raise done
             return done
 
