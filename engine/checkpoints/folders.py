@@ -88,7 +88,8 @@ def _folder(path: Path, opened: Opened) -> list[Stored] | None:
     if "_METADATA" in names:
         return ORBAX.read(path, opened)
     # Lightning leaves a meta.pt beside the parts, so only an export to safetensors comes first.
-    if set(map(_suffix, entries)) & {".distcp", ".safetensors"} == {".distcp"}:
+    suffixes = set(map(_suffix, entries))
+    if ".distcp" in suffixes and ".safetensors" not in suffixes:
         return DISTRIBUTED.read(path, opened)
     if "snapshots" in names and (path.name.startswith("models--") or "blobs" in names):
         return _folder(_snapshot(path), opened)

@@ -50,10 +50,8 @@ class KerasSubject:
 
     def trace(self, seed: int, code: str | None = None, histograms: bool = False) -> Trace:
         trace = self.mirrored.trace(seed, _on_original(code), histograms)
-        with (
-            seeded(seed),
-            keras.device(str(self.mirrored.place)),
-        ):  # which draws the same values again
+        # The same seed on the same device draws the same values again.
+        with seeded(seed), keras.device(str(self.mirrored.place)):
             values = self.variables.changed(code or "")
         parameters = dict(trace.parameters)
         head = trace.layers[trace.cross_entropy.layer] if trace.cross_entropy else None

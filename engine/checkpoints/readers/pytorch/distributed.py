@@ -18,10 +18,9 @@ from torch.distributed.checkpoint.metadata import Metadata, TensorStorageMetadat
 
 from ....arrays import Array
 from ....errors import InputError
-from ..encodings import by_name
 from ..stored import Opened, Stored, shard_beside, shown
 from .stand_ins import require_safe_loads, stand_in
-from .values import blocks_of
+from .values import blocks_of, encoding_of
 
 _RECORDS = re.compile(
     r"torch\.distributed\.checkpoint\.metadata:(Metadata|MetadataIndex|StorageMeta|TensorProperties"
@@ -63,7 +62,7 @@ def read(path: Path, opened: Opened) -> Iterator[Stored]:
             held = sum(chunk.sizes.numel() for chunk in entry.chunks)
             if held < entry.size.numel() or held > size:
                 raise ValueError("the parts do not fit the shape")
-            encoding = by_name(str(entry.properties.dtype).removeprefix("torch."))
+            encoding = encoding_of(entry.properties.dtype)
             blocks = partial(_blocks, reader, name, entry) if encoding.decode else None
             yield Stored(name, tuple(entry.size), encoding.name, path, blocks, "torch")
 

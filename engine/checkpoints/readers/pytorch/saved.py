@@ -14,10 +14,9 @@ import torch
 from ....arrays import Array
 from ....errors import InputError
 from ....names import some
-from ..encodings import by_name
 from ..stored import Opened, Stored, shown
 from .stand_ins import HeldTensorError, Inert, require_safe_loads, stand_in
-from .values import blocks_of
+from .values import blocks_of, encoding_of
 
 _MAPPED = 1 << 26
 """The bytes to read through one memory map. Its pages stay with the process until it closes."""
@@ -39,7 +38,7 @@ def read(path: Path, opened: Opened) -> Iterator[Stored]:
     for place, (name, tensor) in enumerate(file.tensors):
         if tensor.is_meta:
             raise InputError(f"{shown(path)} has no values for {shown(name)}, a meta tensor")
-        encoding = by_name(str(tensor.dtype).removeprefix("torch."))
+        encoding = encoding_of(tensor.dtype)
         blocks = partial(file.blocks, place) if encoding.decode or tensor.is_quantized else None
         first = first_names.setdefault(_identity(tensor), name)
         tied_to = None if first == name else first

@@ -1,4 +1,4 @@
-"""A loaded tensor's values, as `Stored.blocks` gives them."""
+"""A loaded tensor's encoding and values, as `Stored` has them."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,11 @@ import torch
 
 from ....arrays import Array
 from ....weights.summary import BLOCK
+from ..encodings import Encoding, by_name
+
+
+def encoding_of(dtype: torch.dtype) -> Encoding:
+    return by_name(str(dtype).removeprefix("torch."))
 
 
 def blocks_of(tensor: torch.Tensor) -> Iterator[Array]:
