@@ -271,6 +271,19 @@ def test_a_compiled_model_has_the_figures_of_the_plain_one(monkeypatch, stances)
     np.testing.assert_equal(compiled, plain)
 
 
+def test_weights_that_are_stored_in_float8_are_judged_like_their_values_in_float32():
+    torch.manual_seed(0)
+    narrow, inputs = (torch.randn(16, 16) / 4).to(torch.float8_e4m3fn), torch.randn(32, 16)
+    runs = []
+    for weight in (narrow, narrow.float()):
+        model = Wired(
+            lambda net, x: net.head((x @ net.weight.float()).relu()), head=nn.Linear(16, 4)
+        )
+        model.weight = nn.Parameter(weight, requires_grad=False)
+        runs += initx.check(model, inputs, fix=False).runs
+    assert [run.verdict for run in runs] == ["stable", "stable"]
+
+
 def test_a_lazy_model_is_checked_and_stays_lazy():
     model = nn.Sequential(*(m for _ in range(10) for m in (nn.LazyLinear(32), nn.ReLU())))
     report = initx.check(model, torch.randn(8, 5))
